@@ -1,0 +1,112 @@
+use std::fmt;
+
+/// How well a store keeps what it acknowledged, from best to worst.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub enum Safety {
+    /// No fault that the audit looks for loses a reservation.
+    Safe,
+    /// Power loss or an asynchronous failover can, or the setting could not be read.
+    AtRisk,
+    /// An ordinary crash, restart or eviction can.
+    Unsafe,
+}
+
+impl fmt::Display for Safety {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Safe => "safe",
+            Self::AtRisk => "at risk",
+            Self::Unsafe => "unsafe",
+        })
+    }
+}
+
+/// One thing that an audit found.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Finding {
+    safety: Safety,
+    fact: String,
+    remedy: Option<String>,
+}
+
+impl Finding {
+    /// A setting that is as it should be.
+    pub fn safe(fact: impl Into<String>) -> Self {
+        Self { safety: Safety::Safe, fact: fact.into(), remedy: None }
+    }
+
+    /// See [`Safety::AtRisk`].
+    pub fn at_risk(fact: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { safety: Safety::AtRisk, fact: fact.into(), remedy: Some(remedy.into()) }
+    }
+
+    /// See [`Safety::Unsafe`].
+    pub fn unsafe_because(fact: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { safety: Safety::Unsafe, ..Self::at_risk(fact, remedy) }
+    }
+
+    /// How bad it is.
+    pub fn safety(&self) -> Safety {
+        self.safety
+    }
+
+    /// What was found.
+    pub fn fact(&self) -> &str {
+        &self.fact
+    }
+
+    /// What to do, unless it is safe.
+    pub fn remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.fact)?;
+        self.remedy.as_ref().map_or(Ok(()), |remedy| write!(f, ": {remedy}"))
+    }
+}
+
+/// A store's findings on its own durability.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Audit {
+    server: String,
+    findings: Vec<Finding>,
+}
+
+impl Audit {
+    /// Starts the audit of a server, named with its version.
+    pub fn new(server: impl Into<String>) -> Self {
+        Self { server: server.into(), findings: Vec::new() }
+    }
+
+    /// Adds a finding.
+    #[must_use]
+    pub fn with(self, finding: Finding) -> Self {
+        self.with_all([finding])
+    }
+
+    /// Adds any number of findings.
+    #[must_use]
+    pub fn with_all(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
+        self.findings.extend(findings);
+        self
+    }
+
+    /// The server's name and version.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The findings.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// The worst finding's safety.
+    pub fn safety(&self) -> Safety {
+        self.findings.iter().map(Finding::safety).max().unwrap_or(Safety::Safe)
+    }
+}

@@ -1,0 +1,129 @@
+use std::{fmt, marker::PhantomData, time::Duration};
+
+use super::{Config, Layout, Safety, SegmentStore, StoreUrl, async_trait, given::Given};
+use crate::{Error, ErrorKind, Result};
+
+/// A store that is opened from a URL. Implementing this gives it a [`StoreBuilder`].
+#[async_trait]
+pub trait Backend: SegmentStore + Sized {
+    /// The URL schemes that it answers to.
+    const SCHEMES: &'static [&'static str];
+    /// The [names](Layout::name) of the layouts that it supports.
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc"];
+    /// Its `leaf_*` options beyond the common ones.
+    const OPTIONS: &'static [&'static str] = &[];
+
+    /// Makes the store. The audit that follows is what first has to reach the server.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a URL that the driver refuses, or the store's failure.
+    async fn open(config: Config) -> Result<Self>;
+}
+
+/// Connects to a store. Each setting can also be a URL parameter, which it then overrides.
+#[must_use]
+pub struct StoreBuilder<S> {
+    url: Result<StoreUrl>,
+    options: Given,
+    store: PhantomData<fn() -> S>,
+}
+
+impl<S: Backend> StoreBuilder<S> {
+    /// Starts from a URL. Any fault in it is reported by [`connect`](Self::connect).
+    pub fn new(url: impl AsRef<str>) -> Self {
+        Self { url: StoreUrl::parse(url.as_ref()), options: Given::default(), store: PhantomData }
+    }
+
+    /// `leaf_layout`: where counters live and what their numbers mean.
+    pub fn layout(mut self, layout: Layout) -> Self {
+        self.options.set_layout(&layout);
+        self
+    }
+
+    /// `leaf_table`: the name of the table, collection or prefix.
+    pub fn table(self, table: &str) -> Self {
+        self.option("leaf_table", table)
+    }
+
+    /// `leaf_timeout_ms`: how long one call to the store may take. The default is 3 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.option("leaf_timeout_ms", timeout.as_millis())
+    }
+
+    /// `leaf_allow_unsafe`: accepts a store that an ordinary restart can make repeat IDs.
+    pub fn allow_unsafe(self, allow: bool) -> Self {
+        self.option("leaf_allow_unsafe", allow)
+    }
+
+    /// Sets any `leaf_*` option by its name, such as one that only this backend has.
+    pub fn option(mut self, name: &str, value: impl ToString) -> Self {
+        self.options.set(name, value);
+        self
+    }
+
+    /// Connects and audits the store, logging what is at risk. Cancelling changes nothing.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option, `Denied`, `Unavailable` or `TimedOut` if the server
+    /// cannot be used, and `UnsafeStore` unless that is allowed.
+    pub async fn connect(self) -> Result<S> {
+        let config = Config::new(self.url?, self.options, S::OPTIONS)?;
+        let url = config.url().clone();
+        check_supported("scheme", url.scheme(), S::SCHEMES)?;
+        check_supported("layout", config.layout().name(), S::LAYOUTS)?;
+        let allow_unsafe = config.option("leaf_allow_unsafe")?.unwrap_or(false);
+        tokio::runtime::Handle::try_current().map_err(|_| Error::no_runtime())?;
+
+        let store = S::open(config).await?;
+        let audit = store.audit().await?;
+        let found = |safety: Safety| audit.findings().iter().filter(move |f| f.safety() == safety);
+        if audit.safety() == Safety::Unsafe && !allow_unsafe {
+            let reasons: Vec<String> = found(Safety::Unsafe).map(ToString::to_string).collect();
+            let message = format!(
+                "{url} can repeat IDs: {}; or accept that with leaf_allow_unsafe=true",
+                reasons.join("; ")
+            );
+            return Err(Error::new(ErrorKind::UnsafeStore, message));
+        }
+        for finding in found(Safety::Unsafe).chain(found(Safety::AtRisk)) {
+            tracing::warn!(store = %url, "{}: {finding}", finding.safety());
+        }
+        Ok(store)
+    }
+}
+
+fn check_supported(what: &str, given: &str, supported: &[&str]) -> Result<()> {
+    if supported.contains(&given) {
+        return Ok(());
+    }
+    let supported = supported.join(", ");
+    Err(Error::invalid(format!("this store has no {what} {given:?}: use one of {supported}")))
+}
+
+impl<S> fmt::Debug for StoreBuilder<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreBuilder").field("url", &self.url).finish_non_exhaustive()
+    }
+}
+
+/// Gives a [`Backend`] the `connect` and `builder` that all stores have.
+#[macro_export]
+macro_rules! store_constructors {
+    ($store:ty) => {
+        impl $store {
+            /// Connects with the options in the URL, and audits the store.
+            ///
+            /// # Errors
+            /// `InvalidInput` for a bad URL or option, `Denied`, `Unavailable` or `TimedOut` if
+            /// the server cannot be used, and `UnsafeStore` unless that is allowed.
+            pub async fn connect(url: impl AsRef<str>) -> $crate::Result<Self> {
+                Self::builder(url).connect().await
+            }
+
+            /// Starts from a URL, to set options in code.
+            pub fn builder(url: impl AsRef<str>) -> $crate::backend::StoreBuilder<Self> {
+                $crate::backend::StoreBuilder::new(url)
+            }
+        }
+    };
+}

@@ -1,0 +1,138 @@
+use std::{error::Error as StdError, fmt, str::FromStr, time::Duration};
+
+use super::{
+    Layout, StoreUrl,
+    given::{Given, check_name},
+};
+use crate::{Error, ErrorKind, Result, key::check_up_to};
+
+/// Under a caller's default deadline, so that a silent connection is replaced in time.
+const DEFAULT_TIMEOUT_MS: u64 = 3000;
+const MAX_TIMEOUT_MS: u64 = 3_600_000;
+
+/// The options that every backend takes.
+const COMMON_OPTIONS: &[&str] = &[
+    "leaf_allow_unsafe",
+    "leaf_counter_column",
+    "leaf_counter_holds",
+    "leaf_key_column",
+    "leaf_layout",
+    "leaf_step_column",
+    "leaf_table",
+    "leaf_timeout_ms",
+];
+
+/// A store's URL and its checked `leaf_*` options, as handed to [`Backend::open`](super::Backend).
+#[derive(Clone, Debug)]
+pub struct Config {
+    url: StoreUrl,
+    options: Given,
+    layout: Layout,
+    table: String,
+    timeout: Duration,
+}
+
+impl Config {
+    /// Moves the `leaf_*` parameters out of `url`. Those in `options` take their place.
+    pub(super) fn new(mut url: StoreUrl, mut options: Given, extra: &[&str]) -> Result<Self> {
+        let is_ours = |name: &&str| name.to_ascii_lowercase().starts_with("leaf_");
+        let names: Vec<String> = url.parameter_names().filter(is_ours).map(str::to_owned).collect();
+        for name in names {
+            if let Some(value) = url.take_parameter(&name)? {
+                options.0.entry(name).or_insert(value);
+            }
+        }
+        let known = [COMMON_OPTIONS, extra].concat();
+        if let Some(name) = options.0.keys().find(|name| !known.contains(&name.as_str())) {
+            let known = known.join(", ");
+            return Err(Error::invalid(format!("unknown option {name}: this store takes {known}")));
+        }
+        let layout = options.layout()?;
+        let table = match layout {
+            Layout::Custom(_) => options.required("leaf_table")?,
+            _ => options.text("leaf_table").unwrap_or(layout.name()),
+        };
+        table.splitn(2, '.').try_for_each(check_name)?;
+        let table = table.to_owned();
+        let timeout_ms = options.parse("leaf_timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS);
+        check_up_to("leaf_timeout_ms", timeout_ms, MAX_TIMEOUT_MS)?;
+        Ok(Self { url, options, layout, table, timeout: Duration::from_millis(timeout_ms) })
+    }
+
+    /// The URL without its `leaf_*` parameters.
+    pub fn url(&self) -> &StoreUrl {
+        &self.url
+    }
+
+    /// The layout.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The name of the table, collection or prefix: ASCII letters, digits, `_` and `-`, perhaps
+    /// after a schema and a dot. Column names are checked in the same way.
+    pub fn table(&self) -> &str {
+        &self.table
+    }
+
+    /// How long one call to the store may take.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// The value of a `leaf_*` option, if it was given.
+    ///
+    /// # Errors
+    /// `InvalidInput` if it does not parse.
+    pub fn option<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<Option<T>> {
+        self.options.parse(name)
+    }
+
+    /// Whether the user named neither a layout nor a table, and so may have forgotten to.
+    pub fn is_default_place(&self) -> bool {
+        self.options.text("leaf_layout").or(self.options.text("leaf_table")).is_none()
+    }
+
+    /// The error for making the default table beside one that has the `other` layout.
+    pub fn forgotten_layout(&self, other: &Layout) -> Error {
+        let other = other.name();
+        Error::invalid(format!(
+            "{} has a {other} table, and a new counter beside it would repeat its IDs: add \
+             leaf_layout={other} to use it, or leaf_layout=leaf_alloc to start apart",
+            self.url
+        ))
+    }
+
+    /// Runs one call to the store within [`timeout`](Self::timeout).
+    ///
+    /// # Errors
+    /// `TimedOut`, or the call's own.
+    pub async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(self.timeout, call).await.unwrap_or_else(|_| {
+            let (url, timeout) = (&self.url, self.timeout);
+            let message =
+                format!("{url} did not answer within {timeout:?}: check the host, port and server");
+            Err(Error::new(ErrorKind::TimedOut, message))
+        })
+    }
+
+    /// Wraps a driver's error, naming the store and keeping the password out of the message.
+    pub fn driver_error(
+        &self,
+        kind: ErrorKind,
+        detail: impl fmt::Display,
+        source: impl StdError + Send + Sync + 'static,
+    ) -> Error {
+        let mut detail = detail.to_string();
+        // Hiding a shorter one would garble ordinary words, and give it away by doing so.
+        if let Some(password) = self.url.password().filter(|password| password.len() >= 6) {
+            detail = detail.replace(&password, "***");
+        }
+        let advice = match kind {
+            ErrorKind::Denied => " (check the user, its grants, and the password, percent-encoded)",
+            ErrorKind::Unavailable => " (check the host, port and server)",
+            _ => "",
+        };
+        Error::new(kind, format!("{}: {detail}{advice}", self.url)).with_source(source)
+    }
+}

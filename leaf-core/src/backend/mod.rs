@@ -1,0 +1,30 @@
+//! What a backend is written with: the store trait, its URL and options, and the audit gate.
+//!
+//! An application meets this module only to list, raise or audit counters.
+
+mod audit;
+mod builder;
+mod config;
+mod counter;
+mod given;
+mod layout;
+mod page;
+mod reservation;
+mod retry;
+mod store;
+mod url;
+
+pub use async_trait::async_trait;
+
+pub use self::{
+    audit::{Audit, Finding, Safety},
+    builder::{Backend, StoreBuilder},
+    config::Config,
+    counter::{Change, Counter},
+    layout::{Columns, CounterHolds, Layout},
+    page::{Page, PageRequest},
+    reservation::{Request, Reservation},
+    retry::backoff,
+    store::SegmentStore,
+    url::StoreUrl,
+};

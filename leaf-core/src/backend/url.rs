@@ -1,0 +1,183 @@
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, Result};
+
+/// A store's URL, in parts. `Display` and `Debug` hide the password and the parameters.
+///
+/// Unlike a web URL it may name several hosts, as MongoDB, Redis and etcd URLs do.
+#[derive(Clone)]
+pub struct StoreUrl {
+    scheme: String,
+    /// These are kept as typed, because the driver decodes them itself.
+    userinfo: Option<String>,
+    hosts: String,
+    path: String,
+    parameters: Vec<(String, String)>,
+}
+
+impl StoreUrl {
+    /// Splits a URL.
+    ///
+    /// # Errors
+    /// `InvalidInput`, with a message that never repeats what could be a password.
+    pub fn parse(url: &str) -> Result<Self> {
+        let (scheme, rest) = split_scheme(url.trim())?;
+        if rest.contains(char::is_control) {
+            return Err(Error::invalid("the store URL has a control character"));
+        }
+        let (userinfo, rest) = match rest.rsplit_once('@').filter(|_| scheme != "sqlite") {
+            Some((userinfo, rest)) => (Some(check_userinfo(userinfo)?), rest),
+            None => (None, rest),
+        };
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let hosts_end = if scheme == "sqlite" { 0 } else { place.find('/').unwrap_or(place.len()) };
+        let (hosts, path) = place.split_at(hosts_end);
+        hosts.split(',').try_for_each(check_port)?;
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let parameters = pairs
+            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+            .map(|(name, value)| (decode(name), value.to_owned()))
+            .collect();
+        Ok(Self { scheme, userinfo, hosts: hosts.to_owned(), path: path.to_owned(), parameters })
+    }
+
+    /// The scheme, in lower case.
+    pub fn scheme(&self) -> &str {
+        &self.scheme
+    }
+
+    /// The user's name, decoded.
+    pub fn user(&self) -> Option<String> {
+        let user = self.userinfo.as_ref()?.split(':').next()?;
+        (!user.is_empty()).then(|| decode(user))
+    }
+
+    /// The password, decoded.
+    pub fn password(&self) -> Option<String> {
+        Some(decode(self.userinfo.as_ref()?.split_once(':')?.1))
+    }
+
+    /// Each host with its port, which is `default_port` if the URL gives none.
+    pub fn hosts(&self, default_port: u16) -> Vec<(String, u16)> {
+        let named = self.hosts.split(',').filter(|host| !host.is_empty());
+        named
+            .map(split_port)
+            .map(|(host, port)| {
+                (host.to_owned(), port.and_then(|port| port.parse().ok()).unwrap_or(default_port))
+            })
+            .collect()
+    }
+
+    /// The path, decoded: with its leading slash after hosts, and as typed for `sqlite`.
+    pub fn path(&self) -> String {
+        decode(&self.path)
+    }
+
+    /// The names of the parameters.
+    pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
+        self.parameters.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Removes a parameter and gives its value, decoded.
+    ///
+    /// # Errors
+    /// `InvalidInput` if it is given twice.
+    pub fn take_parameter(&mut self, name: &str) -> Result<Option<String>> {
+        let found: Vec<_> = self.parameters.extract_if(.., |(given, _)| given == name).collect();
+        match &found[..] {
+            [] => Ok(None),
+            [(_, value)] => Ok(Some(decode(value))),
+            _ => Err(Error::invalid(format!("the store URL gives {name} twice"))),
+        }
+    }
+
+    /// The same URL with other hosts, given as `host:port,host:port`.
+    #[must_use]
+    pub fn with_hosts(self, hosts: impl Into<String>) -> Self {
+        Self { hosts: hosts.into(), ..self }
+    }
+
+    /// The whole URL, password included, to hand to a driver.
+    pub fn expose(&self) -> String {
+        let userinfo = self.userinfo.as_ref().map(|info| format!("{info}@")).unwrap_or_default();
+        let mut url = format!("{}://{userinfo}{}{}", self.scheme, self.hosts, self.path);
+        for (index, (name, value)) in self.parameters.iter().enumerate() {
+            url += &format!("{}{name}={value}", if index == 0 { '?' } else { '&' });
+        }
+        url
+    }
+}
+
+impl fmt::Display for StoreUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://", self.scheme)?;
+        match self.userinfo.as_ref().map(|info| info.split_once(':')) {
+            Some(Some((user, _))) => write!(f, "{user}:***@")?,
+            // Redis URLs often put a bare password here.
+            Some(None) => f.write_str("***@")?,
+            None => {}
+        }
+        write!(f, "{}{}", self.hosts, self.path)
+    }
+}
+
+impl fmt::Debug for StoreUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn split_scheme(url: &str) -> Result<(String, &str)> {
+    if url.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("jdbc:")) {
+        return Err(Error::invalid(
+            "this is a JDBC URL: drop \"jdbc:\" and its parameters, and write it as \
+             mysql://user:password@host:3306/database",
+        ));
+    }
+    let is_scheme = |text: &str| {
+        (1..=32).contains(&text.len())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+    };
+    match url.split_once("://").or_else(|| Some(("sqlite", url.strip_prefix("sqlite:")?))) {
+        Some((scheme, rest)) if is_scheme(scheme) => Ok((scheme.to_ascii_lowercase(), rest)),
+        _ => Err(Error::invalid(
+            "the store URL needs a scheme, as in sqlite://leaf.db or postgres://user@host/database",
+        )),
+    }
+}
+
+fn check_userinfo(userinfo: &str) -> Result<String> {
+    let is_escape = |after: &str| {
+        after.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
+    };
+    if userinfo.contains(['@', '/', '?', '#']) || !userinfo.split('%').skip(1).all(is_escape) {
+        return Err(Error::invalid(
+            "the store URL has a reserved character in its password, or an @ after the host: \
+             percent-encode @ as %40, / as %2F, % as %25, ? as %3F and # as %23",
+        ));
+    }
+    Ok(userinfo.to_owned())
+}
+
+fn split_port(host: &str) -> (&str, Option<&str>) {
+    match host.rsplit_once(':') {
+        Some((name, port)) if !host.ends_with(']') => (name, Some(port)),
+        _ => (host, None),
+    }
+}
+
+fn check_port(host: &str) -> Result<()> {
+    match split_port(host).1.map(str::parse::<u16>) {
+        // With the host forgotten, what stands here is a password.
+        Some(Err(_)) => Err(Error::invalid(
+            "a port in the store URL is not a number up to 65535: write user:password@host:port",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}

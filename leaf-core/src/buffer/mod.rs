@@ -1,0 +1,196 @@
+//! One key's IDs in memory, and the state machine that keeps them coming. No I/O happens here.
+//!
+//! Callers draw from the [`Cursor`] without a lock. All else happens under one mutex that is never
+//! held across a store call. The buffer is in one of three states:
+//!
+//! - **Idle.** The cursor's alarm is at the prefetch point. The caller who reaches it, or who
+//!   finds the buffer empty, gets the one [`Lease`] and spawns the refill task with it.
+//! - **Refilling.** That task asks for an [`Order`], carries it out and reports back, until
+//!   nothing is needed. The alarm now tells busy tasks when to yield to it.
+//! - **Stopped.** The counter moved back. The buffer is empty and calls fail until `resume`.
+//!
+//! Callers queue for IDs only while the buffer is empty, and a new segment serves them before it
+//! is published. So IDs rise, and newcomers cannot starve those who wait.
+
+mod cursor;
+mod meter;
+mod orders;
+mod queue;
+mod state;
+mod sync;
+
+use std::{ops::Range, sync::PoisonError};
+
+use tokio::sync::oneshot;
+
+use self::{
+    cursor::Cursor,
+    state::State,
+    sync::{Mutex, MutexGuard},
+};
+pub(crate) use self::{
+    orders::Order,
+    queue::{Ticket, Want},
+};
+use crate::{Error, Ids, Key, Result, Stats, ids, options::Settings};
+
+pub(crate) struct Buffer {
+    pub key: Key,
+    pub settings: Settings,
+    cursor: Cursor,
+    state: Mutex<State>,
+}
+
+/// The right to refill. It resolves when the buffer is dropped, which ends the refill.
+#[must_use]
+pub(crate) struct Lease(pub oneshot::Receiver<()>);
+
+/// The answer to a caller who is willing to wait.
+pub(crate) enum Reply {
+    Now(Result<Ids>),
+    Later(Ticket, oneshot::Receiver<Result<Ids>>),
+}
+
+/// What a caller must do for the buffer after releasing its lock.
+#[must_use]
+pub(crate) struct Duty {
+    pub spawn: Option<Lease>,
+    /// A refill is under way, and may need this thread.
+    pub should_yield: bool,
+}
+
+impl Buffer {
+    pub fn new(key: Key, settings: Settings) -> Self {
+        Self { key, settings, cursor: Cursor::empty(), state: Mutex::new(State::new(&settings)) }
+    }
+
+    #[inline]
+    pub fn take_one(&self) -> Option<i64> {
+        self.cursor.take_one()
+    }
+
+    /// Takes up to `most` IDs, leaving most of the segment to other callers.
+    pub fn take_chunk(&self, most: u64) -> Option<Range<i64>> {
+        self.cursor.take(|left| most.min(left.div_ceil(8)))
+    }
+
+    /// Whether the caller who drew `id` must call [`Self::answer_alarm`].
+    #[inline]
+    pub fn rings_at(&self, id: i64) -> bool {
+        self.cursor.rings_at(id)
+    }
+
+    pub fn answer_alarm(&self) -> Duty {
+        self.lock().settle(self)
+    }
+
+    /// Takes one ID after the cursor came up empty, or sets off a refill.
+    pub fn take_after_miss(&self) -> (Option<i64>, Duty) {
+        let mut state = self.lock();
+        let id = state.take(self, 1).map(|range| range.start);
+        if id.is_none() {
+            state.note_miss();
+        }
+        (id, state.settle(self))
+    }
+
+    /// Serves a caller from memory, or queues it.
+    pub fn request(&self, want: Want) -> (Reply, Duty) {
+        let mut state = self.lock();
+        let reply = self.serve_or_queue(&mut state, want);
+        (reply, state.settle(self))
+    }
+
+    fn serve_or_queue(&self, state: &mut State, mut want: Want) -> Reply {
+        if let Some(error) = &state.stopped {
+            return Reply::Now(Err(error.clone()));
+        }
+        let mut got = Ids::default();
+        match &mut want {
+            Want::Open if state.received > 0 => return Reply::Now(Ok(got)),
+            Want::Open | Want::Range(_) => {}
+            Want::Ids(missing) => {
+                // A batch that cannot be met must not use up the last IDs.
+                let left = state.buffered(self) + state.room_in(self.settings.ceiling);
+                if *missing > left {
+                    return Reply::Now(Err(Error::exhausted(&self.key, left)));
+                }
+                while let Some(range) = state.take(self, *missing) {
+                    *missing -= ids::len(&range);
+                    got.push(range);
+                    if *missing == 0 {
+                        return Reply::Now(Ok(got));
+                    }
+                }
+                state.tally.waits += 1;
+            }
+        }
+        let (ticket, receiver) = state.queue.join(want, got);
+        Reply::Later(ticket, receiver)
+    }
+
+    /// Removes a caller who timed out or was cancelled.
+    pub fn leave(&self, ticket: Ticket) {
+        self.update(|state| state.queue.leave(ticket));
+    }
+
+    /// The store's error, unless it has answered well since.
+    pub fn current_error(&self) -> Option<Error> {
+        let tally = &self.lock().tally;
+        tally.last_error.clone().filter(|_| tally.failures_in_a_row > 0)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.lock().stopped.is_some()
+    }
+
+    /// Leaves the stopped state if the counter, read as `next`, has been raised far enough.
+    pub fn resume(&self, next: i64) -> Result<()> {
+        let mut state = self.lock();
+        if state.stopped.is_some() {
+            if next < state.reserved_end {
+                return Err(Error::moved_back(&self.key, next, state.reserved_end));
+            }
+            state.stopped = None;
+            state.quiet_until = None;
+            state.tally.failures_in_a_row = 0;
+        }
+        Ok(())
+    }
+
+    pub fn stats(&self) -> Stats {
+        let state = self.lock();
+        let segment_left = self.cursor.left();
+        let issued = state.issued(self);
+        Stats {
+            key: self.key.clone(),
+            segment: state.segment.clone(),
+            segment_left,
+            prefetched: state.prefetched_count(),
+            issued,
+            ids_per_second: state.meter.rate(issued),
+            step: self.settings.policy.base_step(state.stored_step),
+            reserved_end: state.reserved_end,
+            ceiling: state.ceiling,
+            tally: state.tally.clone(),
+        }
+    }
+
+    /// Changes the state, then wakes the callers that the change answered.
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.lock();
+        let value = change(&mut state);
+        let answers = state.queue.take_answers();
+        drop(state);
+        answers.send();
+        value
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        // No foreign code runs under the lock, so nothing can leave the state half changed.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,192 @@
+//! The refill task's side of the buffer: what to ask the store, and what to make of its answer.
+
+use std::{ops::Range, time::Duration};
+
+use super::{Buffer, Ticket, Want, state::State, sync::now};
+use crate::{Error, ErrorKind, Ids, MAX_BATCH, Result, backend::Counter, ids, policy::Observed};
+
+/// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
+const MAX_UNATTENDED_TRIES: u32 = 5;
+/// It tries again once this share of the remaining IDs has been drawn.
+const REARM_SHARES: u64 = 16;
+/// Or, if there are none, at the first miss after this long.
+const QUIET_PERIOD: Duration = Duration::from_millis(100);
+
+/// One thing to ask of the store.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Order {
+    /// Read the counter, for its step and to check the floor without moving it.
+    Read,
+    /// Reserve up to `size` IDs for the buffer. A `cautious` one was cut down after a failure.
+    Segment { size: u64, cautious: bool },
+    /// Reserve exactly `size` IDs for one caller.
+    Range { size: u64, ticket: Ticket },
+}
+
+impl Buffer {
+    /// The next thing to do. `None` ends the refill.
+    pub fn next_order(&self) -> Option<Order> {
+        let mut state = self.lock();
+        let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
+        match state.queue.first() {
+            Some(_) if !state.opened => return Some(Order::Read),
+            Some((ticket, Want::Range(size))) => return Some(state.take_turns(self, size, ticket)),
+            Some(_) => return Some(state.plan_segment(self)),
+            None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(self),
+            None if state.prefetch_is_due(self) => return Some(state.plan_segment(self)),
+            None => {}
+        }
+        state.end_refill(self);
+        None
+    }
+
+    /// Takes in the counter that [`Order::Read`] found.
+    pub fn accept_counter(&self, counter: &Counter) -> Result<()> {
+        let mut state = self.lock();
+        state.advance(self, counter.next_id()..counter.next_id())?;
+        state.opened = true;
+        state.ceiling = state.ceiling.min(counter.ceiling());
+        state.learn_step(counter.step());
+        Ok(())
+    }
+
+    /// Takes in the range that the store granted for `order`.
+    pub fn accept_range(&self, order: Order, range: Range<i64>, step: Option<i64>) -> Result<()> {
+        self.update(|state| {
+            state.advance(self, range.clone())?;
+            state.learn_step(step);
+            state.tally.reservations += 1;
+            if let Order::Range { ticket, .. } = order {
+                let mut ids = Ids::default();
+                ids.push(range);
+                state.queue.answer(ticket, Ok(ids));
+            } else {
+                // A bare step may be gone in an instant, so follow it with a full segment.
+                state.overdue = matches!(order, Order::Segment { cautious: true, .. });
+                state.stock(self, range);
+            }
+            state.set_alarm(self);
+            Ok(())
+        })
+    }
+
+    /// Takes in a failure. Gives the number of failures in a row if the task should back off.
+    pub fn accept_failure(&self, order: Order, error: Error) -> Option<u32> {
+        self.update(|state| {
+            state.tally.failures += 1;
+            state.tally.last_error = Some(error.clone());
+            if let (Order::Range { ticket, .. }, ErrorKind::Exhausted) = (order, error.kind()) {
+                // Smaller requests may still fit.
+                state.queue.answer(ticket, Err(error));
+                return None;
+            }
+            state.tally.failures_in_a_row = state.tally.failures_in_a_row.saturating_add(1);
+            if error.is_retryable() {
+                let refill = state.refill.as_mut()?;
+                refill.failed_tries = refill.failed_tries.saturating_add(1);
+                return Some(refill.failed_tries);
+            }
+            state.queue.fail_all(&error);
+            // A key that never opened has issued nothing, so its next open may simply look again.
+            if error.kind() == ErrorKind::CounterMovedBack && state.opened {
+                state.stop(self, error);
+            }
+            state.postpone(self);
+            None
+        })
+    }
+
+    /// Ends a refill whose task was dropped, as when its runtime shuts down.
+    pub fn abandon_refill(&self, error: &Error) {
+        self.update(|state| {
+            state.queue.fail_all(error);
+            state.postpone(self);
+            state.end_refill(self);
+        });
+    }
+}
+
+impl State {
+    /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
+    fn take_turns(&mut self, buffer: &Buffer, size: u64, ticket: Ticket) -> Order {
+        self.last_order_was_range = !(self.last_order_was_range && self.prefetch_is_due(buffer));
+        if self.last_order_was_range {
+            Order::Range { size, ticket }
+        } else {
+            self.plan_segment(buffer)
+        }
+    }
+
+    fn plan_segment(&mut self, buffer: &Buffer) -> Order {
+        let policy = &buffer.settings.policy;
+        let demand = self.queue.demand();
+        let issued = self.issued(buffer);
+        let recovering = self.tally.failures_in_a_row > 0;
+        let size = policy.size(&Observed {
+            stored_step: self.stored_step,
+            demand,
+            // Laps between retries would be too short to say anything.
+            ids_per_second: if recovering {
+                self.meter.rate(issued)
+            } else {
+                self.meter.lap(issued)
+            },
+            issued,
+            room: self.room_in(self.ceiling),
+        });
+        // The failed try may have burnt its range, and so may this one.
+        let least = policy.base_step(self.stored_step).max(demand);
+        let cautious = recovering && size > least;
+        Order::Segment { size: if cautious { least } else { size }, cautious }
+    }
+
+    /// Checks what the store said against the highest end seen, and raises that.
+    fn advance(&mut self, buffer: &Buffer, range: Range<i64>) -> Result<()> {
+        if range.start < self.reserved_end {
+            return Err(Error::moved_back(&buffer.key, range.start, self.reserved_end));
+        }
+        self.reserved_end = range.end;
+        self.quiet_until = None;
+        self.tally.failures_in_a_row = 0;
+        if let Some(refill) = &mut self.refill {
+            refill.failed_tries = 0;
+        }
+        Ok(())
+    }
+
+    fn learn_step(&mut self, step: Option<i64>) {
+        let usable = step.filter(|step| *step >= 1);
+        self.stored_step = usable.map(|step| step.cast_unsigned().min(MAX_BATCH));
+    }
+
+    fn stock(&mut self, buffer: &Buffer, segment: Range<i64>) {
+        self.received += ids::len(&segment);
+        if buffer.cursor.left() == 0 && self.prefetched.is_empty() {
+            let rest = self.queue.serve(segment.clone());
+            self.switch_to(buffer, segment, rest.start);
+        } else {
+            self.prefetched.push_back(segment);
+        }
+    }
+
+    fn stop(&mut self, buffer: &Buffer, error: Error) {
+        self.received = self.issued(buffer);
+        buffer.cursor.close();
+        self.segment = 0..0;
+        self.prefetched.clear();
+        self.stopped = Some(error);
+    }
+
+    /// Puts the prefetch off until more IDs have been drawn.
+    fn postpone(&mut self, buffer: &Buffer) {
+        let rest = buffer.cursor.rest();
+        self.trigger = self.trigger.max(rest.start + (rest.end - rest.start) / REARM_SHARES);
+        self.overdue = false;
+        self.quiet_until = Some(now() + QUIET_PERIOD);
+    }
+
+    fn end_refill(&mut self, buffer: &Buffer) {
+        self.refill = None;
+        self.set_alarm(buffer);
+    }
+}

@@ -1,0 +1,146 @@
+use std::{collections::VecDeque, ops::Range};
+
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{
+    Buffer, Duty, Lease,
+    cursor::NEVER,
+    meter::{Meter, Pacer},
+    queue::Queue,
+    sync::now,
+};
+use crate::{Error, ids, options::Settings, stats::Tally};
+
+/// All of a buffer that is behind its lock.
+pub(super) struct State {
+    /// The segment that the cursor is in.
+    pub segment: Range<i64>,
+    /// The next segment. There are two only after a cautious retry was topped up.
+    pub prefetched: VecDeque<Range<i64>>,
+    /// Drawing this ID makes a prefetch due.
+    pub trigger: u64,
+    /// A refill is due whatever the trigger says.
+    pub overdue: bool,
+    /// After a refill gave up, callers who cannot wait do not start another before this.
+    pub quiet_until: Option<Instant>,
+    pub queue: Queue,
+    pub refill: Option<Refill>,
+    pub last_order_was_range: bool,
+    pub stopped: Option<Error>,
+
+    /// Whether the counter has been read once.
+    pub opened: bool,
+    /// A range that starts below this means that the counter moved back. Never falls.
+    pub reserved_end: i64,
+    /// The ceiling, or the column's limit if that is lower.
+    pub ceiling: i64,
+    pub stored_step: Option<u64>,
+    /// IDs that entered the buffer and were not dropped.
+    pub received: u64,
+    pub meter: Meter,
+    pub tally: Tally,
+}
+
+/// The refill that is under way.
+pub(super) struct Refill {
+    _lease: oneshot::Sender<()>,
+    pacer: Pacer,
+    pub failed_tries: u32,
+}
+
+impl State {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            segment: 0..0,
+            prefetched: VecDeque::new(),
+            trigger: NEVER,
+            overdue: false,
+            quiet_until: None,
+            queue: Queue::default(),
+            refill: None,
+            last_order_was_range: false,
+            stopped: None,
+            opened: false,
+            reserved_end: settings.floor,
+            ceiling: settings.ceiling,
+            stored_step: None,
+            received: 0,
+            meter: Meter::new(),
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn prefetched_count(&self) -> u64 {
+        self.prefetched.iter().map(ids::len).sum()
+    }
+
+    pub fn buffered(&self, buffer: &Buffer) -> u64 {
+        buffer.cursor.left() + self.prefetched_count()
+    }
+
+    pub fn issued(&self, buffer: &Buffer) -> u64 {
+        self.received - self.buffered(buffer)
+    }
+
+    pub fn room_in(&self, ceiling: i64) -> u64 {
+        ids::room(self.reserved_end, ceiling)
+    }
+
+    /// Takes up to `most` IDs, moving on to the prefetched segment if need be.
+    pub fn take(&mut self, buffer: &Buffer, most: u64) -> Option<Range<i64>> {
+        buffer.cursor.take(|_| most).or_else(|| {
+            let segment = self.prefetched.pop_front()?;
+            // Split before publishing, or other threads could leave this caller with nothing.
+            let taken = segment.start..segment.start + ids::len(&segment).min(most).cast_signed();
+            self.switch_to(buffer, segment, taken.end);
+            Some(taken)
+        })
+    }
+
+    /// Makes `segment` the current one, with the IDs from `next` on still to draw.
+    pub fn switch_to(&mut self, buffer: &Buffer, segment: Range<i64>, next: i64) {
+        let after = buffer.settings.policy.prefetch_after(ids::len(&segment));
+        self.trigger = after.map_or(NEVER, |count| segment.start.cast_unsigned() + count - 1);
+        // Set first, so that nobody draws past the trigger under an old alarm.
+        buffer.cursor.set_alarm(self.trigger);
+        buffer.cursor.publish(next..segment.end);
+        self.segment = segment;
+    }
+
+    pub fn note_miss(&mut self) {
+        self.overdue |= self.quiet_until.is_none_or(|until| now() >= until);
+    }
+
+    pub fn prefetch_is_due(&self, buffer: &Buffer) -> bool {
+        let triggered = self.prefetched.is_empty() && buffer.cursor.rest().start > self.trigger;
+        (triggered || self.overdue) && self.may_prefetch(buffer)
+    }
+
+    fn may_prefetch(&self, buffer: &Buffer) -> bool {
+        self.stopped.is_none() && self.room_in(buffer.settings.ceiling) > 0
+    }
+
+    /// Starts a refill if one is needed, and moves the alarm on.
+    pub fn settle(&mut self, buffer: &Buffer) -> Duty {
+        let mut spawn = None;
+        if self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(buffer)) {
+            let (sender, receiver) = oneshot::channel();
+            self.refill = Some(Refill { _lease: sender, pacer: Pacer::new(), failed_tries: 0 });
+            spawn = Some(Lease(receiver));
+        }
+        self.set_alarm(buffer);
+        Duty { spawn, should_yield: self.refill.is_some() }
+    }
+
+    pub fn set_alarm(&mut self, buffer: &Buffer) {
+        let armed = self.prefetched.is_empty() && self.may_prefetch(buffer);
+        buffer.cursor.set_alarm(match &mut self.refill {
+            Some(refill) => {
+                let rest = buffer.cursor.rest();
+                rest.start + refill.pacer.stride(rest.end - rest.start) - 1
+            }
+            None if armed => self.trigger,
+            None => NEVER,
+        });
+    }
+}

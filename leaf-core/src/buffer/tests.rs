@@ -1,0 +1,198 @@
+//! Loom explores every interleaving of the shipped buffer with a stand-in for the refill task.
+
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::SeqCst};
+
+use loom::{sync::Arc, thread};
+
+use super::*;
+use crate::{ErrorKind, Options, Policy, backend::Counter};
+
+/// A buffer and a counter. Whoever gets the lease does the refill task's work.
+struct Rig {
+    buffer: Buffer,
+    counter: AtomicI64,
+    refills: AtomicU32,
+}
+
+impl Rig {
+    fn open(policy: Policy) -> Arc<Self> {
+        let settings = Options::default().policy(policy).over(Settings::default()).unwrap();
+        let buffer = Buffer::new(Key::new("k").unwrap(), settings);
+        let rig = Self { buffer, counter: 1.into(), refills: 0.into() };
+        rig.request(Want::Open).finish().unwrap();
+        Arc::new(rig)
+    }
+
+    fn perform(&self, duty: Duty) {
+        let Some(_lease) = duty.spawn else { return };
+        while let Some(order) = self.buffer.next_order() {
+            assert_eq!(self.refills.fetch_add(1, SeqCst), 0, "two reservations are in flight");
+            let result = match order {
+                Order::Read => {
+                    self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1))
+                }
+                Order::Segment { size, .. } | Order::Range { size, .. } => {
+                    let start = self.counter.fetch_add(size as i64, SeqCst);
+                    self.buffer.accept_range(order, start..start + size as i64, None)
+                }
+            };
+            if let Err(error) = result {
+                self.buffer.accept_failure(order, error);
+            }
+            self.refills.fetch_sub(1, SeqCst);
+        }
+    }
+
+    fn request(&self, want: Want) -> Reply {
+        let (reply, duty) = self.buffer.request(want);
+        self.perform(duty);
+        reply
+    }
+
+    fn try_next(&self) -> Option<i64> {
+        let (id, duty) = match self.buffer.take_one() {
+            Some(id) if self.buffer.rings_at(id) => (Some(id), self.buffer.answer_alarm()),
+            Some(id) => return Some(id),
+            None => self.buffer.take_after_miss(),
+        };
+        self.perform(duty);
+        id
+    }
+
+    fn try_twice(&self) -> Vec<i64> {
+        let ids: Vec<i64> = [self.try_next(), self.try_next()].into_iter().flatten().collect();
+        assert!(ids.is_sorted(), "{ids:?} do not rise");
+        ids
+    }
+
+    fn assert_sound(&self, mut ids: Vec<i64>) {
+        ids.extend(self.request(Want::Ids(4)).finish().unwrap());
+        ids.sort_unstable();
+        assert!(ids.windows(2).all(|pair| pair[0] < pair[1]), "a repeat in {ids:?}");
+        assert!(ids.iter().all(|id| (1..self.counter.load(SeqCst)).contains(id)), "{ids:?}");
+    }
+}
+
+impl Reply {
+    /// Once all threads have ended, a caller still without an answer has been forgotten.
+    fn finish(self) -> Result<Ids> {
+        match self {
+            Self::Now(result) => result,
+            Self::Later(_, mut receiver) => receiver.try_recv().expect("the waiter was answered"),
+        }
+    }
+}
+
+/// Runs `a` and `b` in every interleaving, then `check` on what they returned.
+fn race<A: 'static, B: 'static>(
+    open: impl Fn() -> Arc<Rig> + Send + Sync + 'static,
+    a: fn(&Rig) -> A,
+    b: fn(&Rig) -> B,
+    check: fn(&Rig, A, B),
+) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(4);
+    model.check(move || {
+        let rig = open();
+        let other = Arc::clone(&rig);
+        let thread = thread::spawn(move || a(&other));
+        let from_b = b(&rig);
+        check(&rig, thread.join().unwrap(), from_b);
+    });
+}
+
+#[test]
+fn loom_ids_stay_unique_across_segment_switches() {
+    for policy in [
+        Policy::fixed(1),
+        Policy::fixed(2),
+        Policy::on_demand(2),
+        Policy::adaptive().step(3).max_segment(3),
+    ] {
+        race(
+            move || Rig::open(policy),
+            Rig::try_twice,
+            Rig::try_twice,
+            |rig, a, b| {
+                rig.assert_sound([a, b].concat());
+            },
+        );
+    }
+}
+
+#[test]
+fn loom_nothing_is_issued_from_a_range_that_another_process_took() {
+    let open = || {
+        let rig = Rig::open(Policy::on_demand(2));
+        rig.counter.store(100, SeqCst);
+        rig.try_next();
+        rig
+    };
+    race(
+        open,
+        Rig::try_twice,
+        |rig| rig.request(Want::Ids(2)),
+        |rig, mut ids, batch| {
+            ids.extend(batch.finish().unwrap());
+            assert!(ids.iter().all(|id| !(3..100).contains(id)), "{ids:?}");
+            rig.assert_sound(ids);
+        },
+    );
+}
+
+#[test]
+fn loom_chunks_and_single_ids_never_overlap() {
+    let chunk = |rig: &Rig| rig.buffer.cursor.take(|_| 2).into_iter().flatten().collect();
+    race(
+        || Rig::open(Policy::fixed(2)),
+        Rig::try_twice,
+        chunk,
+        |rig, a, b: Vec<i64>| {
+            rig.assert_sound([a, b].concat());
+        },
+    );
+}
+
+#[test]
+fn loom_no_waiter_is_forgotten() {
+    race(
+        || Rig::open(Policy::on_demand(1)),
+        |rig| rig.request(Want::Ids(3)),
+        |rig| (rig.request(Want::Range(2)), rig.request(Want::Ids(1))),
+        |rig, batch, (range, one)| {
+            let ids: Vec<i64> =
+                [batch, range, one].into_iter().flat_map(|r| r.finish().unwrap()).collect();
+            assert_eq!(ids.len(), 6);
+            rig.assert_sound(ids);
+        },
+    );
+}
+
+#[test]
+fn loom_no_prefetch_is_forgotten() {
+    race(
+        || Rig::open(Policy::fixed(2).prefetch_when_left(0.5)),
+        Rig::try_twice,
+        Rig::try_next,
+        |rig, _, _| {
+            assert!(rig.buffer.stats().prefetched() > 0, "{:?}", rig.buffer.stats());
+        },
+    );
+}
+
+#[test]
+fn loom_a_stop_repeats_nothing() {
+    let open = || {
+        let rig = Rig::open(Policy::fixed(3).prefetch_when_left(1.0));
+        rig.counter.store(1, SeqCst);
+        rig
+    };
+    race(open, Rig::try_twice, Rig::try_twice, |rig, a, b| {
+        let stopped = rig.request(Want::Ids(1)).finish().unwrap_err();
+        assert_eq!(stopped.kind(), ErrorKind::CounterMovedBack);
+        assert_eq!(rig.try_next(), None);
+        rig.counter.store(4, SeqCst);
+        rig.buffer.resume(4).unwrap();
+        rig.assert_sound([a, b].concat());
+    });
+}

@@ -1,0 +1,56 @@
+use std::{collections::VecDeque, iter::FusedIterator, ops::Range};
+
+/// A batch of rising IDs, held as a few ranges. Iterate over it for the IDs.
+#[derive(Debug, Default, Eq, PartialEq)]
+pub struct Ids {
+    ranges: VecDeque<Range<i64>>,
+}
+
+impl Ids {
+    /// The half-open ranges of the IDs not yet iterated over. None is empty.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<i64>> + '_ {
+        self.ranges.iter().cloned()
+    }
+
+    pub(crate) fn push(&mut self, range: Range<i64>) {
+        match self.ranges.back_mut() {
+            _ if range.is_empty() => {}
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => self.ranges.push_back(range),
+        }
+    }
+}
+
+impl Iterator for Ids {
+    type Item = i64;
+
+    #[inline]
+    fn next(&mut self) -> Option<i64> {
+        let first = self.ranges.front_mut()?;
+        let id = first.next();
+        if first.is_empty() {
+            self.ranges.pop_front();
+        }
+        id
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        // A batch is at most `MAX_BATCH`, which fits 32 bits.
+        let count = self.ranges.iter().map(len).sum::<u64>() as usize;
+        (count, Some(count))
+    }
+}
+
+impl ExactSizeIterator for Ids {}
+
+impl FusedIterator for Ids {}
+
+/// How many IDs a range holds.
+pub(crate) fn len(range: &Range<i64>) -> u64 {
+    if range.is_empty() { 0 } else { range.end.abs_diff(range.start) }
+}
+
+/// How many IDs there are from `next` to `ceiling`, both included.
+pub(crate) fn room(next: i64, ceiling: i64) -> u64 {
+    len(&(next..ceiling.saturating_add(1)))
+}

@@ -1,0 +1,158 @@
+use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
+
+use crate::{Error, MAX_ID, Result};
+
+const MAX_KEY_BYTES: usize = 128;
+/// The width of `description` in Meituan Leaf's table.
+const MAX_DESCRIPTION_CHARS: usize = 256;
+
+/// A counter's name: 1 to 128 bytes of UTF-8, no control characters, no space at either end.
+///
+/// Every backend compares keys byte for byte.
+#[derive(Clone, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    /// Checks a name.
+    ///
+    /// # Errors
+    /// `InvalidInput`, naming the rule that it breaks.
+    pub fn new(name: impl AsRef<str>) -> Result<Self> {
+        let name = name.as_ref();
+        let fault = if name.is_empty() || name.len() > MAX_KEY_BYTES {
+            format!("a key is 1 to {MAX_KEY_BYTES} bytes long, not {}", name.len())
+        } else if name.contains(char::is_control) {
+            format!("key {name:?} has a control character")
+        } else if name.trim() != name {
+            format!("key {name:?} starts or ends with a space")
+        } else {
+            return Ok(Self(name.into()));
+        };
+        Err(Error::invalid(fault))
+    }
+
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl AsRef<str> for Key {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Key {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Key {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::new(name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// How a key starts if it has to be created. It never changes a key that exists.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct NewKey {
+    first_id: i64,
+    step: i64,
+    description: Option<String>,
+}
+
+impl Default for NewKey {
+    /// First ID 1, stored step 1000, no description.
+    fn default() -> Self {
+        Self { first_id: 1, step: crate::policy::DEFAULT_STEP.cast_signed(), description: None }
+    }
+}
+
+impl NewKey {
+    /// Sets the first ID, from 1 to [`MAX_ID`].
+    #[must_use]
+    pub fn with_first_id(self, first_id: i64) -> Self {
+        Self { first_id, ..self }
+    }
+
+    /// Sets the stored step, from 1 to `i32::MAX`. A layout without a step drops it.
+    #[must_use]
+    pub fn with_step(self, step: i64) -> Self {
+        Self { step, ..self }
+    }
+
+    /// Sets a note for people, of at most 256 characters. A layout without one drops it.
+    #[must_use]
+    pub fn with_description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// The first ID.
+    pub fn first_id(&self) -> i64 {
+        self.first_id
+    }
+
+    /// The step to store.
+    pub fn step(&self) -> i64 {
+        self.step
+    }
+
+    /// The note for people.
+    pub fn description(&self) -> Option<&str> {
+        self.description.as_deref()
+    }
+
+    /// Checks the limits. A store calls this before it creates anything.
+    ///
+    /// # Errors
+    /// `InvalidInput`, naming the field.
+    pub fn validate(&self) -> Result<()> {
+        check_id("the first ID", self.first_id)?;
+        check_stored_step(self.step)?;
+        let description = self.description().unwrap_or_default();
+        if description.chars().count() > MAX_DESCRIPTION_CHARS
+            || description.contains(char::is_control)
+        {
+            return Err(Error::invalid(format!(
+                "a description is at most {MAX_DESCRIPTION_CHARS} characters, with no control \
+                 characters"
+            )));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_id(what: &str, id: i64) -> Result<()> {
+    check_up_to(what, id, MAX_ID)
+}
+
+/// Meituan Leaf reads the stored step as a Java `int`.
+pub(crate) fn check_stored_step(step: i64) -> Result<()> {
+    check_up_to("the stored step", step, i32::MAX.into())
+}
+
+pub(crate) fn check_up_to<N>(what: &str, value: N, most: N) -> Result<()>
+where
+    N: Copy + fmt::Display + From<u8> + PartialOrd,
+{
+    if (N::from(1)..=most).contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{what} must be from 1 to {most}, not {value}")))
+}

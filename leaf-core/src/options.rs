@@ -1,0 +1,85 @@
+use std::time::Duration;
+
+use crate::{Error, MAX_ID, Policy, Result, key::check_id};
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Settings for one key. Whatever is left unset comes from the allocator's defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Options {
+    policy: Option<Policy>,
+    timeout: Option<Duration>,
+    ceiling: Option<i64>,
+    floor: Option<i64>,
+}
+
+impl Options {
+    /// When to reserve and how much. The default is [`Policy::adaptive`].
+    #[must_use]
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy: Some(policy), ..self }
+    }
+
+    /// How long a call may wait for the store: 5 seconds by default, a day at most.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// The highest ID to issue: say `i32::MAX` for an `INT` column, or 2^53 - 1 for JavaScript.
+    #[must_use]
+    pub fn ceiling(self, ceiling: i64) -> Self {
+        Self { ceiling: Some(ceiling), ..self }
+    }
+
+    /// The lowest ID to issue. A counter below it gives `CounterMovedBack`, so that a fresh
+    /// process notices a lost or restored counter.
+    #[must_use]
+    pub fn floor(self, floor: i64) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
+
+    pub(crate) fn over(self, defaults: Settings) -> Result<Settings> {
+        let settings = Settings {
+            policy: self.policy.unwrap_or(defaults.policy),
+            timeout: self.timeout.unwrap_or(defaults.timeout),
+            ceiling: self.ceiling.map_or(defaults.ceiling, |ceiling| ceiling.min(MAX_ID)),
+            floor: self.floor.unwrap_or(defaults.floor),
+        };
+        let Settings { policy, timeout, ceiling, floor } = settings;
+        policy.validate()?;
+        check_id("the ceiling", ceiling)?;
+        check_id("the floor", floor)?;
+        if floor > ceiling {
+            return Err(Error::invalid(format!(
+                "the floor, {floor}, is above the ceiling, {ceiling}"
+            )));
+        }
+        if timeout.is_zero() || timeout > MAX_TIMEOUT {
+            return Err(Error::invalid(format!(
+                "the timeout must be above zero and at most a day, not {timeout:?}"
+            )));
+        }
+        Ok(settings)
+    }
+}
+
+/// [`Options`], completed and checked.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Settings {
+    pub policy: Policy,
+    pub timeout: Duration,
+    pub ceiling: i64,
+    pub floor: i64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            policy: Policy::adaptive(),
+            timeout: Duration::from_secs(5),
+            ceiling: MAX_ID,
+            floor: 1,
+        }
+    }
+}

@@ -1,0 +1,178 @@
+use std::{fmt, sync::Arc};
+
+use tokio::runtime::Handle;
+
+use crate::{
+    Error, ErrorKind, Ids, Key, Local, MAX_BATCH, Result, Stats,
+    backend::SegmentStore,
+    buffer::{Buffer, Duty, Want},
+    key::check_up_to,
+    refill,
+};
+
+/// The IDs of one key. Clones are cheap and share one buffer.
+///
+/// IDs rise: a call that starts after another has ended gets a higher ID. There can be gaps.
+#[derive(Clone)]
+pub struct Sequence {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub buffer: Buffer,
+    pub store: Arc<dyn SegmentStore>,
+    /// Where refills run: the runtime that opened the key.
+    pub runtime: Handle,
+}
+
+impl Shared {
+    /// Does the caller's part, and says whether it should also yield.
+    pub fn perform(self: &Arc<Self>, duty: Duty) -> bool {
+        if let Some(lease) = duty.spawn {
+            refill::spawn(self, lease);
+        }
+        duty.should_yield
+    }
+
+    #[cold]
+    pub fn answer_alarm(self: &Arc<Self>) -> bool {
+        self.perform(self.buffer.answer_alarm())
+    }
+
+    #[cold]
+    pub fn take_after_miss(self: &Arc<Self>) -> Option<i64> {
+        let (id, duty) = self.buffer.take_after_miss();
+        self.perform(duty);
+        id
+    }
+}
+
+impl Sequence {
+    /// The key.
+    pub fn key(&self) -> &Key {
+        &self.shared.buffer.key
+    }
+
+    /// Issues the next ID, waiting for the store only if the buffer is empty.
+    ///
+    /// Cancelling is safe: at worst it leaves a gap, and a refill that the call set off goes on.
+    ///
+    /// # Errors
+    /// `TimedOut` if the buffer stays empty until the deadline, `Exhausted` past the ceiling,
+    /// `CounterMovedBack`, `Unavailable` if the runtime is gone, or the store's own error if a
+    /// retry cannot cure it, such as `UnknownKey`.
+    #[inline]
+    pub async fn next_id(&self) -> Result<i64> {
+        let buffer = &self.shared.buffer;
+        match buffer.take_one() {
+            Some(id) if !buffer.rings_at(id) => Ok(id),
+            // Boxed, to keep the future that every call builds a few words long.
+            drawn => Box::pin(self.finish_next_id(drawn)).await,
+        }
+    }
+
+    #[cold]
+    async fn finish_next_id(&self, drawn: Option<i64>) -> Result<i64> {
+        let Some(id) = drawn else {
+            return only_id(self.shared.request(Want::Ids(1)).await?);
+        };
+        if self.shared.answer_alarm() {
+            // Tokio never preempts, so a loop of ready calls would starve the refill.
+            tokio::task::yield_now().await;
+        }
+        Ok(id)
+    }
+
+    /// Issues the next ID if one is in memory. Otherwise it sets off a refill and gives `None`.
+    ///
+    /// A task that spins on this must yield, or the refill may never get to run.
+    #[inline]
+    pub fn try_next_id(&self) -> Option<i64> {
+        let Some(id) = self.shared.buffer.take_one() else {
+            return self.shared.take_after_miss();
+        };
+        if self.shared.buffer.rings_at(id) {
+            self.shared.answer_alarm();
+        }
+        Some(id)
+    }
+
+    /// [`next_id`](Self::next_id) for a plain thread beside a running runtime.
+    ///
+    /// The deadline uses the OS clock. Called from async code it can block the refill's own
+    /// thread, and then times out.
+    ///
+    /// # Errors
+    /// As [`next_id`](Self::next_id).
+    #[inline]
+    pub fn blocking_next_id(&self) -> Result<i64> {
+        match self.try_next_id() {
+            Some(id) => Ok(id),
+            None => only_id(self.shared.blocking_request(Want::Ids(1))?),
+        }
+    }
+
+    /// Issues exactly `count` IDs. A call that fails or is cancelled leaves a gap.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless `count` is from 1 to [`MAX_BATCH`], or as [`next_id`](Self::next_id).
+    pub async fn next_ids(&self, count: u64) -> Result<Ids> {
+        check_count(count)?;
+        self.shared.request(Want::Ids(count)).await
+    }
+
+    /// [`next_ids`](Self::next_ids) for a plain thread beside a running runtime.
+    ///
+    /// # Errors
+    /// As [`next_ids`](Self::next_ids).
+    pub fn blocking_next_ids(&self, count: u64) -> Result<Ids> {
+        check_count(count)?;
+        self.shared.blocking_request(Want::Ids(count))
+    }
+
+    /// Makes a handle for one thread or task that counts without atomics.
+    #[inline]
+    pub fn local(&self) -> Local {
+        Local::new(self.clone())
+    }
+
+    /// Takes a snapshot of the buffer and its history.
+    pub fn stats(&self) -> Stats {
+        self.shared.buffer.stats()
+    }
+
+    /// Restarts a sequence that `CounterMovedBack` stopped, once the counter has been raised to
+    /// the mark that the error named. On a running sequence it does nothing.
+    ///
+    /// Cancelling leaves the sequence stopped.
+    ///
+    /// # Errors
+    /// `CounterMovedBack` while the counter is still too low, or the store's error.
+    pub async fn resume(&self) -> Result<()> {
+        let Shared { buffer, store, .. } = &*self.shared;
+        if !buffer.is_stopped() {
+            return Ok(());
+        }
+        Handle::try_current().map_err(|_| Error::no_runtime())?;
+        let counter = refill::guarded(buffer.settings.timeout, store.get(&buffer.key)).await?;
+        buffer.resume(counter.ok_or_else(|| Error::unknown_key(&buffer.key))?.next_id())
+    }
+}
+
+impl fmt::Debug for Sequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sequence").field(self.key()).finish()
+    }
+}
+
+pub(crate) fn check_count(count: u64) -> Result<()> {
+    check_up_to("the count", count, MAX_BATCH)
+}
+
+fn only_id(mut ids: Ids) -> Result<i64> {
+    ids.next().ok_or_else(empty_reply)
+}
+
+pub(crate) fn empty_reply() -> Error {
+    Error::new(ErrorKind::InvalidData, "a request was answered with no IDs: this is a bug in Leaf")
+}

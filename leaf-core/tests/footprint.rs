@@ -1,0 +1,55 @@
+//! Memory and allocations. One test, because the counting allocator sees every thread.
+
+use std::alloc::System;
+
+use leaf_core::{Allocator, MemoryStore, NewKey, Policy, backend::SegmentStore};
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+
+#[global_allocator]
+static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+const KEYS: usize = 100_000;
+
+fn kept_bytes(region: &Region<'_, System>) -> isize {
+    let change = region.change();
+    change.bytes_allocated as isize - change.bytes_deallocated as isize
+}
+
+#[tokio::test]
+async fn keys_are_small_and_ids_allocate_nothing() {
+    let store = MemoryStore::new();
+    for n in 0..KEYS {
+        store.create(&format!("key-{n}").parse().unwrap(), &NewKey::default()).await.unwrap();
+    }
+    let allocator = Allocator::new(store.clone());
+
+    let region = Region::new(HEAP);
+    for n in 0..KEYS {
+        assert!(allocator.sequence(format!("unknown-{n}")).await.is_err());
+    }
+    tokio::task::yield_now().await;
+    assert!(kept_bytes(&region) < 4096, "unknown names kept {} bytes", kept_bytes(&region));
+
+    let region = Region::new(HEAP);
+    for n in 0..KEYS {
+        let sequence = allocator.sequence(format!("key-{n}")).await.unwrap();
+        sequence.next_ids(500).await.unwrap();
+    }
+    tokio::task::yield_now().await;
+    let per_key = kept_bytes(&region) / KEYS as isize;
+    println!("{per_key} bytes a key");
+    assert!(per_key <= 1024);
+    assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
+
+    let allocator = Allocator::builder(store).policy(Policy::fixed(10_000_000)).build().unwrap();
+    let mut local = allocator.sequence("key-0").await.unwrap().local();
+    let region = Region::new(HEAP);
+    for _ in 0..100_000 {
+        let sequence = allocator.sequence("key-0").await.unwrap();
+        sequence.next_id().await.unwrap();
+        sequence.blocking_next_id().unwrap();
+        sequence.try_next_id().unwrap();
+        local.next_id().await.unwrap();
+    }
+    assert_eq!(region.change().allocations, 0);
+}

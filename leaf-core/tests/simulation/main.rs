@@ -1,0 +1,159 @@
+//! The real allocator on paused time, over a store that misbehaves as a seed dictates.
+//!
+//! `LEAF_SIM_SEEDS=100000` runs more seeds, and `LEAF_SIM_SEED=17` replays one.
+
+mod client;
+mod history;
+mod store;
+
+use std::{env, panic, rc::Rc, time::Duration};
+
+use fastrand::Rng;
+use leaf_core::{backend::SegmentStore, *};
+use tokio::{
+    task::{JoinSet, LocalSet},
+    time::sleep,
+};
+
+use crate::{
+    client::Client,
+    history::History,
+    store::{SimStore, Weather},
+};
+
+/// Above twice the slowest answer of a calm store, as a call may queue behind several.
+const DEADLINE: Duration = Duration::from_secs(2);
+
+struct World {
+    store: SimStore,
+    history: History,
+    /// Each key with its ceiling.
+    keys: Vec<(Key, i64)>,
+}
+
+impl World {
+    async fn new(rng: &mut Rng) -> Rc<Self> {
+        let store = SimStore::new(rng.fork());
+        let mut keys = Vec::new();
+        for name in 0..rng.u8(1..=3) {
+            let (first_id, ceiling) = match rng.u8(..5) {
+                0 => (MAX_ID - rng.i64(..).rem_euclid(3000), MAX_ID),
+                1 => (1, rng.i64(1..3000)),
+                _ => (rng.i64(1..1 << 60), MAX_ID),
+            };
+            let key = Key::new(name.to_string()).unwrap();
+            let new = NewKey::default().with_first_id(first_id).with_step(rng.i64(1..50));
+            store.create(&key, &new).await.unwrap();
+            keys.push((key, ceiling));
+        }
+        Rc::new(Self { store, history: History::default(), keys })
+    }
+
+    /// Starts a process. Dropping the result is a crash.
+    fn boot(self: &Rc<Self>, rng: &mut Rng) -> Node {
+        let step = rng.u64(1..40);
+        let policies = [
+            Policy::adaptive(),
+            Policy::adaptive().step(step).max_segment(rng.u64(1..500)),
+            Policy::fixed(step).prefetch_when_left(rng.f64()),
+            Policy::on_demand(step),
+        ];
+        let id = self.store.next_node();
+        let builder = Allocator::builder(self.store.for_node(id)).timeout(DEADLINE);
+        let allocator = builder.policy(rng.choice(policies).unwrap()).build().unwrap();
+        let mut client = || Client::new(self.clone(), id, allocator.clone(), rng.fork());
+        let mut tasks = JoinSet::new();
+        for _ in 0..3 {
+            tasks.spawn_local(client().run());
+        }
+        Node { probe: client(), tasks }
+    }
+}
+
+struct Node {
+    probe: Client,
+    tasks: JoinSet<()>,
+}
+
+impl Node {
+    async fn halt(mut self) -> Client {
+        self.tasks.abort_all();
+        while let Some(ended) = self.tasks.join_next().await {
+            if let Ok(panic) = ended.unwrap_err().try_into_panic() {
+                panic::resume_unwind(panic);
+            }
+        }
+        self.probe
+    }
+}
+
+async fn simulate(seed: u64) -> [u64; 4] {
+    // Backoff jitter draws from this thread's generator.
+    fastrand::seed(seed);
+    let mut rng = Rng::with_seed(seed);
+    let world = World::new(&mut rng).await;
+    let mut nodes: Vec<Node> = (0..rng.u8(1..=3)).map(|_| world.boot(&mut rng)).collect();
+    for _ in 0..8 {
+        let weathers =
+            [Weather::Calm, Weather::Calm, Weather::Stormy, Weather::Stormy, Weather::Down];
+        world.store.set(rng.choice(weathers).unwrap());
+        sleep(Duration::from_millis(rng.u64(..9000))).await;
+        if rng.u8(..3) == 0 {
+            nodes.swap_remove(rng.usize(..nodes.len())).halt().await;
+            nodes.push(world.boot(&mut rng));
+        }
+    }
+    // In some runs the store ends by losing data, and is repaired by the runbook.
+    let rolls_back = rng.u8(..4) == 0;
+    let mut probes = Vec::new();
+    for node in nodes {
+        probes.push(node.halt().await);
+    }
+    world.store.set(Weather::Calm);
+    sleep(store::SETTLING).await;
+    for probe in &mut probes {
+        probe.expect_progress().await;
+    }
+    if rolls_back {
+        sleep(store::SETTLING).await;
+        probes[0].survive_a_restore().await;
+    }
+    drop(probes);
+    sleep(store::SETTLING).await;
+    assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0, "work was left");
+    let [issued, refused] = world.history.counts();
+    [issued, refused, world.store.faults(), rolls_back.into()]
+}
+
+fn run(seed: u64) -> [u64; 4] {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let (runtime, tasks) = (runtime.unwrap(), LocalSet::new());
+    panic::catch_unwind(panic::AssertUnwindSafe(|| tasks.block_on(&runtime, simulate(seed))))
+        .unwrap_or_else(|_| panic!("replay this failure with LEAF_SIM_SEED={seed}"))
+}
+
+fn setting(name: &str) -> Option<u64> {
+    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
+}
+
+#[test]
+fn the_promise_holds_for_every_seed() {
+    let seeds = setting("LEAF_SIM_SEED")
+        .map_or(0..setting("LEAF_SIM_SEEDS").unwrap_or(400), |seed| seed..seed + 1);
+    let count = seeds.end - seeds.start;
+    let totals =
+        seeds.map(run).fold([0; 4], |sum, counts| std::array::from_fn(|i| sum[i] + counts[i]));
+    let [issued, refused, faults, restores] = totals;
+    println!(
+        "{count} seeds: {issued} IDs, {refused} refusals, {faults} faults, {restores} restores"
+    );
+    assert!(count < 100 || !totals.contains(&0), "the simulation exercises too little");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        assert_eq!(run(seed), run(seed));
+    }
+}

@@ -1,0 +1,92 @@
+//! The store contract, as functions that panic when it is broken.
+
+pub mod contract;
+pub mod edits;
+pub mod races;
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use leaf_core::{Key, backend::SegmentStore};
+
+pub type Store = Arc<dyn SegmentStore>;
+pub type Connect<'a> = &'a dyn Fn() -> LocalBoxFuture<'static, Store>;
+pub type Tamper<'a> = &'a dyn Fn(Key, Edit) -> LocalBoxFuture<'static, ()>;
+
+/// A change made behind the store's back, as an operator or a fault might make it.
+///
+/// This enum will not grow, so that a test can match on it in full.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Edit {
+    /// Remove the key.
+    Delete,
+    /// Write this next free ID, even if it is lower.
+    SetNextId(i64),
+    /// Write this step, even if it is below 1.
+    SetStep(i64),
+}
+
+/// Gives a store the whole contract, as named tests in a module `conformance`.
+///
+/// The argument is an `async fn() -> impl SegmentStore`, and every call of it must reach the same
+/// counters. The tests use fresh keys and never wipe or delete what they did not create.
+///
+/// A second argument, an `async fn(Key, Edit)` that applies an [`Edit`] with the database's own
+/// client, adds the tests for deleted keys, lowered counters and bad steps.
+#[macro_export]
+macro_rules! conformance_tests {
+    ($connect:expr $(, $tamper:expr)? $(,)?) => {
+        mod conformance {
+            use super::*;
+
+            $crate::conformance_tests!(@group contract, $connect, [];
+                create_is_idempotent
+                create_refuses_bad_values
+                reserve_gives_adjacent_ranges_of_the_size_asked
+                reserve_never_creates_a_key
+                reserve_is_all_or_nothing_at_the_ceiling
+                reserve_never_wraps
+                large_ids_keep_their_digits
+                keys_are_compared_byte_for_byte
+                keys_stay_text
+                update_raises_and_never_lowers
+                stored_step_is_reported
+                list_pages_through_every_key
+                audit_has_findings_and_remedies
+                last_ids_are_issued_then_exhausted
+                counter_never_falls_when_an_allocator_leaves
+            );
+            $crate::conformance_tests!(@group races, $connect, [];
+                racing_reservations_never_overlap
+                racing_for_the_last_ids_never_overlaps
+                racing_raises_lose_no_reservation
+                racing_creates_make_one_counter
+                many_allocators_share_a_key
+                cancelled_reservations_leave_the_store_sound
+            );
+            $($crate::conformance_tests!(@group edits, $connect, [$tamper];
+                deleted_key_is_never_restarted
+                lowered_counter_stops_the_sequence
+                bad_stored_steps_never_move_the_counter_back
+            );)?
+        }
+    };
+    (@group $module:ident, $connect:expr, $tamper:tt; $($name:ident)*) => {
+        $($crate::conformance_tests!(@one $module $name, $connect, $tamper);)*
+    };
+    (@one $module:ident $name:ident, $connect:expr, [$($tamper:expr)?]) => {
+        #[test]
+        fn $name() {
+            $crate::block_on($crate::conformance::$module::$name(
+                &|| Box::pin(async {
+                    ::std::sync::Arc::new(($connect)().await) as $crate::conformance::Store
+                }),
+                $(&|key, edit| Box::pin(($tamper)(key, edit)),)?
+            ));
+        }
+    };
+}
+
+async fn next_free(store: &Store, key: &Key) -> i64 {
+    store.get(key).await.expect("get").expect("the key exists").next_id()
+}

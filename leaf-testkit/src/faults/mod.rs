@@ -1,0 +1,63 @@
+//! Faults on real servers, under a load that checks every ID.
+//!
+//! `LEAF_TEST_ROUNDS` sets how often each fault is injected. The default is 2.
+
+mod load;
+mod proxy;
+#[doc(hidden)]
+pub mod scenarios;
+mod turns;
+
+pub use self::{
+    load::Load,
+    proxy::{Link, Proxy},
+};
+
+/// How often to inject each fault.
+///
+/// # Panics
+/// If `LEAF_TEST_ROUNDS` is not a number from 1 to 1000.
+pub fn rounds() -> u32 {
+    let Ok(text) = std::env::var("LEAF_TEST_ROUNDS") else { return 2 };
+    let rounds = text.parse().ok().filter(|rounds| (1..=1000).contains(rounds));
+    rounds.unwrap_or_else(|| panic!("LEAF_TEST_ROUNDS is from 1 to 1000, not {text:?}"))
+}
+
+/// Gives a store on a server the fault tests, in a module `faults`.
+///
+/// It takes the store's type, which must be a [`Backend`](leaf_core::backend::Backend), and a
+/// [`Recipe`](crate::servers::Recipe) for the server.
+#[macro_export]
+macro_rules! fault_tests {
+    ($store:ty, $recipe:expr $(,)?) => {
+        mod faults {
+            use super::*;
+
+            $crate::fault_tests!(@each $store, $recipe;
+                server_is_killed
+                reply_is_lost_after_the_commit
+                connection_goes_silent
+                backup_is_restored
+                reserve_is_one_round_trip
+            );
+
+            #[test]
+            fn clients_are_killed() {
+                $crate::faults::scenarios::clients_are_killed::<$store, _>(
+                    concat!(module_path!(), "::clients_are_killed"),
+                    || {
+                        let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
+                        (server.url(), server)
+                    },
+                );
+            }
+        }
+    };
+    (@each $store:ty, $recipe:expr; $($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
+            $crate::block_on($crate::faults::scenarios::$name::<$store>(server));
+        }
+    )*};
+}

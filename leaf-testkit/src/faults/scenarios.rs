@@ -1,0 +1,170 @@
+//! The bodies of `fault_tests!`. Each fails unless its fault really happened.
+
+use std::{
+    env,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
+
+use leaf_core::{
+    Allocator, ErrorKind, NewKey, Policy,
+    backend::{Backend, Request, StoreBuilder},
+};
+
+use super::{Link, Load, Proxy, load::report, rounds};
+use crate::{
+    Ledger, block_on, eventually, fresh_name, new_counter, servers::Process, take, with_options,
+};
+
+async fn connect<S: Backend>(url: &str) -> S {
+    StoreBuilder::new(url).connect().await.expect("connect")
+}
+
+pub async fn server_is_killed<S: Backend>(mut server: Process) {
+    let mut load = Load::start::<S>(&server.url()).await;
+    for _ in 0..rounds() {
+        assert!(server.kill());
+        load.expect_failures().await;
+        server.restart().unwrap();
+        load.expect_progress().await;
+    }
+    load.finish("server killed");
+}
+
+pub async fn reply_is_lost_after_the_commit<S: Backend>(server: Process) {
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let (direct, probe) = (connect::<S>(&server.url()).await, connect::<S>(proxy.url()).await);
+    let key = new_counter(&direct, 1, 10).await;
+    let mut load = Load::start::<S>(proxy.url()).await;
+    for _ in 0..rounds() {
+        // A key of its own shows that a commit happened which its caller never heard of.
+        let mut ranges = [0..0, 0..0];
+        for range in &mut ranges {
+            *range = eventually("the probe reconnects", async || {
+                probe.reserve(&Request::new(key.clone(), 10)).await.ok()?.range()
+            })
+            .await;
+        }
+        proxy.set(Link::LosingReplies);
+        let lost = async {
+            let lost = probe.reserve(&Request::new(key.clone(), 10)).await;
+            assert!(lost.expect_err("no reply, so no range").is_retryable());
+        };
+        futures_util::future::join(lost, load.expect_failures()).await;
+        proxy.set(Link::Up);
+        let committed = direct.get(&key).await.unwrap().unwrap().next_id();
+        assert!(committed > ranges[1].end, "the lost reservation did not commit");
+        load.expect_progress().await;
+    }
+    load.finish("reply lost after the commit");
+}
+
+pub async fn connection_goes_silent<S: Backend>(server: Process) {
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let url = with_options(proxy.url(), "leaf_timeout_ms=1500");
+    let probe = connect::<S>(&url).await;
+    let mut load = Load::start::<S>(&url).await;
+    for _ in 0..rounds() {
+        let (faults, key) = (proxy.faults(), load.key().clone());
+        proxy.set(Link::Silent);
+        let (read, ()) = futures_util::future::join(probe.get(&key), load.expect_failures()).await;
+        let kind = read.expect_err("nothing can answer").kind();
+        assert!(matches!(kind, ErrorKind::TimedOut | ErrorKind::Unavailable), "{kind:?}");
+        assert!(proxy.faults() > faults);
+        proxy.set(Link::Up);
+        load.expect_progress().await;
+    }
+    load.finish("silent connection");
+}
+
+pub async fn backup_is_restored<S: Backend>(mut server: Process) {
+    let shell = |server: &mut Process, script: &str| {
+        assert!(server.kill());
+        // Workers of the killed server may still be writing.
+        thread::sleep(Duration::from_millis(300));
+        let status = Command::new("sh").args(["-c", script]).current_dir(server.folder()).status();
+        assert!(status.unwrap().success());
+        server.restart().unwrap();
+    };
+    let mut load = Load::start::<S>(&server.url()).await;
+    shell(&mut server, "cp -a data backup");
+    load.expect_progress().await;
+    for _ in 0..rounds() {
+        shell(&mut server, "rm -r data && cp -a backup data");
+        load.expect_refusal_then_recover(connect::<S>(&server.url()).await).await;
+    }
+    load.finish("backup restored");
+}
+
+pub async fn reserve_is_one_round_trip<S: Backend>(server: Process) {
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let store = connect::<S>(proxy.url()).await;
+    let key = new_counter(&store, 1, 10).await;
+    take(&store, &key, 1).await;
+    let before = proxy.round_trips();
+    for _ in 0..100 {
+        take(&store, &key, 10).await;
+    }
+    // A driver's monitor may add a heartbeat or two on a connection of its own.
+    let round_trips = proxy.round_trips() - before;
+    assert!((100..=104).contains(&round_trips), "100 reservations took {round_trips} round trips");
+
+    for _ in 0..20 {
+        let request = Request::new(key.clone(), 1);
+        let _ = tokio::time::timeout(Duration::from_micros(50), store.reserve(&request)).await;
+        take(&store, &key, 1).await;
+    }
+    eventually("cancelled calls' connections close", async || {
+        (proxy.connections() <= 6).then_some(())
+    })
+    .await;
+    drop(store);
+    eventually("the dropped store disconnects", async || (proxy.connections() == 0).then_some(()))
+        .await;
+}
+
+/// Runs copies of the test `name` as clients, and kills them. `start` gives a URL and its server.
+pub fn clients_are_killed<S: Backend, T>(name: &str, start: impl FnOnce() -> (String, T)) {
+    const CLIENT: &str = "LEAF_TEST_CLIENT";
+    if let Some((key, url)) = env::var(CLIENT).ok().as_ref().and_then(|job| job.split_once(' ')) {
+        return block_on(print_ids::<S>(key, url));
+    }
+    let (url, _server) = start();
+    let (job, ledger, kills) =
+        (format!("{} {url}", fresh_name()), Ledger::default(), AtomicU32::new(0));
+    let test = name.split_once("::").expect("a path that starts with the crate").1;
+    let run_and_kill_one = || {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args([test, "--exact", "--nocapture", "--include-ignored"]).env(CLIENT, &job);
+        let mut client = command.stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(client.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let kill_at = fastrand::usize(200..400);
+        for (count, id) in lines.filter_map(|line| line.parse::<i64>().ok()).enumerate() {
+            ledger.record(id..id + 1).expect("no repeat");
+            if count == kill_at {
+                client.kill().unwrap();
+            }
+        }
+        assert_eq!(client.wait().unwrap().code(), None, "the client ended by itself");
+        kills.fetch_add(1, Relaxed);
+    };
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| (0..=rounds()).for_each(|_| run_and_kill_one()));
+        }
+    });
+    report("client killed", kills.into_inner(), ledger.count());
+}
+
+async fn print_ids<S: Backend>(key: &str, url: &str) {
+    let allocator = Allocator::builder(connect::<S>(url).await).policy(Policy::fixed(7)).build();
+    let sequence = allocator.unwrap().sequence_or_create(key, NewKey::default()).await.unwrap();
+    println!();
+    // Bounded, in case the parent is gone.
+    for _ in 0..100_000 {
+        println!("{}", sequence.next_id().await.unwrap());
+    }
+}

@@ -1,0 +1,157 @@
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io,
+    net::TcpListener,
+    os::unix::{fs::chown, process::CommandExt},
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+
+use super::{Database, Recipe, binaries, reaper::Scratch};
+use crate::support::PATIENCE;
+
+/// A free loopback port. It is below the range that the OS gives to clients, so it stays free
+/// while its server restarts.
+///
+/// # Errors
+/// If none of 10,000 ports can be bound.
+pub fn free_port() -> io::Result<u16> {
+    const COUNT: u32 = 10_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..COUNT).into());
+    let mut ports = (0..COUNT).map(|_| 20_000 + (NEXT.fetch_add(1, Relaxed) % COUNT) as u16);
+    let free = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
+    free.ok_or_else(|| io::Error::other("no loopback port from 20000 to 29999 is free"))
+}
+
+/// A local server that a test can kill and restart. Dropping it removes its data.
+#[derive(Debug)]
+pub struct Process {
+    recipe: Recipe,
+    search_path: OsString,
+    ports: (u16, u16),
+    child: Option<Child>,
+    scratch: Scratch,
+}
+
+impl Process {
+    pub(super) fn start(recipe: Recipe) -> io::Result<Self> {
+        let search_path = binaries::search_path(&recipe)?;
+        let ports =
+            recipe.ports.map_or_else(|| Ok::<_, io::Error>((free_port()?, free_port()?)), Ok)?;
+        let scratch = Scratch::new(if stops_on_quit(&recipe) { "QUIT" } else { "KILL" })?;
+        let mut process = Self { recipe, search_path, ports, child: None, scratch };
+        process.launch(true)?;
+        Ok(process)
+    }
+
+    /// The store's URL.
+    pub fn url(&self) -> String {
+        self.recipe.database.url(self.port())
+    }
+
+    /// The port for clients.
+    pub fn port(&self) -> u16 {
+        self.ports.0
+    }
+
+    /// The server's folder. Its data is in `data`, and its log is `log`.
+    pub fn folder(&self) -> &Path {
+        &self.scratch.path
+    }
+
+    /// Ends the server as `kill -9` does, and says whether it was running.
+    pub fn kill(&mut self) -> bool {
+        self.stop(Signal::KILL)
+    }
+
+    /// Starts the server again on the same data and port, killing it first if it runs.
+    ///
+    /// # Errors
+    /// The end of its log.
+    pub fn restart(&mut self) -> io::Result<()> {
+        self.kill();
+        // A killed PostgreSQL's workers hold its memory for a moment.
+        for _ in 0..10 {
+            match self.launch(false) {
+                Err(error) if error.kind() != io::ErrorKind::TimedOut => {
+                    thread::sleep(Duration::from_millis(200));
+                }
+                result => return result,
+            }
+        }
+        self.launch(false)
+    }
+
+    fn launch(&mut self, first: bool) -> io::Result<()> {
+        let folder = self.scratch.path.clone();
+        let argv = self.recipe.argv(&folder.to_string_lossy(), "127.0.0.1", self.ports, first);
+        let log = File::create(folder.join("log"))?;
+        let mut command = Command::new(&argv[0]);
+        command.args(&argv[1..]).env("PATH", &self.search_path).env("LC_ALL", "C");
+        command.current_dir(&folder).process_group(0);
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        if let Some(user) = self.recipe.unprivileged_user().filter(|_| geteuid().is_root()) {
+            chown(&folder, Some(user), Some(user))?;
+            command.uid(user).gid(user);
+        }
+        let child = self.child.insert(command.spawn()?);
+        self.scratch.set_group(Some(child.id()))?;
+        self.wait_until_ready().inspect_err(|_| _ = self.kill())
+    }
+
+    fn wait_until_ready(&mut self) -> io::Result<()> {
+        let started = Instant::now();
+        loop {
+            let exited = self.child.as_mut().map(Child::try_wait).transpose()?.flatten().is_some();
+            let log = fs::read(self.folder().join("log"))?;
+            let log = String::from_utf8_lossy(&log);
+            if !exited && log.contains(&self.recipe.ready) {
+                return Ok(());
+            }
+            if exited || started.elapsed() > PATIENCE {
+                let kind = if exited { io::ErrorKind::Other } else { io::ErrorKind::TimedOut };
+                let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(1500))..];
+                let program = &self.recipe.command[0];
+                return Err(io::Error::new(kind, format!("{program} did not start:\n{tail}")));
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    fn stop(&mut self, signal: Signal) -> bool {
+        let Some(mut child) = self.child.take() else { return false };
+        // Once it has been reaped, its ID may be another process's.
+        let running = matches!(child.try_wait(), Ok(None))
+            && kill_process_group(Pid::from_child(&child), signal).is_ok();
+        let _ = child.wait();
+        let _ = self.scratch.set_group(None);
+        running
+    }
+}
+
+/// PostgreSQL frees its System V memory only if it is asked to stop.
+fn stops_on_quit(recipe: &Recipe) -> bool {
+    recipe.database == Database::Postgres && recipe.command[0] == "postgres"
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if stops_on_quit(&self.recipe) {
+            if self.child.is_none() && self.folder().join("data/postmaster.pid").exists() {
+                // A restart is what removes the memory of one that was killed.
+                let _ = self.restart();
+            }
+            self.stop(Signal::QUIT);
+        }
+        self.kill();
+    }
+}

@@ -1,0 +1,160 @@
+use std::io;
+
+use super::{Database, PASSWORD, Process};
+
+/// How to run a server. The same recipe serves a process and a container, so that nothing
+/// depends on an image's entry point.
+///
+/// In its texts `{dir}` is the server's folder, `{bind}` its address, `{port}` its port, and
+/// `{peer_port}` a second one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Recipe {
+    pub(super) database: Database,
+    /// Shell commands, run in the folder before the first start.
+    pub(super) setup: Vec<String>,
+    pub(super) command: Vec<String>,
+    /// What the log says once clients can connect.
+    pub(super) ready: String,
+    pub(super) ports: Option<(u16, u16)>,
+}
+
+impl Recipe {
+    /// One server that syncs every commit to disk.
+    pub fn new(database: Database) -> Self {
+        let blank =
+            Self { database, setup: vec![], command: vec![], ready: String::new(), ports: None };
+        match database {
+            Database::Sqlite => blank,
+            Database::MySql => blank
+                .setup(
+                    "mysqld --no-defaults --initialize-insecure --user=root --datadir={dir}/data \
+                     --innodb-redo-log-capacity=16M --innodb-flush-method=fsync --skip-log-bin",
+                )
+                .mysql("mysqld")
+                .args("--mysqlx=OFF --innodb-redo-log-capacity=16M --skip-log-bin"),
+            Database::MariaDb => blank
+                .setup(
+                    "mariadb-install-db --no-defaults --datadir={dir}/data --skip-test-db \
+                     --innodb-log-file-size=16M",
+                )
+                .mysql("mariadbd")
+                .args("--innodb-log-file-size=16M"),
+            Database::Postgres => blank
+                .setup(format!("echo {PASSWORD} > password"))
+                .setup(
+                    "initdb -D data -U leaf --pwfile=password -A password -E UTF8 --no-locale -N",
+                )
+                .setup("echo 'host all all all password' >> data/pg_hba.conf")
+                .command("postgres -D {dir}/data -h {bind} -p {port} -c unix_socket_directories=")
+                // The default type would leave a file in /dev/shm after a kill.
+                .args("-c max_connections=500 -c dynamic_shared_memory_type=mmap")
+                .ready("database system is ready to accept"),
+            Database::Mongo => blank
+                .setup("mkdir data")
+                .command("mongod --dbpath {dir}/data --bind_ip {bind} --port {port}")
+                .args("--nounixsocket --wiredTigerCacheSizeGB 0.25")
+                .ready("Waiting for connections"),
+            Database::Redis | Database::Valkey => blank
+                .setup("mkdir data")
+                .command(&format!("{database}-server"))
+                .args("--dir {dir}/data --bind {bind} --port {port} --protected-mode no")
+                .args("--appendonly yes --appendfsync always")
+                .ready("Ready to accept connections"),
+            Database::Etcd => blank
+                .command("etcd --data-dir {dir}/data --listen-client-urls http://{bind}:{port}")
+                .args("--advertise-client-urls http://127.0.0.1:{port}")
+                .args("--listen-peer-urls http://127.0.0.1:{peer_port}")
+                .args("--initial-advertise-peer-urls http://127.0.0.1:{peer_port}")
+                .args("--initial-cluster default=http://127.0.0.1:{peer_port}")
+                .args("--auto-compaction-retention 1h")
+                .ready("ready to serve client requests"),
+        }
+    }
+
+    fn mysql(self, program: &str) -> Self {
+        self.setup(format!(
+            "printf '%s;\\n' 'SET sql_log_bin = 0' 'CREATE DATABASE IF NOT EXISTS leaf' \
+             \"CREATE USER IF NOT EXISTS leaf IDENTIFIED BY '{PASSWORD}'\" \
+             'GRANT ALL ON *.* TO leaf WITH GRANT OPTION' > init.sql"
+        ))
+        .command(program)
+        .args("--no-defaults --user=root --datadir={dir}/data --socket={dir}/socket --tmpdir={dir}")
+        .args("--bind-address={bind} --port={port} --skip-name-resolve --init-file={dir}/init.sql")
+        .args("--max-connections=500 --skip-performance-schema --secure-file-priv={dir}")
+        .ready("ready for connections")
+    }
+
+    /// Adds a shell command to run in the folder before the first start.
+    pub fn setup(mut self, script: impl Into<String>) -> Self {
+        self.setup.push(script.into());
+        self
+    }
+
+    /// Drops the set-up commands so far.
+    pub fn without_setup(self) -> Self {
+        Self { setup: Vec::new(), ..self }
+    }
+
+    /// Runs another program, from the same package or from `PATH`. Words are split at spaces.
+    pub fn command(self, command: &str) -> Self {
+        Self { command: Vec::new(), ..self }.args(command)
+    }
+
+    /// Adds arguments, split at spaces.
+    pub fn args(mut self, args: &str) -> Self {
+        self.command.extend(args.split_whitespace().map(str::to_owned));
+        self
+    }
+
+    /// Sets what the log says once clients can connect.
+    pub fn ready(self, text: &str) -> Self {
+        Self { ready: text.to_owned(), ..self }
+    }
+
+    /// Fixes the ports, for members of a cluster that must know each other's.
+    pub fn ports(self, port: u16, peer_port: u16) -> Self {
+        Self { ports: Some((port, peer_port)), ..self }
+    }
+
+    /// Starts a local process and waits until it is ready.
+    ///
+    /// # Errors
+    /// How to get the program if it is missing, or the end of its log.
+    pub fn start(self) -> io::Result<Process> {
+        Process::start(self)
+    }
+
+    /// The command line, after the set-up if this is the `first` start.
+    pub(super) fn argv(
+        &self,
+        dir: &str,
+        bind: &str,
+        ports: (u16, u16),
+        first: bool,
+    ) -> Vec<String> {
+        let mut argv: Vec<String> = Vec::new();
+        if first && !self.setup.is_empty() {
+            let script = format!(
+                "mkdir -p \"$0\" && cd \"$0\" && {{ ( set -e\n{}\n) > setup.log 2>&1; \
+                 [ $? = 0 ] || {{ cat setup.log; exit 1; }}; }} && exec \"$@\"",
+                self.setup.join("\n").replace("{dir}", "\"$0\"")
+            );
+            argv.extend(["sh".to_owned(), "-c".to_owned(), script, "{dir}".to_owned()]);
+        }
+        argv.extend_from_slice(&self.command);
+        let fill = |word: String| {
+            word.replace("{bind}", bind)
+                .replace("{port}", &ports.0.to_string())
+                .replace("{peer_port}", &ports.1.to_string())
+                .replace("{dir}", dir)
+        };
+        argv.into_iter().map(fill).collect()
+    }
+
+    /// PostgreSQL refuses to run as root.
+    pub(super) fn unprivileged_user(&self) -> Option<u32> {
+        const NOBODY: u32 = 65534;
+        (self.database == Database::Postgres).then_some(NOBODY)
+    }
+}

@@ -1,0 +1,136 @@
+//! The suite must reject each of these stores, and accept a sound one.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock, Mutex},
+};
+
+use leaf_core::{Error, Key, MemoryStore, NewKey, Result, backend::*};
+use leaf_testkit::{
+    Ledger, block_on,
+    conformance::{Store, contract, races},
+};
+
+async fn memory() -> MemoryStore {
+    static STORE: LazyLock<MemoryStore> = LazyLock::new(MemoryStore::new);
+    STORE.clone()
+}
+
+leaf_testkit::conformance_tests!(memory);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flaw {
+    None,
+    NotAtomic,
+    Wrapping,
+    Recreating,
+    OffByOne,
+    IgnoringCase,
+    OverlappingAtTheEnd,
+}
+
+struct Flawed {
+    flaw: Flaw,
+    counters: Mutex<BTreeMap<String, Counter>>,
+}
+
+impl Flawed {
+    fn slot(&self, key: &Key) -> String {
+        if self.flaw == Flaw::IgnoringCase { key.as_str().to_lowercase() } else { key.to_string() }
+    }
+
+    fn advance(&self, request: &Request, counter: Counter) -> (Reservation, Counter) {
+        let (next, size) = (counter.next_id(), request.size() as i64);
+        let sound = request.against(&counter);
+        let end = request.ceiling() + 1;
+        let (range, stored) = match (self.flaw, sound.range()) {
+            (Flaw::Wrapping, None) if end == i64::MAX => {
+                (next..next.wrapping_add(size), next.wrapping_add(size))
+            }
+            (Flaw::OverlappingAtTheEnd, None) if next < end => (end - size..end, end),
+            (Flaw::OffByOne, Some(range)) => (range.start + 1..range.end + 1, range.end),
+            (_, Some(range)) => (range.clone(), range.end),
+            (_, None) => return (sound, counter),
+        };
+        (Reservation::granted(range), counter.with_next_id(stored))
+    }
+}
+
+#[async_trait]
+impl SegmentStore for Flawed {
+    async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        let key = request.key();
+        if self.flaw == Flaw::Recreating {
+            self.create(key, &NewKey::default()).await?;
+        }
+        let stale = self.get(key).await?.ok_or_else(|| Error::unknown_key(key))?;
+        tokio::task::yield_now().await;
+        let mut counters = self.counters.lock().unwrap();
+        let counter = counters.get_mut(&self.slot(key)).unwrap();
+        let read = if self.flaw == Flaw::NotAtomic { stale } else { counter.clone() };
+        let reservation;
+        (reservation, *counter) = self.advance(request, read);
+        Ok(reservation)
+    }
+
+    async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        let mut counters = self.counters.lock().unwrap();
+        let before = counters.len();
+        counters.entry(self.slot(key)).or_insert_with(|| Counter::starting(key, new));
+        Ok(counters.len() > before)
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        Ok(self.counters.lock().unwrap().get(&self.slot(key)).cloned())
+    }
+
+    async fn list(&self, _: &PageRequest) -> Result<Page> {
+        Ok(Page::new(self.counters.lock().unwrap().values().cloned().collect(), None))
+    }
+
+    async fn update(&self, key: &Key, _: &Change) -> Result<Counter> {
+        self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
+    }
+
+    async fn audit(&self) -> Result<Audit> {
+        Ok(Audit::new("flawed"))
+    }
+}
+
+macro_rules! rejects {
+    ($($name:ident: $flaw:ident by $test:path;)*) => {$(
+        #[test]
+        fn $name() {
+            let passes = |flaw| std::panic::catch_unwind(|| {
+                let store: Store = Arc::new(Flawed { flaw, counters: Mutex::default() });
+                block_on($test(&|| Box::pin(std::future::ready(store.clone()))));
+            }).is_ok();
+            assert!(passes(Flaw::None), "the test fails for another reason");
+            assert!(!passes(Flaw::$flaw), "the flaw went unnoticed");
+        }
+    )*};
+}
+
+rejects! {
+    rejects_a_store_that_is_not_atomic: NotAtomic by races::racing_reservations_never_overlap;
+    rejects_wrapping: Wrapping by contract::reserve_never_wraps;
+    rejects_recreating_a_lost_key: Recreating by contract::reserve_never_creates_a_key;
+    rejects_off_by_one: OffByOne by contract::reserve_gives_adjacent_ranges_of_the_size_asked;
+    rejects_ignoring_case: IgnoringCase by contract::keys_are_compared_byte_for_byte;
+    rejects_overlap_on_the_last_segment: OverlappingAtTheEnd by races::racing_for_the_last_ids_never_overlaps;
+}
+
+#[test]
+fn the_ledger_catches_every_overlap_and_nothing_else() {
+    for start in 0..30 {
+        for end in start + 1..30 {
+            let ledger = Ledger::default();
+            [5..8, 10..12, 8..10, 20..25]
+                .into_iter()
+                .for_each(|range| ledger.record(range).unwrap());
+            let overlaps = (start..end).any(|id| (5..12).contains(&id) || (20..25).contains(&id));
+            assert_eq!(ledger.record(start..end).is_err(), overlaps);
+            assert_eq!(ledger.count(), if overlaps { 12 } else { 12 + end.abs_diff(start) });
+        }
+    }
+}
