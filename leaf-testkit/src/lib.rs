@@ -12,5 +12,8 @@ mod support;
 pub use conformance::Edit;
 pub use ledger::{Ledger, Repeat};
 #[doc(hidden)]
-pub use support::{assert_no_repeats, block_on, draw, eventually, list_all, new_counter, take};
+pub use support::{
+    assert_continues_fixture, assert_fails, assert_finds, assert_no_repeats,
+    assert_shares_a_counter, block_on, draw, eventually, list_all, new_counter, take,
+};
 pub use support::{fresh_key, fresh_name, with_options};

@@ -6,8 +6,8 @@ use std::{
 };
 
 use leaf_core::{
-    Key, NewKey, Sequence,
-    backend::{Counter, PageRequest, Request, SegmentStore},
+    Allocator, ErrorKind, Key, NewKey, Policy, Sequence,
+    backend::{Counter, PageRequest, Request, Safety, SegmentStore},
 };
 
 use crate::Ledger;
@@ -47,6 +47,20 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+}
+
+/// Panics unless a call failed with this kind of error, and its message has `text`.
+#[track_caller]
+pub fn assert_fails<T>(result: leaf_core::Result<T>, kind: ErrorKind, text: &str) {
+    let Err(error) = result else { panic!("expected {kind:?} with {text:?}, but it succeeded") };
+    assert!(error.kind() == kind && error.to_string().contains(text), "{error:?}");
+}
+
+/// Panics unless the audit has a finding of this safety that mentions `text`.
+pub async fn assert_finds(store: &dyn SegmentStore, safety: Safety, text: &str) {
+    let audit = store.audit().await.expect("audit");
+    let mut found = audit.findings().iter().filter(|finding| finding.safety() == safety);
+    assert!(found.any(|finding| finding.to_string().contains(text)), "{audit:?}");
 }
 
 /// Creates a fresh key.
@@ -99,5 +113,45 @@ pub async fn list_all(store: &dyn SegmentStore, limit: usize) -> Vec<Counter> {
         let Some(cursor) = page.cursor() else { return counters };
         assert_ne!(Some(cursor), request.cursor(), "the cursor does not move");
         request = request.with_cursor(cursor);
+    }
+}
+
+/// Draws IDs while `old`, another allocator on the same counter, takes ranges. Panics on a repeat,
+/// or on a gap, which would mean that the two read the number differently.
+pub async fn assert_shares_a_counter(
+    store: impl SegmentStore,
+    key: &str,
+    mut old: impl AsyncFnMut() -> Range<i64>,
+) {
+    const ROUNDS: u64 = 100;
+    let allocator = Allocator::builder(store).policy(Policy::on_demand(7)).build().expect("build");
+    let ledger = Ledger::default();
+    let first = old().await;
+    ledger.record(first.clone()).expect("the ledger is empty");
+    let sequence = allocator.sequence(key).await.expect("the key opens");
+    for _ in 0..ROUNDS {
+        let (ours, theirs) = futures_util::future::join(sequence.next_ids(7), old()).await;
+        for range in ours.expect("next_ids").ranges().chain([theirs]) {
+            ledger.record(range).expect("no repeat");
+        }
+    }
+    assert!(ledger.count() > ROUNDS * 7);
+    assert_eq!(ledger.count(), ledger.highest().abs_diff(first.start) + 1, "there is a gap");
+}
+
+/// Checks a store loaded from a backend's fixture, all of which hold the same three counters.
+pub async fn assert_continues_fixture(store: impl SegmentStore) {
+    let expected = [
+        ("orders", 1006, 1000, None),
+        ("tickets", 9_007_199_254_740_993, 1000, None),
+        ("订单", 505, 50, Some("Orders, in Chinese")),
+    ];
+    let listed = list_all(&store, 100).await;
+    assert_eq!(listed.len(), expected.len());
+    let allocator = Allocator::new(store);
+    for (key, next_id, step, description) in expected {
+        let found = listed.iter().find(|counter| counter.key().as_str() == key).expect(key);
+        assert_eq!((found.step(), found.description()), (Some(step), description));
+        assert_eq!(allocator.reserve(key, 2).await.expect("reserve"), next_id..next_id + 2);
     }
 }

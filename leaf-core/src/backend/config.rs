@@ -23,7 +23,7 @@ const COMMON_OPTIONS: &[&str] = &[
 ];
 
 /// A store's URL and its checked `leaf_*` options, as handed to [`Backend::open`](super::Backend).
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Config {
     url: StoreUrl,
     options: Given,
@@ -88,6 +88,18 @@ impl Config {
         self.options.parse(name)
     }
 
+    /// The contents of the file that a `leaf_*` option names, if it was given.
+    ///
+    /// # Errors
+    /// `InvalidInput` if it cannot be read.
+    pub fn file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let read = |path: &str| {
+            std::fs::read(path)
+                .map_err(|why| Error::invalid(format!("cannot read {name} {path:?}: {why}")))
+        };
+        self.options.text(name).map(read).transpose()
+    }
+
     /// Whether the user named neither a layout nor a table, and so may have forgotten to.
     pub fn is_default_place(&self) -> bool {
         self.options.text("leaf_layout").or(self.options.text("leaf_table")).is_none()
@@ -108,12 +120,15 @@ impl Config {
     /// # Errors
     /// `TimedOut`, or the call's own.
     pub async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::time::timeout(self.timeout, call).await.unwrap_or_else(|_| {
-            let (url, timeout) = (&self.url, self.timeout);
-            let message =
-                format!("{url} did not answer within {timeout:?}: check the host, port and server");
-            Err(Error::new(ErrorKind::TimedOut, message))
-        })
+        let timed = tokio::time::timeout(self.timeout, call).await;
+        timed.unwrap_or_else(|_| Err(self.timed_out(self.timeout)))
+    }
+
+    pub(super) fn timed_out(&self, waited: Duration) -> Error {
+        let url = &self.url;
+        let message =
+            format!("{url} did not answer within {waited:?}: check the host, port and server");
+        Error::new(ErrorKind::TimedOut, message)
     }
 
     /// Wraps a driver's error, naming the store and keeping the password out of the message.
@@ -129,10 +144,18 @@ impl Config {
             detail = detail.replace(&password, "***");
         }
         let advice = match kind {
+            _ if self.url.hosts(0).is_empty() => "",
             ErrorKind::Denied => " (check the user, its grants, and the password, percent-encoded)",
             ErrorKind::Unavailable => " (check the host, port and server)",
             _ => "",
         };
         Error::new(kind, format!("{}: {detail}{advice}", self.url)).with_source(source)
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Not the options, since one may be a password.
+        f.debug_struct("Config").field("url", &self.url).field("table", &self.table).finish()
     }
 }

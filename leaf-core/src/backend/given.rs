@@ -7,7 +7,7 @@ use crate::{Error, Result};
 const MAX_NAME_BYTES: usize = 63;
 
 /// The `leaf_*` options as text, which is the one form that URLs and builders share.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Given(pub BTreeMap<String, String>);
 
 impl Given {

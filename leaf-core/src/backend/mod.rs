@@ -9,6 +9,7 @@ mod counter;
 mod given;
 mod layout;
 mod page;
+mod reconnecting;
 mod reservation;
 mod retry;
 mod store;
@@ -16,6 +17,8 @@ mod url;
 
 pub use async_trait::async_trait;
 
+#[doc(hidden)]
+pub use self::reconnecting::{Connector, Reconnecting, TlsFiles};
 pub use self::{
     audit::{Audit, Finding, Safety},
     builder::{Backend, StoreBuilder},

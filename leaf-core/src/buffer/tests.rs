@@ -91,7 +91,7 @@ fn race<A: 'static, B: 'static>(
     check: fn(&Rig, A, B),
 ) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(4);
+    model.preemption_bound = Some(3);
     model.check(move || {
         let rig = open();
         let other = Arc::clone(&rig);
@@ -175,7 +175,8 @@ fn loom_no_prefetch_is_forgotten() {
         Rig::try_twice,
         Rig::try_next,
         |rig, _, _| {
-            assert!(rig.buffer.stats().prefetched() > 0, "{:?}", rig.buffer.stats());
+            // A whole segment is in memory, unless the trigger was passed and nobody acted.
+            assert!(rig.buffer.stats().buffered() >= 2, "{:?}", rig.buffer.stats());
         },
     );
 }

@@ -33,13 +33,21 @@ pub enum Edit {
 ///
 /// A second argument, an `async fn(Key, Edit)` that applies an [`Edit`] with the database's own
 /// client, adds the tests for deleted keys, lowered counters and bad steps.
+///
+/// An attribute before the first argument, such as `#[ignore]`, goes on every test.
 #[macro_export]
 macro_rules! conformance_tests {
+    (#[$attribute:meta] $connect:expr $(, $tamper:expr)? $(,)?) => {
+        $crate::conformance_tests!(@all [#[$attribute]] $connect $(, $tamper)?);
+    };
     ($connect:expr $(, $tamper:expr)? $(,)?) => {
+        $crate::conformance_tests!(@all [] $connect $(, $tamper)?);
+    };
+    (@all $attribute:tt $connect:expr $(, $tamper:expr)?) => {
         mod conformance {
             use super::*;
 
-            $crate::conformance_tests!(@group contract, $connect, [];
+            $crate::conformance_tests!(@group $attribute contract, $connect, [];
                 create_is_idempotent
                 create_refuses_bad_values
                 reserve_gives_adjacent_ranges_of_the_size_asked
@@ -56,7 +64,7 @@ macro_rules! conformance_tests {
                 last_ids_are_issued_then_exhausted
                 counter_never_falls_when_an_allocator_leaves
             );
-            $crate::conformance_tests!(@group races, $connect, [];
+            $crate::conformance_tests!(@group $attribute races, $connect, [];
                 racing_reservations_never_overlap
                 racing_for_the_last_ids_never_overlaps
                 racing_raises_lose_no_reservation
@@ -64,18 +72,19 @@ macro_rules! conformance_tests {
                 many_allocators_share_a_key
                 cancelled_reservations_leave_the_store_sound
             );
-            $($crate::conformance_tests!(@group edits, $connect, [$tamper];
+            $($crate::conformance_tests!(@group $attribute edits, $connect, [$tamper];
                 deleted_key_is_never_restarted
                 lowered_counter_stops_the_sequence
                 bad_stored_steps_never_move_the_counter_back
             );)?
         }
     };
-    (@group $module:ident, $connect:expr, $tamper:tt; $($name:ident)*) => {
-        $($crate::conformance_tests!(@one $module $name, $connect, $tamper);)*
+    (@group $attribute:tt $module:ident, $connect:expr, $tamper:tt; $($name:ident)*) => {
+        $($crate::conformance_tests!(@one $attribute $module $name, $connect, $tamper);)*
     };
-    (@one $module:ident $name:ident, $connect:expr, [$($tamper:expr)?]) => {
+    (@one [$($attribute:tt)*] $module:ident $name:ident, $connect:expr, [$($tamper:expr)?]) => {
         #[test]
+        $($attribute)*
         fn $name() {
             $crate::block_on($crate::conformance::$module::$name(
                 &|| Box::pin(async {

@@ -1,0 +1,36 @@
+#![doc = include_str!("../README.md")]
+
+mod audit;
+mod connection;
+mod store;
+
+use std::{fmt, sync::Arc};
+
+use leaf_core::backend::{Backend, Config, async_trait};
+#[doc(no_inline)]
+pub use leaf_core::*;
+
+use crate::store::Store;
+
+/// Counters in etcd keys. Clones share their connections.
+#[derive(Clone)]
+pub struct EtcdStore(Arc<Store>);
+
+#[async_trait]
+impl Backend for EtcdStore {
+    const SCHEMES: &'static [&'static str] = &["etcd", "etcds"];
+    const OPTIONS: &'static [&'static str] = &["leaf_tls_ca", "leaf_tls_cert", "leaf_tls_key"];
+
+    async fn open(config: Config) -> Result<Self> {
+        Ok(Self(Arc::new(Store::new(config)?)))
+    }
+}
+
+impl fmt::Debug for EtcdStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EtcdStore").field(self.0.config().url()).finish()
+    }
+}
+
+store_constructors!(EtcdStore);
+forward_segment_store!([] EtcdStore, |self| self.0);

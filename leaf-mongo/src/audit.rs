@@ -1,0 +1,91 @@
+use futures_util::TryStreamExt;
+use leaf_core::{
+    ErrorKind, Result,
+    backend::{Audit, Finding},
+};
+use mongodb::{
+    IndexModel,
+    bson::{Document, doc},
+};
+
+use crate::{connection::code, store::Store};
+
+const NO_SUCH_COLLECTION: i32 = 26;
+
+pub(crate) async fn audit(store: &Store) -> Result<Audit> {
+    let (hello, build) = (command(store, "hello").await?, command(store, "buildInfo").await?);
+    let is_router = hello.get_str("msg") == Ok("isdbgrid");
+    let scope = match hello.get_str("setName") {
+        Ok(name) => format!("a majority of replica set {name}"),
+        Err(_) if is_router => "a majority of its shard".to_owned(),
+        Err(_) => "the server".to_owned(),
+    };
+    let mut audit = Audit::new(format!("MongoDB {}", build.get_str("version").unwrap_or_default()))
+        .with(Finding::safe(format!("every reservation is journalled by {scope}")));
+    let engines = build.get_array("storageEngines").into_iter().flatten();
+    if engines.into_iter().any(|engine| engine.as_str() == Some("inMemory")) {
+        audit = audit.with_all(in_memory(store).await);
+    }
+    match indexes(store).await {
+        Ok(None) => Ok(audit),
+        Ok(Some(indexes)) => Ok(audit.with_all(index_findings(store, &indexes))),
+        Err(error) if error.kind() == ErrorKind::Denied => Ok(audit.with(Finding::at_risk(
+            "this user cannot see the collection's indexes",
+            "grant it listIndexes",
+        ))),
+        Err(error) => Err(error),
+    }
+}
+
+async fn command(store: &Store, name: &'static str) -> Result<Document> {
+    let database = store.mongo.database.clone();
+    store.mongo.run(async move { database.run_command(doc! { name: 1 }).await }).await
+}
+
+async fn in_memory(store: &Store) -> Option<Finding> {
+    let status = command(store, "serverStatus").await.unwrap_or_default();
+    match status.get_document("storageEngine").and_then(|engine| engine.get_bool("persistent")) {
+        Ok(true) => None,
+        Ok(false) => Some(Finding::unsafe_because("the data is only in memory", "use WiredTiger")),
+        Err(_) => Some(Finding::at_risk(
+            "this user cannot see whether the data is only in memory",
+            "grant it serverStatus",
+        )),
+    }
+}
+
+fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item = Finding> {
+    let field = store.key_field;
+    let expires =
+        |index: &IndexModel| index.options.as_ref().is_some_and(|o| o.expire_after.is_some());
+    let expiry = Finding::unsafe_because("a TTL index deletes idle counters", "drop that index");
+    let duplicates = Finding::at_risk(
+        format!("{field} has no unique index, so racing upserts can add a key twice"),
+        format!("run createIndex({{{field}: 1}}, {{unique: true}})"),
+    );
+    let lacks_unique = store.is_guid() && !indexes.iter().any(|index| is_unique_on(index, field));
+    indexes
+        .iter()
+        .any(expires)
+        .then_some(expiry)
+        .into_iter()
+        .chain(lacks_unique.then_some(duplicates))
+}
+
+/// `None` if the collection does not exist.
+pub(crate) async fn indexes(store: &Store) -> Result<Option<Vec<IndexModel>>> {
+    let collection = store.collection.clone();
+    let call = async move {
+        match collection.list_indexes().await {
+            Err(error) if code(&error) == Some(NO_SUCH_COLLECTION) => Ok(None),
+            cursor => cursor?.try_collect().await.map(Some),
+        }
+    };
+    store.mongo.run(call).await
+}
+
+pub(crate) fn is_unique_on(index: &IndexModel, field: &str) -> bool {
+    let options = index.options.as_ref();
+    index.keys.keys().eq([field])
+        && options.is_some_and(|o| o.unique == Some(true) && o.partial_filter_expression.is_none())
+}

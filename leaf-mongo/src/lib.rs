@@ -1,0 +1,36 @@
+#![doc = include_str!("../README.md")]
+
+mod audit;
+mod connection;
+mod store;
+
+use std::{fmt, sync::Arc};
+
+use leaf_core::backend::{Backend, Config, async_trait};
+#[doc(no_inline)]
+pub use leaf_core::*;
+
+use crate::store::Store;
+
+/// Counters in a MongoDB collection. Clones share their connections.
+#[derive(Clone)]
+pub struct MongoStore(Arc<Store>);
+
+#[async_trait]
+impl Backend for MongoStore {
+    const SCHEMES: &'static [&'static str] = &["mongodb", "mongodb+srv"];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "guid"];
+
+    async fn open(config: Config) -> Result<Self> {
+        Ok(Self(Arc::new(Store::new(config).await?)))
+    }
+}
+
+impl fmt::Debug for MongoStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("MongoStore").field(self.0.config().url()).finish()
+    }
+}
+
+store_constructors!(MongoStore);
+forward_segment_store!([] MongoStore, |self| self.0);

@@ -1,0 +1,96 @@
+use leaf_mongo::MongoStore;
+use leaf_testkit::{
+    eventually,
+    faults::{Load, rounds},
+    servers::{Database, Process, Recipe},
+};
+use mongodb::bson::{Document, doc};
+use tokio::sync::OnceCell;
+
+use crate::database;
+
+async fn admin(server: &Process, command: Document) -> Document {
+    database(&server.url()).await.client().database("admin").run_command(command).await.unwrap()
+}
+
+fn hosts(members: &[Process]) -> Vec<String> {
+    members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect()
+}
+
+async fn replica_set(name: &str, size: usize, role: &str) -> Vec<Process> {
+    let recipe = Recipe::new(Database::Mongo).args(&format!("--replSet {name} {role}"));
+    let servers: Vec<Process> = (0..size).map(|_| recipe.clone().start().unwrap()).collect();
+    let members = (0..).zip(hosts(&servers)).map(|(id, host)| doc! { "_id": id, "host": host });
+    let settings = doc! { "electionTimeoutMillis": 2000, "heartbeatIntervalMillis": 500 };
+    let set = doc! { "_id": name, "members": Vec::from_iter(members), "settings": settings };
+    admin(&servers[0], doc! { "replSetInitiate": set }).await;
+    primary(&servers).await;
+    servers
+}
+
+async fn primary(members: &[Process]) -> usize {
+    eventually("a primary is elected", async || {
+        for (index, member) in members.iter().enumerate() {
+            if admin(member, doc! { "hello": 1 }).await.get_bool("isWritablePrimary").unwrap() {
+                return Some(index);
+            }
+        }
+        None
+    })
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn primary_of_three_is_killed() {
+    let mut members = replica_set("rs", 3, "").await;
+    // The store must overrule this write concern.
+    let url = format!("mongodb://{}/leaf?replicaSet=rs&w=1", hosts(&members).join(","));
+    // The first majority write waits for the others' initial sync.
+    let ready = async || {
+        let store = MongoStore::connect(&url).await.ok()?;
+        leaf_mongo::Allocator::new(store).sequence_or_create("a", Default::default()).await.ok()
+    };
+    eventually("the set takes writes", ready).await;
+    let mut load = Load::start::<MongoStore>(&url).await;
+    for round in 0..rounds() {
+        let mut old = members.remove(primary(&members).await);
+        if round % 2 == 0 {
+            assert!(old.kill());
+        } else {
+            admin(&old, doc! { "replSetStepDown": 15 }).await;
+        }
+        primary(&members).await;
+        load.count_fault();
+        load.expect_progress().await;
+        old.restart().unwrap();
+        let rejoined = async || {
+            admin(&old, doc! { "hello": 1 }).await.get_bool("secondary").unwrap().then_some(())
+        };
+        eventually("the old primary rejoins", rejoined).await;
+        members.push(old);
+    }
+    load.finish("failover");
+}
+
+/// Two shards, each a replica set, behind `mongos`.
+async fn connect() -> MongoStore {
+    static SERVERS: OnceCell<Vec<Process>> = OnceCell::const_new();
+    let start = async || {
+        let mut servers = replica_set("config", 1, "--configsvr").await;
+        let command = format!("mongos --configdb config/{} --nounixsocket", hosts(&servers)[0]);
+        let router = Recipe::new(Database::Mongo).command(&command);
+        let router = router.args("--bind_ip {bind} --port {port}").start().unwrap();
+        for name in ["one", "two"] {
+            let shard = replica_set(name, 1, "--shardsvr").await;
+            admin(&router, doc! { "addShard": format!("{name}/{}", hosts(&shard)[0]) }).await;
+            servers.extend(shard);
+        }
+        admin(&router, doc! { "shardCollection": "leaf.leaf_alloc", "key": { "_id": "hashed" } })
+            .await;
+        servers.insert(0, router);
+        servers
+    };
+    MongoStore::connect(SERVERS.get_or_init(start).await[0].url()).await.unwrap()
+}
+
+leaf_testkit::conformance_tests!(connect);

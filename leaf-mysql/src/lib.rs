@@ -1,0 +1,31 @@
+#![doc = include_str!("../README.md")]
+
+mod audit;
+mod connection;
+mod store;
+
+use std::sync::Arc;
+
+use leaf_core::backend::{Backend, Config, async_trait};
+#[doc(no_inline)]
+pub use leaf_core::*;
+use leaf_sql::SqlStore;
+
+use crate::connection::MySql;
+
+/// Counters in a MySQL or MariaDB table. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct MySqlStore(Arc<SqlStore<MySql>>);
+
+#[async_trait]
+impl Backend for MySqlStore {
+    const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "leaf_segment", "custom"];
+
+    async fn open(config: Config) -> Result<Self> {
+        Ok(Self(Arc::new(SqlStore::new(MySql::new(&config)?, config))))
+    }
+}
+
+store_constructors!(MySqlStore);
+forward_segment_store!([] MySqlStore, |self| self.0);

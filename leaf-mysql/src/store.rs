@@ -1,0 +1,79 @@
+use leaf_core::{
+    ErrorKind, Result,
+    backend::{Audit, Layout, async_trait},
+};
+use leaf_sql::{Dialect, Failure, Fault, Pool, Table};
+
+use crate::{audit::audit, connection::MySql};
+
+#[async_trait]
+impl Dialect for MySql {
+    const QUOTE: char = '`';
+
+    fn is_key(column: &str) -> String {
+        // Meituan Leaf's table names no collation, so there `order` equals `ORDER`.
+        format!(
+            "{column} = ?1 AND CAST(CONVERT({column} USING utf8mb4) AS BINARY) = CAST(?1 AS BINARY)"
+        )
+    }
+
+    fn advance(table: &Table, guard: &str) -> String {
+        let Table { name, counter, .. } = table;
+        // The session remembers the value, so no transaction is needed to read it back. The
+        // reply's own insert ID would be 0 on a table with a trigger.
+        let is_key = table.key.as_deref().map_or("TRUE".to_owned(), Self::is_key);
+        format!(
+            "UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2) WHERE {guard}; \
+             SELECT LAST_INSERT_ID(), {} FROM {name} WHERE {is_key} AND ROW_COUNT() > 0",
+            table.step_or_null()
+        )
+    }
+
+    fn update(sql: &str) -> String {
+        sql.to_owned()
+    }
+
+    fn insert(sql: &str) -> String {
+        // The wait is longer than any store timeout. An error closes the connection and its lock.
+        format!(
+            "DO GET_LOCK('leaf_create', 86400); {sql}; \
+             SELECT 1 FROM DUAL WHERE ROW_COUNT() > 0; DO RELEASE_LOCK('leaf_create')"
+        )
+    }
+
+    fn counter_type(table: &Table) -> Option<String> {
+        Some(format!(
+            "SELECT column_type FROM information_schema.columns WHERE {} AND column_name = {}",
+            in_catalog(table),
+            Table::literal(&table.counter)
+        ))
+    }
+
+    async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
+        if pool.config.is_default_place() {
+            match pool.query("SELECT 1 FROM leaf_segment LIMIT 1").await {
+                Ok(_) => {
+                    let error = pool.config.forgotten_layout(&Layout::LeafSegment);
+                    return Err(Failure { fault: Fault::Other(error.kind()), error });
+                }
+                Err(Failure {
+                    fault: Fault::MissingTable | Fault::Other(ErrorKind::Denied),
+                    ..
+                }) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
+        pool.query(ddl).await.map(drop)
+    }
+
+    async fn audit(pool: &Pool<Self>, table: &Table) -> Result<Audit> {
+        audit(pool, table).await
+    }
+}
+
+/// A condition that picks the table's rows in `information_schema`.
+pub(crate) fn in_catalog(table: &Table) -> String {
+    let (schema, name) = table.literals();
+    format!("table_schema = {} AND table_name = {name}", schema.as_deref().unwrap_or("DATABASE()"))
+}

@@ -1,0 +1,129 @@
+//! Tables that other allocators made, and go on using.
+
+use std::ops::Range;
+
+use leaf_mysql::{
+    Allocator,
+    ErrorKind::*,
+    Key, MySqlStore, NewKey,
+    backend::{Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds, assert_shares_a_counter, list_all,
+    servers::{Database, shared_url},
+    take, with_options,
+};
+use sqlx::{AssertSqlSafe, Executor, MySqlConnection, Row};
+
+use crate::{client, fresh_database, on_both_servers, run};
+
+on_both_servers! {
+    meituan_table_is_shared_with_its_transaction
+    copy_with_a_row_id_and_no_unique_key_works
+    leaf_segment_is_shared_and_never_forgotten
+    cosid_table_is_shared
+}
+
+/// Adds the step and reads the row back, in a transaction.
+async fn leaf_transaction(old: &mut MySqlConnection, table: &str, filter: &str) -> Range<i64> {
+    let sql = format!(
+        "BEGIN; UPDATE {table} SET max_id = max_id + step {filter}; \
+         SELECT max_id, step FROM {table} {filter}"
+    );
+    let row = old.fetch_all(AssertSqlSafe(sql)).await.unwrap().remove(0);
+    old.execute("COMMIT").await.unwrap();
+    let (end, step): (i64, i64) = (row.get(0), row.get(1));
+    end - step..end
+}
+
+async fn meituan_table_is_shared_with_its_transaction(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(128) NOT NULL DEFAULT '' PRIMARY KEY,
+            max_id bigint NOT NULL DEFAULT 1, step int NOT NULL, description varchar(256),
+            update_time timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP);
+        INSERT INTO leaf_alloc (biz_tag, step) VALUES ('cafe', 20)",
+    )
+    .await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    for twin in ["CAFE", "caf\u{e9}"].map(|name| Key::new(name).unwrap()) {
+        assert_fails(Allocator::new(store.clone()).sequence(&twin).await, UnknownKey, "no key");
+        assert_fails(store.create(&twin, &NewKey::default()).await, InvalidInput, "collation");
+    }
+    let mut old = client(&url).await;
+    let old = async || leaf_transaction(&mut old, "leaf_alloc", "WHERE biz_tag = 'cafe'").await;
+    assert_shares_a_counter(store, "cafe", old).await;
+}
+
+async fn copy_with_a_row_id_and_no_unique_key_works(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (id int AUTO_INCREMENT PRIMARY KEY, biz_tag varchar(128),
+        max_id bigint, step int, description text, update_time datetime) AUTO_INCREMENT = 70",
+    )
+    .await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    assert_finds(&store, Safety::AtRisk, "unique index").await;
+    let key = Key::new("a").unwrap();
+    let mut racers = tokio::task::JoinSet::new();
+    for (store, key) in vec![(store.clone(), key.clone()); 16] {
+        racers.spawn(async move { store.create(&key, &NewKey::default()).await.unwrap() });
+    }
+    assert_eq!(racers.join_all().await.into_iter().filter(|created| *created).count(), 1);
+    assert_eq!(take(&store, &key, 5).await, 1..6);
+    run(&url, "INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES ('a', 1, 1)").await;
+    let request = leaf_mysql::backend::Request::new(key, 1);
+    assert_fails(store.reserve(&request).await, InvalidData, "2 rows");
+}
+
+async fn leaf_segment_is_shared_and_never_forgotten(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let attach = with_options(&url, "leaf_layout=leaf_segment");
+    assert_fails(MySqlStore::connect(&attach).await, InvalidInput, "leaf_segment");
+    run(
+        &url,
+        "CREATE TABLE leaf_segment (max_id bigint NOT NULL, step int NOT NULL, time datetime);
+        INSERT INTO leaf_segment VALUES (0, 20, NOW())",
+    )
+    .await;
+    let forgetful = Allocator::new(MySqlStore::connect(&url).await.unwrap());
+    let opened = forgetful.sequence_or_create("default", NewKey::default()).await;
+    assert_fails(opened, InvalidInput, "leaf_layout=leaf_segment");
+
+    let store = MySqlStore::connect(&attach).await.unwrap();
+    let allocator = Allocator::new(store.clone());
+    assert_eq!(allocator.reserve("default", 3).await.unwrap(), 1..4);
+    assert_fails(allocator.sequence("Default").await, UnknownKey, "no key");
+    assert_fails(
+        allocator.sequence_or_create("b", NewKey::default()).await,
+        InvalidInput,
+        "one row",
+    );
+    assert_eq!(list_all(&store, 10).await[0].key().as_str(), "default");
+    let mut old = client(&url).await;
+    let old = async || leaf_transaction(&mut old, "leaf_segment", "").await;
+    assert_shares_a_counter(store, "default", old).await;
+}
+
+async fn cosid_table_is_shared(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(&url, "CREATE TABLE cosid (name varchar(100) PRIMARY KEY,
+            last_max_id bigint unsigned NOT NULL DEFAULT 0, last_fetch_time bigint NOT NULL DEFAULT 0);
+        INSERT INTO cosid (name) VALUES ('shop.order')").await;
+    let options = "leaf_layout=custom&leaf_table=cosid&leaf_key_column=name\
+        &leaf_counter_column=last_max_id&leaf_counter_holds=last_reserved";
+    let store = MySqlStore::connect(with_options(&url, options)).await.unwrap();
+    let key = leaf_testkit::new_counter(&store, 1, 1).await;
+    assert_eq!(take(&store, &key, 2).await, 1..3);
+    let mut old = client(&url).await;
+    assert_shares_a_counter(store, "shop.order", async || {
+        let sql =
+            "BEGIN; UPDATE cosid SET last_max_id = last_max_id + 10 WHERE name = 'shop.order';
+            SELECT CAST(last_max_id AS SIGNED) FROM cosid WHERE name = 'shop.order'; COMMIT";
+        let last: i64 = old.fetch_all(sql).await.unwrap()[0].get(0);
+        last - 9..last + 1
+    })
+    .await;
+}

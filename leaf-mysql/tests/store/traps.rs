@@ -1,0 +1,120 @@
+use leaf_mysql::{
+    Allocator,
+    ErrorKind::*,
+    Key, MySqlStore, NewKey, Policy,
+    backend::{Change, Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds, assert_no_repeats, draw, fresh_key, fresh_name, new_counter,
+    servers::{Database, PASSWORD, Recipe, shared_url},
+    take, with_options,
+};
+
+use crate::{fresh_database, on_both_servers, run};
+
+on_both_servers! {
+    careless_server_settings_do_no_harm
+    a_trigger_does_not_hide_the_counter
+    select_and_update_are_enough
+    a_narrow_column_is_used_up_and_can_be_widened
+}
+
+async fn careless_server_settings_do_no_harm(database: Database) {
+    let recipe = Recipe::new(database).args("--autocommit=0 --sql-mode=NO_BACKSLASH_ESCAPES");
+    let server = recipe.start().unwrap();
+    let url = server.url();
+    let connect = async || MySqlStore::connect(&url).await.unwrap();
+    for level in ["READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"] {
+        run(&url, format!("SET GLOBAL TRANSACTION ISOLATION LEVEL {level}")).await;
+        let (key, mut racers) = (fresh_key(), tokio::task::JoinSet::new());
+        for _ in 0..32 {
+            let allocator = Allocator::builder(connect().await).policy(Policy::on_demand(2));
+            let (allocator, key) = (allocator.build().unwrap(), key.clone());
+            racers.spawn(async move {
+                let sequence = allocator.sequence_or_create(key, NewKey::default()).await.unwrap();
+                let failures = sequence.stats().failures();
+                let ids = draw(sequence.clone(), 20).await;
+                assert_eq!(sequence.stats().failures(), failures);
+                ids
+            });
+        }
+        assert_eq!(assert_no_repeats(racers.join_all().await.concat()), 640);
+    }
+
+    let store = connect().await;
+    run(&url, "ALTER TABLE leaf_alloc MODIFY biz_tag varchar(21)").await;
+    let long = Key::new("x".repeat(22)).unwrap();
+    assert_fails(store.create(&long, &NewKey::default()).await, InvalidInput, "too long");
+
+    assert_eq!(store.audit().await.unwrap().safety(), Safety::Safe);
+    run(&url, "ALTER TABLE leaf_alloc ENGINE = MyISAM").await;
+    assert_finds(&store, Safety::AtRisk, "MyISAM").await;
+    run(&url, "ALTER TABLE leaf_alloc ENGINE = MEMORY").await;
+    assert_fails(MySqlStore::connect(&url).await, UnsafeStore, "ENGINE=InnoDB");
+    run(&url, "DROP TABLE leaf_alloc; SET GLOBAL innodb_flush_log_at_trx_commit = 2").await;
+    assert_finds(&store, Safety::AtRisk, "power loss").await;
+    run(&url, "SET GLOBAL innodb_flush_log_at_trx_commit = 0").await;
+    assert_fails(MySqlStore::connect(&url).await, UnsafeStore, "leaf_allow_unsafe=true");
+    MySqlStore::connect(with_options(&url, "leaf_allow_unsafe=true")).await.unwrap();
+}
+
+async fn a_trigger_does_not_hide_the_counter(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    run(
+        &url,
+        "CREATE TABLE log (id int AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 700;
+        CREATE TRIGGER t AFTER UPDATE ON leaf_alloc FOR EACH ROW INSERT INTO log VALUES (), ()",
+    )
+    .await;
+    assert_eq!((take(&store, &key, 5).await, take(&store, &key, 5).await), (1..6, 6..11));
+}
+
+async fn select_and_update_are_enough(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let key = new_counter(&MySqlStore::connect(&url).await.unwrap(), 1, 1).await;
+    let user = fresh_name();
+    run(&url, format!("CREATE USER {user} IDENTIFIED BY 'p@ss/w%rd'; GRANT SELECT, UPDATE ON leaf_alloc TO {user}")).await;
+    let (scheme, place) = (database.name(), url.rsplit_once('@').unwrap().1);
+    let connect = |password| MySqlStore::connect(format!("{scheme}://{user}:{password}@{place}"));
+    assert_fails(connect("p@ss/w%rd").await, InvalidInput, "percent-encode");
+    assert_fails(connect(PASSWORD).await, Denied, "denied");
+    let store = connect("p%40ss%2Fw%25rd").await.unwrap();
+    assert!(!store.create(&key, &NewKey::default()).await.unwrap());
+    assert_eq!(take(&store, &key, 5).await, 1..6);
+    assert_fails(store.create(&fresh_key(), &NewKey::default()).await, Denied, "INSERT");
+}
+
+async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let last = i64::from(i32::MAX) - 1;
+    let key = new_counter(&store, last - 5, 1000).await;
+    take(&store, &key, 1).await;
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id int").await;
+    let request = leaf_mysql::backend::Request::new(key.clone(), 1000);
+    assert_eq!(store.reserve(&request).await.unwrap().left(), 5);
+    let sequence = Allocator::new(store.clone()).sequence(&key).await.unwrap();
+    assert_eq!(draw(sequence.clone(), 5).await, Vec::from_iter(last - 4..=last));
+    assert_fails(sequence.next_id().await, Exhausted, "widen");
+    let raise = Change::default().with_next_id(1 << 40);
+    assert_fails(store.update(&key, &raise).await, InvalidInput, "range");
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id bigint").await;
+    assert_eq!(sequence.next_id().await.unwrap(), last + 1);
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id double").await;
+    assert_fails(MySqlStore::connect(&url).await, InvalidData, "BIGINT");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn eight_allocators_draw_ten_million_ids() {
+    let (key, mut tasks) = (fresh_key(), tokio::task::JoinSet::new());
+    for _ in 0..8 {
+        let (allocator, key) = (Allocator::new(crate::connect().await), key.clone());
+        tasks.spawn(async move {
+            draw(allocator.sequence_or_create(key, NewKey::default()).await.unwrap(), 1_250_000)
+                .await
+        });
+    }
+    assert_eq!(assert_no_repeats(tasks.join_all().await.concat()), 10_000_000);
+}

@@ -1,0 +1,31 @@
+#![doc = include_str!("../README.md")]
+
+mod audit;
+mod connection;
+mod store;
+
+use std::sync::Arc;
+
+use leaf_core::backend::{Backend, Config, async_trait};
+#[doc(no_inline)]
+pub use leaf_core::*;
+use leaf_sql::SqlStore;
+
+use crate::connection::Postgres;
+
+/// Counters in a PostgreSQL table. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct PostgresStore(Arc<SqlStore<Postgres>>);
+
+#[async_trait]
+impl Backend for PostgresStore {
+    const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "custom"];
+
+    async fn open(config: Config) -> Result<Self> {
+        Ok(Self(Arc::new(SqlStore::new(Postgres::new(&config)?, config))))
+    }
+}
+
+store_constructors!(PostgresStore);
+forward_segment_store!([] PostgresStore, |self| self.0);

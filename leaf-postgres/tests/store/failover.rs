@@ -1,0 +1,96 @@
+use leaf_postgres::{
+    ErrorKind, PostgresStore,
+    backend::{Request, Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds, eventually,
+    faults::{Load, Proxy, rounds},
+    new_counter,
+    servers::{Database, PASSWORD, Process, Recipe},
+    with_options,
+};
+
+use crate::run;
+
+fn recipe() -> Recipe {
+    Recipe::new(Database::Postgres)
+}
+
+async fn standby_of(primary: &Process) -> Process {
+    let port = primary.port();
+    let copy = format!(
+        "PGPASSWORD={PASSWORD} pg_basebackup -h 127.0.0.1 -p {port} -U leaf -D data -R -N -c fast"
+    );
+    let standby = recipe().without_setup().setup(copy).start().unwrap();
+    wait_for_standby(primary, "state = 'streaming'").await;
+    standby
+}
+
+async fn wait_for_standby(primary: &Process, condition: &str) {
+    let query = format!("SELECT FROM pg_stat_replication WHERE {condition}");
+    eventually(condition, async || run(&primary.url(), &query).await.pop()).await;
+}
+
+async fn make_synchronous(primary: &Process) {
+    run(&primary.url(), "ALTER SYSTEM SET synchronous_standby_names = '*'").await;
+    run(&primary.url(), "SELECT pg_reload_conf()").await;
+    wait_for_standby(primary, "sync_state = 'sync'").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn synchronous_standby_is_promoted() {
+    let mut primary = recipe().start().unwrap();
+    let proxy = Proxy::start(&primary.url()).unwrap();
+    let mut load = Load::start::<PostgresStore>(proxy.url()).await;
+    for round in 0..rounds() {
+        let standby = standby_of(&primary).await;
+        make_synchronous(&primary).await;
+        load.expect_progress().await;
+        if round % 2 == 0 {
+            assert!(primary.kill());
+        } else {
+            // Demoted, it keeps the allocators' connections open.
+            run(&primary.url(), "ALTER SYSTEM SET default_transaction_read_only = on").await;
+            run(&primary.url(), "SELECT pg_reload_conf()").await;
+        }
+        proxy.redirect(standby.port());
+        load.expect_failures().await;
+        run(&standby.url(), "SELECT pg_promote()").await;
+        load.expect_progress().await;
+        primary = standby;
+    }
+    load.finish("failover");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lagging_standby_is_promoted() {
+    let mut primary = recipe().start().unwrap();
+    let proxy = Proxy::start(&primary.url()).unwrap();
+    let mut load = Load::start::<PostgresStore>(proxy.url()).await;
+    for _ in 0..rounds() {
+        let standby = standby_of(&primary).await;
+        let store = PostgresStore::connect(proxy.url()).await.unwrap();
+        assert_finds(&store, Safety::AtRisk, "asynchronous").await;
+        run(&standby.url(), "SELECT pg_promote()").await;
+        load.expect_progress().await;
+        assert!(primary.kill());
+        proxy.redirect(standby.port());
+        load.expect_refusal_then_recover(store).await;
+        primary = standby;
+    }
+    load.finish("lagging replica promoted");
+}
+
+/// A cancel request would end the wait and report success.
+#[tokio::test]
+async fn a_commit_that_no_standby_confirms_gives_no_range() {
+    let primary = recipe().start().unwrap();
+    let mut standby = standby_of(&primary).await;
+    make_synchronous(&primary).await;
+    let url = with_options(&primary.url(), "options=-c%20statement_timeout=1000");
+    let store = PostgresStore::connect(url).await.unwrap();
+    assert_finds(&store, Safety::Safe, "synchronous standby").await;
+    let key = new_counter(&store, 1, 1).await;
+    assert!(standby.kill());
+    assert_fails(store.reserve(&Request::new(key, 1)).await, ErrorKind::TimedOut, "did not answer");
+}

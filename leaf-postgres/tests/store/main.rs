@@ -1,0 +1,90 @@
+//! The store on real PostgreSQL servers.
+
+mod failover;
+mod traps;
+
+use leaf_postgres::{Key, PostgresStore};
+use leaf_testkit::{
+    Edit, fresh_name,
+    servers::{Database, Recipe, shared_url},
+};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, postgres::PgRow};
+
+async fn client(url: &str) -> PgConnection {
+    PgConnection::connect(url).await.unwrap()
+}
+
+async fn run(url: &str, sql: impl Into<String>) -> Vec<PgRow> {
+    client(url).await.fetch_all(AssertSqlSafe(sql.into())).await.unwrap()
+}
+
+/// The URL of an empty database on the shared server.
+async fn fresh_database() -> String {
+    let (url, name) = (shared_url(Database::Postgres), fresh_name());
+    run(&url, format!("CREATE DATABASE {name}")).await;
+    leaf_testkit::with_options(&url, &format!("dbname={name}"))
+}
+
+async fn connect() -> PostgresStore {
+    PostgresStore::connect(shared_url(Database::Postgres)).await.unwrap()
+}
+
+async fn tamper(key: Key, edit: Edit) {
+    let action = match edit {
+        Edit::Delete => "DELETE FROM leaf_alloc".to_owned(),
+        Edit::SetNextId(id) => format!("UPDATE leaf_alloc SET max_id = {id}"),
+        Edit::SetStep(step) => format!("UPDATE leaf_alloc SET step = {step}"),
+    };
+    run(&shared_url(Database::Postgres), format!("{action} WHERE biz_tag = '{key}'")).await;
+}
+
+leaf_testkit::conformance_tests!(connect, tamper);
+// With these settings an ordinary commit is lost in a crash, or refused in a race.
+leaf_testkit::fault_tests!(
+    PostgresStore,
+    Recipe::new(Database::Postgres).args(
+        "-c synchronous_commit=off -c wal_writer_delay=10s -c default_transaction_isolation=serializable"
+    )
+);
+
+mod pgbouncer {
+    use std::sync::LazyLock;
+
+    use leaf_testkit::servers::{PASSWORD, Process};
+
+    use super::*;
+
+    async fn connect() -> PostgresStore {
+        static SERVERS: LazyLock<[Process; 2]> = LazyLock::new(|| {
+            let server = Recipe::new(Database::Postgres).start().unwrap();
+            let settings = format!(
+                "[databases]\npostgres = host=127.0.0.1 port={} user=leaf password={PASSWORD}\n\
+                 [pgbouncer]\nlisten_addr = {{bind}}\nlisten_port = {{port}}\nunix_socket_dir =\n\
+                 auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nmax_client_conn = 500",
+                server.port()
+            );
+            let pooler = Recipe::new(Database::Postgres).without_setup().command("pgbouncer ini");
+            [
+                pooler
+                    .setup(format!("echo '{settings}' > ini"))
+                    .ready("process up")
+                    .start()
+                    .unwrap(),
+                server,
+            ]
+        });
+        PostgresStore::connect(SERVERS[0].url()).await.unwrap()
+    }
+
+    leaf_testkit::conformance_tests!(
+        #[ignore = "needs PgBouncer"]
+        connect
+    );
+}
+
+#[tokio::test]
+async fn format_1_continues() {
+    let url = fresh_database().await;
+    run(&url, include_str!("format_1.sql")).await;
+    leaf_testkit::assert_continues_fixture(PostgresStore::connect(url).await.unwrap()).await;
+}

@@ -1,0 +1,103 @@
+use leaf_postgres::{
+    Allocator,
+    ErrorKind::*,
+    Key, NewKey, PostgresStore,
+    backend::{Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds, assert_no_repeats, assert_shares_a_counter, fresh_key, fresh_name,
+    new_counter,
+    servers::{Database, Recipe},
+    take, with_options,
+};
+use sqlx::{Executor, Row};
+
+use crate::{client, fresh_database, run};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_to_make_the_table_and_reserve_fails_under_no_isolation_level() {
+    for level in ["read%5C%20committed", "repeatable%5C%20read", "serializable"] {
+        let options = format!("options=-c%20default_transaction_isolation={level}");
+        let url = with_options(&fresh_database().await, &options);
+        let (key, mut racers) = (fresh_key(), tokio::task::JoinSet::new());
+        let mut stores = Vec::new();
+        for _ in 0..32 {
+            stores.push((PostgresStore::connect(&url).await.unwrap(), key.clone()));
+        }
+        for (store, key) in stores {
+            racers.spawn(async move {
+                store.create(&key, &NewKey::default()).await.unwrap();
+                let mut ids = Vec::new();
+                for _ in 0..10 {
+                    ids.extend(take(&store, &key, 2).await);
+                }
+                ids
+            });
+        }
+        assert_eq!(assert_no_repeats(racers.join_all().await.concat()), 640);
+    }
+}
+
+#[tokio::test]
+async fn select_and_update_are_enough_in_another_schema() {
+    let (url, user) = (fresh_database().await, fresh_name());
+    let named = with_options(&url, "leaf_table=Ids.counters");
+    let owner = PostgresStore::connect(&named).await.unwrap();
+    assert_fails(owner.create(&fresh_key(), &NewKey::default()).await, InvalidInput, "schema");
+    run(&url, "CREATE SCHEMA \"Ids\"").await;
+    let key = new_counter(&owner, 1, 1).await;
+    run(
+        &url,
+        format!(
+            "CREATE USER {user} PASSWORD 'p@ss/w%rd'; GRANT USAGE ON SCHEMA \"Ids\" TO {user};
+        GRANT SELECT, UPDATE ON \"Ids\".counters TO {user}"
+        ),
+    )
+    .await;
+    let place = named.rsplit_once('@').unwrap().1;
+    let connect =
+        |password| PostgresStore::connect(format!("postgres://{user}:{password}@{place}"));
+    assert_fails(connect("p@ss/w%rd").await, InvalidInput, "percent-encode");
+    assert_fails(connect("wrong").await, Denied, "authentication failed");
+    let store = connect("p%40ss%2Fw%25rd").await.unwrap();
+    assert!(!store.create(&key, &NewKey::default()).await.unwrap());
+    assert_eq!(take(&store, &key, 5).await, 1..6);
+    assert_fails(store.create(&fresh_key(), &NewKey::default()).await, Denied, "permission");
+}
+
+#[tokio::test]
+async fn the_audit_reads_the_table_and_the_server() {
+    let server = Recipe::new(Database::Postgres).args("-c fsync=off").start().unwrap();
+    let store = PostgresStore::connect(server.url()).await.unwrap();
+    new_counter(&store, 1, 1).await;
+    assert_finds(&store, Safety::AtRisk, "fsync is off").await;
+    run(&server.url(), "ALTER TABLE leaf_alloc SET UNLOGGED").await;
+    assert_fails(PostgresStore::connect(server.url()).await, UnsafeStore, "SET LOGGED");
+    assert_eq!(crate::connect().await.audit().await.unwrap().safety(), Safety::Safe);
+}
+
+#[tokio::test]
+async fn a_custom_table_is_shared_with_its_owner() {
+    let url = fresh_database().await;
+    run(&url, "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+        CREATE TABLE ids (name text COLLATE loose, last integer, size smallint);
+        INSERT INTO ids VALUES ('a', 0, 10), ('full', 2147483642, 10)").await;
+    let columns = Columns::new("name", "last", CounterHolds::LastReserved).with_step("size");
+    let builder = PostgresStore::builder(&url).layout(Layout::Custom(columns)).table("ids");
+    let store = builder.connect().await.unwrap();
+    assert_finds(&store, Safety::AtRisk, "unique index").await;
+    let upper = Key::new("A").unwrap();
+    assert_fails(store.reserve(&Request::new(upper.clone(), 1)).await, UnknownKey, "no key");
+    assert_fails(store.create(&upper, &NewKey::default()).await, InvalidInput, "collation");
+
+    let full = Allocator::new(store.clone()).sequence("full").await.unwrap();
+    assert_eq!(full.next_ids(5).await.unwrap().last(), Some(i32::MAX.into()));
+    assert_fails(full.next_id().await, Exhausted, "widen");
+    let mut old = client(&url).await;
+    assert_shares_a_counter(store, "a", async || {
+        let sql = "UPDATE ids SET last = last + size WHERE name = 'a' RETURNING last::bigint";
+        let last: i64 = old.fetch_all(sql).await.unwrap()[0].get(0);
+        last - 9..last + 1
+    })
+    .await;
+}

@@ -1,0 +1,49 @@
+#![doc = include_str!("../README.md")]
+
+mod audit;
+mod connection;
+mod store;
+
+use std::{fmt, sync::Arc};
+
+use leaf_core::backend::{Backend, Config, async_trait};
+#[doc(no_inline)]
+pub use leaf_core::*;
+
+use crate::store::Store;
+
+/// Counters in Redis or Valkey hashes. Clones share their connections.
+#[derive(Clone)]
+pub struct RedisStore(Arc<Store>);
+
+#[async_trait]
+impl Backend for RedisStore {
+    const SCHEMES: &'static [&'static str] = &[
+        "redis",
+        "rediss",
+        "redis+cluster",
+        "rediss+cluster",
+        "redis+sentinel",
+        "rediss+sentinel",
+    ];
+    const OPTIONS: &'static [&'static str] = &[
+        "leaf_sentinel_password",
+        "leaf_tls_ca",
+        "leaf_tls_cert",
+        "leaf_tls_key",
+        "leaf_wait_replicas",
+    ];
+
+    async fn open(config: Config) -> Result<Self> {
+        Ok(Self(Arc::new(Store::new(config)?)))
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RedisStore").field(self.0.config().url()).finish()
+    }
+}
+
+store_constructors!(RedisStore);
+forward_segment_store!([] RedisStore, |self| self.0);

@@ -1,0 +1,172 @@
+use std::{collections::BTreeSet, time::SystemTime};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use leaf_core::{
+    Error, ErrorKind, Key, NewKey, Result,
+    backend::{
+        Audit, Change, Config, Counter, Page, PageRequest, Reconnecting, Request, Reservation,
+        SegmentStore, async_trait,
+    },
+};
+use redis::{Cmd, FromRedisValue, RedisError};
+
+use crate::{
+    audit::audit,
+    connection::{Connection, Node, Redis, wrap},
+};
+
+/// Sent whole each time, so that a restart or a failover cannot leave the server without it.
+const SCRIPT: &str = include_str!("counter.lua");
+const SCAN_BATCH: u32 = 1000;
+const READS_IN_FLIGHT: usize = 100;
+
+/// `max_id`, `step` and `description`, as stored.
+type Fields = (Option<Vec<u8>>, Option<Vec<u8>>, Option<Vec<u8>>);
+
+pub(crate) struct Store {
+    pub link: Reconnecting<Redis>,
+    pub wait_replicas: u16,
+}
+
+#[async_trait]
+impl SegmentStore for Store {
+    async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        let key = request.key();
+        let highest = Some(request.highest_start()).filter(|highest| *highest >= 0);
+        let values = [request.size().to_string(), number_or_blank(highest)];
+        let (moved, before) = self.write("reserve", key, &values).await?;
+        let before = counter(key, before)?.ok_or_else(|| Error::unknown_key(key))?;
+        let answer = request.against(&before);
+        if answer.range().is_some() != moved {
+            return Err(Counter::invalid(key, "oddly spelt"));
+        }
+        Ok(answer)
+    }
+
+    async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        new.validate()?;
+        let mut values = vec![new.first_id().to_string(), new.step().to_string()];
+        values.extend(new.description().map(str::to_owned));
+        Ok(self.write("create", key, &values).await?.0)
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        let mut read = redis::cmd("HMGET");
+        read.arg(self.name(key.as_str())).arg(&["max_id", "step", "description"]);
+        counter(key, self.ask(&None, &read).await?)
+    }
+
+    async fn list(&self, request: &PageRequest) -> Result<Page> {
+        let keys = self.first_keys(request).await?;
+        let cursor = keys.last().filter(|_| keys.len() >= request.limit()).map(Key::to_string);
+        let reads = stream::iter(keys).map(|key| async move { self.get(&key).await });
+        let found: Vec<Option<Counter>> = reads.buffered(READS_IN_FLIGHT).try_collect().await?;
+        Ok(Page::new(found.into_iter().flatten().collect(), cursor))
+    }
+
+    async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
+        change.validate()?;
+        let values = [change.next_id(), change.step()].map(number_or_blank);
+        let (_, after) = self.write("update", key, &values).await?;
+        counter(key, after)?.ok_or_else(|| Error::unknown_key(key))
+    }
+
+    async fn audit(&self) -> Result<Audit> {
+        audit(self).await
+    }
+}
+
+impl Store {
+    pub fn new(config: Config) -> Result<Self> {
+        let wait_replicas = config.option("leaf_wait_replicas")?.unwrap_or(0);
+        Ok(Self { link: Reconnecting::new(Redis::new(&config)?, config)?, wait_replicas })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.link.config
+    }
+
+    pub async fn ask<T: FromRedisValue>(&self, node: &Node, command: &Cmd) -> Result<T> {
+        let call = |connection: Connection| async move {
+            connection.ask(node, command).await.map_err(|error| wrap(self.config(), error))
+        };
+        self.link.run(call).await
+    }
+
+    pub async fn primaries(&self) -> Result<Vec<Node>> {
+        let call = |connection: Connection| async move {
+            connection.primaries().await.map_err(|error| wrap(self.config(), error))
+        };
+        self.link.run(call).await
+    }
+
+    fn name(&self, key: &str) -> String {
+        format!("{}:{key}", self.config().table())
+    }
+
+    /// Runs the script, and says whether it acted.
+    async fn write(&self, action: &str, key: &Key, values: &[String]) -> Result<(bool, Fields)> {
+        let (config, name, wanted) = (self.config(), self.name(key.as_str()), self.wait_replicas);
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("EVAL").arg(SCRIPT).arg(1).arg(&name).arg(action).arg(now).arg(values);
+        if wanted > 0 {
+            // A third, so that a second try on a new connection still ends in time.
+            let patience_ms = config.timeout().as_millis().div_ceil(3) as u64;
+            pipeline.cmd("WAIT").arg(wanted).arg(patience_ms);
+        }
+        let call = |connection: Connection| async {
+            let failed = |error: RedisError| wrap(config, error);
+            let mut replies =
+                connection.pipeline(&name, &pipeline).await.map_err(failed)?.into_iter();
+            let outcome = FromRedisValue::from_redis_value(replies.next().unwrap_or_default());
+            match replies.next().map_or(Ok(0), u16::from_redis_value).unwrap_or_default() {
+                copies if copies >= wanted => outcome.map_err(|error| failed(error.into())),
+                copies => Err(Error::new(
+                    ErrorKind::Unavailable,
+                    format!("{}: {copies} of {wanted} replicas confirmed the write", config.url()),
+                )),
+            }
+        };
+        self.link.run(call).await
+    }
+
+    /// Scans everything for each page, because `SCAN` has no order and may repeat a key.
+    async fn first_keys(&self, request: &PageRequest) -> Result<BTreeSet<Key>> {
+        let (prefix, after) = (self.name(""), request.cursor().unwrap_or_default());
+        let mut keys: BTreeSet<Key> = BTreeSet::new();
+        for node in self.primaries().await? {
+            let mut position = Some(0u64);
+            while let Some(from) = position {
+                let mut scan = redis::cmd("SCAN");
+                scan.arg(from).arg("MATCH").arg(self.name("*")).arg("COUNT").arg(SCAN_BATCH);
+                let (next, names): (u64, Vec<Vec<u8>>) = self.ask(&node, &scan).await?;
+                let names = names
+                    .iter()
+                    .filter_map(|name| str::from_utf8(name).ok()?.strip_prefix(&prefix));
+                keys.extend(names.filter(|name| *name > after).flat_map(Key::new));
+                while keys.len() > request.limit() {
+                    keys.pop_last();
+                }
+                position = (next != 0).then_some(next);
+            }
+        }
+        Ok(keys)
+    }
+}
+
+fn number_or_blank(number: Option<i64>) -> String {
+    number.map(|number| number.to_string()).unwrap_or_default()
+}
+
+fn counter(key: &Key, (max_id, step, description): Fields) -> Result<Option<Counter>> {
+    let [max_id, step, description] = [max_id, step, description]
+        .map(|field| field.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
+    if max_id.is_none() && step.is_none() {
+        return Ok(None);
+    }
+    let max_id = max_id.as_deref().unwrap_or("missing");
+    let next_id = max_id.parse().ok().filter(|next_id| *next_id >= 0);
+    let counter = Counter::new(key.clone(), next_id.ok_or_else(|| Counter::invalid(key, max_id))?);
+    Ok(Some(counter.with_step(step.and_then(|s| s.parse().ok())).with_description(description)))
+}

@@ -1,0 +1,144 @@
+use leaf_redis::{
+    ErrorKind::*,
+    RedisStore,
+    backend::{Request, Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds, eventually,
+    faults::{Load, Proxy, rounds},
+    new_counter,
+    servers::{Process, Recipe, free_port},
+};
+use tokio::sync::OnceCell;
+
+use crate::{recipe, run};
+
+fn member() -> Recipe {
+    recipe().args("--repl-diskless-sync-delay 0")
+}
+
+async fn wait_for(server: &Process, command: &str, text: &str) {
+    let shows = async || {
+        format!("{:?}", run::<redis::Value>(&server.url(), command)).contains(text).then_some(())
+    };
+    eventually(&format!("{command} shows {text}"), shows).await;
+}
+
+async fn follow(replica: &Process, primary: &Process) {
+    run::<()>(&replica.url(), &format!("REPLICAOF 127.0.0.1 {}", primary.port()));
+    wait_for(replica, "INFO replication", "master_link_status:up").await;
+    wait_for(primary, "INFO replication", "state=online").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn primary_under_sentinel_is_killed() {
+    let [mut primary, mut replica] = [(); 2].map(|()| member().start().unwrap());
+    follow(&replica, &primary).await;
+    let settings = format!(
+        "requirepass watch-secret\nsentinel monitor ids 127.0.0.1 {} 1\n\
+         sentinel down-after-milliseconds ids 1500\nsentinel failover-timeout ids 2000",
+        primary.port()
+    );
+    let sentinel = recipe().setup(format!("echo '{settings}' > conf"));
+    let sentinel = sentinel.command("redis-server conf --sentinel --bind {bind} --port {port}");
+    let sentinel = sentinel.ready("+monitor").start().unwrap();
+    // The first sentinel is down.
+    let url = format!(
+        "redis+sentinel://127.0.0.1:{},127.0.0.1:{}/ids/1?leaf_sentinel_password=watch-secret",
+        free_port().unwrap(),
+        sentinel.port()
+    );
+    assert_finds(&RedisStore::connect(&url).await.unwrap(), Safety::AtRisk, "leaf_wait_replicas=1")
+        .await;
+    assert_fails(RedisStore::connect(url.replace("/ids", "/x")).await, InvalidInput, "no primary");
+    let mut load = Load::start::<RedisStore>(&format!("{url}&leaf_wait_replicas=1")).await;
+    let watcher = sentinel.url().replace("://", "://:watch-secret@");
+    for _ in 0..rounds() {
+        let sees = async |command: &str, text: String| {
+            let shows = async || {
+                format!("{:?}", run::<redis::Value>(&watcher, command))
+                    .contains(&text)
+                    .then_some(())
+            };
+            eventually(command, shows).await;
+        };
+        sees("SENTINEL REPLICAS ids", format!("127.0.0.1:{}", replica.port())).await;
+        assert!(primary.kill());
+        load.expect_failures().await;
+        sees("SENTINEL MASTER ids", format!("\"{}\"", replica.port())).await;
+        std::mem::swap(&mut primary, &mut replica);
+        replica.restart().unwrap();
+        follow(&replica, &primary).await;
+        load.expect_progress().await;
+    }
+    load.finish("failover");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_demoted_primary_is_left_and_a_lagging_replica_is_noticed() {
+    let [mut primary, mut replica] = [(); 2].map(|()| member().start().unwrap());
+    let proxy = Proxy::start(&primary.url()).unwrap();
+    let mut load = Load::start::<RedisStore>(proxy.url()).await;
+    for _ in 0..rounds() {
+        follow(&replica, &primary).await;
+        run::<()>(&replica.url(), "REPLICAOF NO ONE");
+        load.expect_progress().await;
+        // The old connections stay open, and get READONLY.
+        proxy.redirect(replica.port());
+        std::mem::swap(&mut primary, &mut replica);
+        follow(&replica, &primary).await;
+        load.expect_refusal_then_recover(RedisStore::connect(proxy.url()).await.unwrap()).await;
+    }
+    load.finish("lagging replica promoted");
+}
+
+#[tokio::test]
+async fn a_write_that_no_replica_confirms_gives_no_range() {
+    let [primary, mut replica] = [(); 2].map(|()| member().start().unwrap());
+    follow(&replica, &primary).await;
+    let store = RedisStore::builder(primary.url()).option("leaf_wait_replicas", 1).connect();
+    let store = store.await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    assert!(replica.kill());
+    assert_fails(store.reserve(&Request::new(key, 1)).await, Unavailable, "0 of 1 replicas");
+}
+
+async fn cluster() -> Vec<Process> {
+    let mut nodes: Vec<Process> = Vec::new();
+    for slots in ["0 5000", "5001 11000", "11001 16383"] {
+        let (port, bus) = (free_port().unwrap(), free_port().unwrap());
+        let node = recipe().args("--cluster-enabled yes --cluster-port {peer_port}");
+        nodes.push(node.ports(port, bus).start().unwrap());
+        run::<()>(&nodes[nodes.len() - 1].url(), &format!("CLUSTER ADDSLOTSRANGE {slots}"));
+        run::<()>(&nodes[0].url(), &format!("CLUSTER MEET 127.0.0.1 {port} {bus}"));
+    }
+    for node in &nodes {
+        wait_for(node, "CLUSTER INFO", "cluster_state:ok").await;
+    }
+    nodes
+}
+
+fn cluster_url(nodes: &[Process]) -> String {
+    nodes[0].url().replace("redis:", "redis+cluster:")
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cluster_is_killed() {
+    let mut nodes = cluster().await;
+    assert_fails(RedisStore::connect(nodes[0].url()).await, InvalidInput, "redis+cluster://");
+    let mut load = Load::start::<RedisStore>(&cluster_url(&nodes)).await;
+    for _ in 0..rounds() {
+        nodes.iter_mut().for_each(|node| assert!(node.kill()));
+        load.expect_failures().await;
+        nodes.iter_mut().for_each(|node| node.restart().unwrap());
+        load.expect_progress().await;
+    }
+    load.finish("cluster killed");
+}
+
+async fn connect() -> RedisStore {
+    static NODES: OnceCell<Vec<Process>> = OnceCell::const_new();
+    RedisStore::connect(cluster_url(NODES.get_or_init(cluster).await)).await.unwrap()
+}
+
+leaf_testkit::conformance_tests!(connect);

@@ -1,0 +1,55 @@
+//! The store on real Redis and Valkey servers.
+
+mod clusters;
+mod traps;
+
+use leaf_redis::{Key, RedisStore};
+use leaf_testkit::{
+    Edit,
+    servers::{Database, Recipe, shared_url},
+};
+use redis::FromRedisValue;
+
+/// Runs a command whose words are split at spaces.
+fn run<T: FromRedisValue>(url: &str, command: &str) -> T {
+    let mut connection = redis::Client::open(url).unwrap().get_connection().unwrap();
+    redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).query(&mut connection).unwrap()
+}
+
+fn recipe() -> Recipe {
+    Recipe::new(Database::Redis)
+}
+
+async fn connect() -> RedisStore {
+    RedisStore::connect(shared_url(Database::Redis)).await.unwrap()
+}
+
+async fn tamper(key: Key, edit: Edit) {
+    let command = match edit {
+        Edit::Delete => format!("DEL leaf_alloc:{key}"),
+        Edit::SetNextId(id) => format!("HSET leaf_alloc:{key} max_id {id}"),
+        Edit::SetStep(step) => format!("HSET leaf_alloc:{key} step {step}"),
+    };
+    run::<()>(&shared_url(Database::Redis), &command);
+}
+
+leaf_testkit::conformance_tests!(connect, tamper);
+leaf_testkit::fault_tests!(RedisStore, recipe());
+
+mod valkey {
+    use super::*;
+
+    async fn connect() -> RedisStore {
+        RedisStore::connect(shared_url(Database::Valkey)).await.unwrap()
+    }
+
+    leaf_testkit::conformance_tests!(connect);
+}
+
+#[tokio::test]
+async fn format_1_continues() {
+    let dump = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/store/format_1.aof");
+    // A lone append-only file is loaded and upgraded.
+    let server = recipe().setup(format!("cp '{dump}' data/appendonly.aof")).start().unwrap();
+    leaf_testkit::assert_continues_fixture(RedisStore::connect(server.url()).await.unwrap()).await;
+}

@@ -1,0 +1,88 @@
+use leaf_redis::{
+    ErrorKind::*,
+    RedisStore,
+    backend::{Request, Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds,
+    faults::{Load, Proxy, rounds},
+    fresh_key, new_counter,
+    servers::{Database, shared_url},
+    take,
+};
+
+use crate::{recipe, run};
+
+#[tokio::test]
+async fn a_server_that_loses_keys_is_refused() {
+    let server = recipe().start().unwrap();
+    let url = server.url();
+    let store = RedisStore::connect(&url).await.unwrap();
+    assert_eq!(store.audit().await.unwrap().safety(), Safety::Safe);
+    run::<()>(&url, "CONFIG SET appendfsync everysec");
+    assert_finds(&store, Safety::AtRisk, "everysec").await;
+    run::<()>(&url, "CONFIG SET maxmemory-policy allkeys-lru");
+    assert_fails(RedisStore::connect(&url).await, UnsafeStore, "noeviction");
+    run::<()>(&url, "CONFIG SET maxmemory-policy volatile-lru appendonly no");
+    assert_fails(RedisStore::connect(&url).await, UnsafeStore, "appendonly yes");
+    assert_fails(RedisStore::connect(&url).await, UnsafeStore, "leaf_allow_unsafe=true");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_without_persistence_restarts() {
+    let mut server = recipe().args("--appendonly no").start().unwrap();
+    let url = format!("{}?leaf_allow_unsafe=true", server.url());
+    let mut load = Load::start::<RedisStore>(&url).await;
+    for _ in 0..rounds() {
+        server.restart().unwrap();
+        load.expect_refusal_then_recover(RedisStore::connect(&url).await.unwrap()).await;
+    }
+    load.finish("no persistence");
+}
+
+#[tokio::test]
+async fn a_value_that_is_no_counter_is_refused() {
+    let (url, prefix) = (shared_url(Database::Redis), leaf_testkit::fresh_name());
+    let store = RedisStore::builder(&url).table(&prefix).connect().await.unwrap();
+    for write in [
+        "SET {} 5",
+        "HSET {} max_id -5",
+        "HSET {} max_id 1.5",
+        "HSET {} max_id 007",
+        "HSET {} step 5",
+    ] {
+        let key = fresh_key();
+        run::<()>(&url, &write.replace("{}", &format!("{prefix}:{key}")));
+        assert_fails(store.reserve(&Request::new(key, 1)).await, InvalidData, "");
+    }
+}
+
+#[tokio::test]
+async fn a_slow_reply_and_a_flushed_script_are_no_failure() {
+    let server = recipe().start().unwrap();
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let store = RedisStore::connect(proxy.url()).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    run::<()>(&server.url(), "SCRIPT FLUSH");
+    proxy.set_delay(std::time::Duration::from_millis(700));
+    assert_eq!(take(&store, &key, 5).await, 1..6);
+}
+
+#[tokio::test]
+async fn a_few_commands_on_one_prefix_are_enough() {
+    let server = recipe().start().unwrap();
+    let url = |login: &str| server.url().replace("://", &format!("://{login}@"));
+    let key = new_counter(&RedisStore::connect(server.url()).await.unwrap(), 1, 1).await;
+    let grants = "~leaf_alloc:* +eval +exists +hincrby +hmget +hset";
+    run::<()>(&server.url(), &format!("ACL SETUSER app on >p@ss/w%rd {grants}"));
+    run::<()>(&server.url(), "CONFIG SET requirepass other-secret");
+    assert_fails(RedisStore::connect(server.url()).await, Denied, "password");
+    assert_fails(RedisStore::connect(url("app:p@ss/w%rd")).await, InvalidInput, "percent-encode");
+    assert_fails(RedisStore::connect(url("app:wrong")).await, Denied, "password");
+    let store = RedisStore::connect(url("app:p%40ss%2Fw%25rd")).await.unwrap();
+    assert_finds(&store, Safety::AtRisk, "+info").await;
+    assert_eq!(take(&store, &key, 5).await, 1..6);
+    run::<()>(&url(":other-secret"), "ACL SETUSER app +info -hincrby");
+    assert_finds(&store, Safety::AtRisk, "cannot read appendfsync").await;
+    assert_fails(store.reserve(&Request::new(key, 1)).await, Denied, "hincrby");
+}

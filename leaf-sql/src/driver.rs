@@ -1,0 +1,105 @@
+use std::str::FromStr;
+
+use leaf_core::{
+    Error, ErrorKind, Result,
+    backend::{Config, async_trait},
+};
+use sqlx::{ColumnIndex, Decode};
+
+use crate::Statement;
+
+/// Opens connections to one kind of database, and runs statements on them.
+#[async_trait]
+pub trait Driver: Send + Sync + Sized + 'static {
+    type Connection: Send;
+
+    const MAX_CONNECTIONS: usize = 8;
+
+    async fn connect(&self, first: &Statement) -> sqlx::Result<Self::Connection>;
+
+    /// Reads the reply to its end, so that a failed commit is never missed.
+    async fn run(
+        connection: &mut Self::Connection,
+        statement: &Statement,
+    ) -> sqlx::Result<Vec<Row>>;
+
+    /// What an error from the database itself means.
+    fn fault(&self, error: &dyn sqlx::error::DatabaseError) -> Fault;
+}
+
+/// What the store should make of an error.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Fault {
+    MissingTable,
+    /// Another client created the row or the table first.
+    Duplicate,
+    /// The number does not fit its column.
+    OutOfRange,
+    /// The server rolled the statement back in favour of another.
+    Conflict,
+    /// Another process holds the file's lock. The connection is still good.
+    Busy,
+    Other(ErrorKind),
+}
+
+impl Fault {
+    pub(crate) fn kind(self) -> ErrorKind {
+        match self {
+            Self::MissingTable | Self::OutOfRange => ErrorKind::InvalidInput,
+            Self::Duplicate | Self::Conflict | Self::Busy => ErrorKind::Unavailable,
+            Self::Other(kind) => kind,
+        }
+    }
+}
+
+pub struct Failure {
+    pub fault: Fault,
+    pub error: Error,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+/// A row as text, so that any column type can be read and judged in one way.
+#[derive(Default)]
+pub struct Row(Vec<Option<String>>);
+
+impl Row {
+    /// `None` for NULL, and for bytes that are not UTF-8.
+    pub fn text(&self, column: usize) -> Option<&str> {
+        self.0.get(column)?.as_deref()
+    }
+
+    pub fn int(&self, column: usize) -> Option<i64> {
+        self.text(column)?.parse().ok()
+    }
+}
+
+pub fn text_rows<R: sqlx::Row>(rows: Vec<R>) -> Vec<Row>
+where
+    usize: ColumnIndex<R>,
+    for<'r> String: Decode<'r, R::Database>,
+{
+    let cell = |row: &R, column: usize| row.try_get_unchecked(column).ok().flatten();
+    rows.iter().map(|row| Row((0..row.len()).map(|column| cell(row, column)).collect())).collect()
+}
+
+/// Parses the URL for sqlx, with only the `known` parameters.
+pub fn connect_options<O: FromStr<Err = sqlx::Error>>(
+    config: &Config,
+    known: &[&str],
+) -> Result<O> {
+    let mut url = config.url().clone();
+    let unknown = config.url().parameter_names().filter(|name| !known.contains(name));
+    for name in unknown {
+        // Left in, its value would reach sqlx's log, and it may be a secret.
+        url.take_parameter(name)?;
+        tracing::warn!(store = %url, ?name, "ignoring an unknown URL parameter");
+    }
+    let invalid =
+        |error: sqlx::Error| config.driver_error(ErrorKind::InvalidInput, error.to_string(), error);
+    url.expose().parse().map_err(invalid)
+}

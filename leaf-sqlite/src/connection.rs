@@ -1,0 +1,92 @@
+use std::{path::Path, time::Duration};
+
+use leaf_core::{
+    Error, ErrorKind, Result,
+    backend::{Config, async_trait},
+};
+use leaf_sql::{Driver, Fault, Row, Statement, Value, text_rows};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Executor, SqliteConnection,
+    error::DatabaseError,
+    sqlite::{SqliteConnectOptions, SqliteSynchronous},
+};
+
+pub(crate) struct Sqlite {
+    options: SqliteConnectOptions,
+}
+
+impl Sqlite {
+    pub fn new(config: &Config) -> Result<Self> {
+        let url = config.url();
+        let invalid = |why: &str| Error::new(ErrorKind::InvalidInput, format!("{url}: {why}"));
+        // sqlx users write `mode=rwc`, which asks for what happens anyway.
+        if let Some(name) = url.parameter_names().find(|name| *name != "mode") {
+            return Err(invalid(&format!("SQLite takes no parameter {name:?}")));
+        }
+        if url.path() == ":memory:"
+            || url.clone().take_parameter("mode")?.is_some_and(|m| m != "rwc")
+        {
+            return Err(invalid("counters need a writable file; tests can use MemoryStore"));
+        }
+        // Absolute, so that a later change of directory cannot start a second counter.
+        let path = std::path::absolute(url.path()).map_err(|_| invalid("name a file"))?;
+        if path.is_dir() || !path.parent().is_some_and(Path::is_dir) {
+            return Err(invalid("name a file in a folder that exists"));
+        }
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            // The same as FULL under WAL, and also durable under a rollback journal.
+            .synchronous(SqliteSynchronous::Extra)
+            // SQLite's own wait backs off to 100 ms, and starves whoever has waited longest.
+            .busy_timeout(Duration::ZERO)
+            .disable_statement_logging();
+        Ok(Self { options })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.options.get_filename()
+    }
+}
+
+#[async_trait]
+impl Driver for Sqlite {
+    type Connection = SqliteConnection;
+
+    /// A file has one writer at a time, and a queue is fairer than its lock.
+    const MAX_CONNECTIONS: usize = 1;
+
+    async fn connect(&self, first: &Statement) -> sqlx::Result<SqliteConnection> {
+        self.options.clone().create_if_missing(first.creates).connect().await
+    }
+
+    async fn run(
+        connection: &mut SqliteConnection,
+        statement: &Statement,
+    ) -> sqlx::Result<Vec<Row>> {
+        let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
+        for value in &statement.values {
+            query = match value {
+                Value::Int(value) => query.bind(value),
+                Value::Text(value) => query.bind(value),
+            };
+        }
+        // `fetch_one` would return a row before its commit had failed.
+        connection.fetch_all(query).await.map(text_rows)
+    }
+
+    fn fault(&self, error: &dyn DatabaseError) -> Fault {
+        const PRIMARY_CODE: u32 = 0xff;
+        let code = error.code().and_then(|code| code.parse::<u32>().ok()).unwrap_or_default();
+        // The numbers are explained at https://sqlite.org/rescode.html.
+        match code & PRIMARY_CODE {
+            _ if error.is_unique_violation() => Fault::Duplicate,
+            1 if error.message().starts_with("no such table") => Fault::MissingTable,
+            14 if matches!(self.path().try_exists(), Ok(false)) => Fault::MissingTable,
+            5 | 6 | 15 => Fault::Busy,
+            1 | 19 | 20 => Fault::Other(ErrorKind::InvalidInput),
+            3 | 8 | 14 => Fault::Other(ErrorKind::Denied),
+            11 | 26 => Fault::Other(ErrorKind::InvalidData),
+            _ => Fault::Other(ErrorKind::Unavailable),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+use std::path::Path;
+
+use leaf_sqlite::{
+    Allocator,
+    ErrorKind::*,
+    Key, NewKey, SqliteStore,
+    backend::{Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, assert_finds, assert_shares_a_counter, faults::Load, fresh_key, list_all,
+    new_counter, take,
+};
+use sqlx::{Executor, Row};
+
+use crate::{client, fresh, run};
+
+#[tokio::test]
+async fn only_creating_a_key_creates_the_file() {
+    let (url, _folder) = fresh();
+    let store = SqliteStore::connect(&url).await.unwrap();
+    assert_fails(Allocator::new(store.clone()).sequence("a").await, UnknownKey, "no key");
+    assert_eq!(list_all(&store, 10).await, []);
+    assert!(!Path::new(url.strip_prefix("sqlite://").unwrap()).exists());
+    new_counter(&store, 1, 1).await;
+    assert_finds(&store, Safety::Safe, "synced (journal_mode=wal)").await;
+}
+
+#[tokio::test]
+async fn a_commit_that_a_reader_blocks_gives_no_range() {
+    let (url, _folder) = fresh();
+    run(&url, "CREATE TABLE other (a)").await;
+    let store = SqliteStore::connect(format!("{url}?leaf_timeout_ms=1000")).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    assert_finds(&store, Safety::Safe, "journal_mode=delete").await;
+    let mut reader = client(&url).await;
+    reader.execute("BEGIN; SELECT * FROM leaf_alloc").await.unwrap();
+    assert!(store.reserve(&Request::new(key.clone(), 10)).await.unwrap_err().is_retryable());
+    reader.execute("COMMIT").await.unwrap();
+    assert_eq!((take(&store, &key, 10).await, take(&store, &key, 10).await), (1..11, 11..21));
+}
+
+#[tokio::test]
+async fn a_counter_that_is_no_integer_is_refused() {
+    let (url, _folder) = fresh();
+    let store = SqliteStore::connect(&url).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    for value in ["'seven'", "1.5", "9223372036854775807 + 1", "-5", "x'31'"] {
+        run(&url, format!("UPDATE leaf_alloc SET max_id = {value}")).await;
+        assert_fails(store.reserve(&Request::new(key.clone(), 1)).await, InvalidData, "whole");
+    }
+}
+
+#[tokio::test]
+async fn bad_places_are_named() {
+    let (url, _folder) = fresh();
+    assert_fails(SqliteStore::connect("sqlite::memory:").await, InvalidInput, "MemoryStore");
+    assert_fails(SqliteStore::connect(format!("{url}/x/y")).await, InvalidInput, "folder");
+    assert_fails(SqliteStore::connect(format!("{url}?cache=shared")).await, InvalidInput, "cache");
+    std::fs::write(url.strip_prefix("sqlite://").unwrap(), "some notes, ".repeat(20)).unwrap();
+    assert_fails(SqliteStore::connect(&url).await, InvalidData, "not a database");
+}
+
+#[tokio::test]
+async fn a_custom_table_is_shared_with_its_owner() {
+    let (url, _folder) = fresh();
+    run(&url, "CREATE TABLE ids (name TEXT COLLATE NOCASE, last INTEGER); INSERT INTO ids VALUES ('a', 0)").await;
+    let open = |counter| {
+        let layout = Layout::Custom(Columns::new("name", counter, CounterHolds::LastReserved));
+        SqliteStore::builder(&url).layout(layout).table("ids").connect()
+    };
+    assert_fails(open("lost").await, InvalidInput, "no such column");
+    let store = open("last").await.unwrap();
+    assert_finds(&store, Safety::AtRisk, "unique index").await;
+    let upper = Key::new("A").unwrap();
+    assert_fails(store.create(&upper, &NewKey::default()).await, InvalidInput, "collation");
+    assert!(store.create(&fresh_key(), &NewKey::default()).await.unwrap());
+    let mut old = client(&url).await;
+    assert_shares_a_counter(store, "a", async || {
+        let sql = "UPDATE ids SET last = last + 10 WHERE name = 'a' RETURNING last";
+        let last: i64 = old.fetch_all(sql).await.unwrap()[0].get(0);
+        last - 9..last + 1
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn backup_is_restored() {
+    let (url, _folder) = fresh();
+    let mut load = Load::start::<SqliteStore>(&url).await;
+    run(&url, "CREATE TABLE backup AS SELECT * FROM leaf_alloc").await;
+    for _ in 0..leaf_testkit::faults::rounds() {
+        load.expect_progress().await;
+        run(&url, "REPLACE INTO leaf_alloc SELECT * FROM backup").await;
+        load.expect_refusal_then_recover(SqliteStore::connect(&url).await.unwrap()).await;
+    }
+    load.finish("backup restored");
+}
