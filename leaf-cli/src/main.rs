@@ -1,1 +1,47 @@
-fn main() {}
+//! The `leaf` command.
+
+mod args;
+mod commands;
+mod complaint;
+mod serve;
+mod store;
+
+use std::{io, process::ExitCode};
+
+use clap::{CommandFactory, Parser};
+use tokio::runtime::Builder;
+
+use crate::args::{Args, Command};
+
+fn main() -> ExitCode {
+    let args = match Args::try_parse() {
+        Ok(args) => args,
+        Err(error) => return complaint::usage(&error),
+    };
+    match run(args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => complaint::failure(&error),
+    }
+}
+
+fn run(Args { store, command }: Args) -> anyhow::Result<()> {
+    let url = || store::url(store);
+    match command {
+        Command::OneShot(command) => {
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let result = runtime.block_on(command.run(&url()?));
+            // Dropping it would wait for a name look-up that has hung.
+            runtime.shutdown_background();
+            result
+        }
+        Command::Serve(serve) => {
+            Builder::new_multi_thread().enable_all().build()?.block_on(serve.run(&url()?))
+        }
+        Command::Completions { shell } => {
+            // Through a buffer, because the generator panics on a closed pipe.
+            let mut script: Vec<u8> = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "leaf", &mut script);
+            Ok(io::Write::write_all(&mut io::stdout(), &script)?)
+        }
+    }
+}

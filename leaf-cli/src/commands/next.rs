@@ -1,0 +1,40 @@
+use std::io::Write;
+
+use clap::value_parser;
+use leaf_any::{Allocator, ErrorKind, Key, MAX_BATCH, NewKey};
+
+use crate::{args::Ceiling, store::Store};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Next {
+    key: Key,
+    /// How many IDs to print
+    #[arg(short = 'n', long, default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u64).range(1..=MAX_BATCH))]
+    count: u64,
+    /// Create the key, starting at 1, if the store does not have it
+    #[arg(long)]
+    create: bool,
+    #[command(flatten)]
+    ceiling: Ceiling,
+}
+
+impl Next {
+    pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
+        let allocator = Allocator::builder(store).ceiling(self.ceiling.get()).build()?;
+        if self.create {
+            allocator.store().create(&self.key, &NewKey::default()).await?;
+        }
+        // Not a sequence, whose buffer would leave a gap between two runs.
+        let ids = match allocator.reserve(&self.key, self.count).await {
+            Err(error) if error.kind() == ErrorKind::UnknownKey => anyhow::bail!(
+                "the store has no key {:?}: if it is new, add --create; if it was lost, use \
+                 `leaf create --start` with a number above every ID issued",
+                self.key
+            ),
+            ids => ids?,
+        };
+        Ok(ids.into_iter().try_for_each(|id| writeln!(out, "{id}"))?)
+    }
+}

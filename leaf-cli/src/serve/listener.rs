@@ -1,0 +1,124 @@
+//! Connections: accepting them, bounding them, and finishing them at the end.
+
+use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    http::{HeaderValue, Request, header::CACHE_CONTROL},
+    response::{IntoResponse, Response},
+};
+use hyper::{
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+    service::TowerToHyperService,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    time,
+};
+use tokio_io_timeout::TimeoutWriter;
+
+use super::{
+    app::{self, App},
+    guard,
+};
+
+const MAX_CONNECTIONS: usize = 10_000;
+const MAX_HEAD_BYTES: usize = 16 * 1024;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Serves until `stop`, then lets the open requests finish.
+pub async fn serve(
+    socket: TcpListener,
+    app: Arc<App>,
+    idle_timeout: Duration,
+    stop: impl Future<Output = ()>,
+) {
+    let routes = TowerToHyperService::new(app::router(Arc::clone(&app)));
+    let (places, open) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(MAX_HEAD_BYTES);
+    let mut stop = pin!(stop);
+    loop {
+        let next = async { (Arc::clone(&places).acquire_owned().await, accept(&socket).await) };
+        let (place, stream) = tokio::select! {
+            next = next => next,
+            () = &mut stop => break,
+        };
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(idle_timeout));
+        let (app, routes) = (Arc::clone(&app), routes.clone());
+        let service = service_fn(move |request| answer(&app, &routes, request));
+        let connection = open.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service));
+        tokio::spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!(%error, "closed a connection");
+            }
+            drop(place);
+        });
+    }
+    drop(socket);
+    tracing::info!("finishing open requests");
+    // A request can wait for its turn, for the key to open, and for IDs.
+    if time::timeout(app.timeout * 3 + idle_timeout, open.shutdown()).await.is_err() {
+        tracing::warn!("some requests did not finish");
+    }
+}
+
+async fn accept(socket: &TcpListener) -> TcpStream {
+    loop {
+        match socket.accept().await {
+            Ok((stream, _)) => {
+                let _ = stream.set_nodelay(true);
+                return stream;
+            }
+            Err(error) => {
+                // Out of file descriptors, most likely, until some connection closes.
+                tracing::warn!(%error, "cannot accept a connection");
+                time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+fn answer(
+    app: &App,
+    routes: &TowerToHyperService<Router>,
+    request: Request<Incoming>,
+) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+    let call = guard::admit(&request, app.token.as_ref()).map(|()| routes.call(request));
+    async {
+        let mut response = match call {
+            Ok(call) => call.await?,
+            Err(problem) => problem.into_response(),
+        };
+        // A cached ID is a duplicate, and a cached 404 hides a new key.
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        Ok(response)
+    }
+}
+
+/// Starts listening for SIGTERM and Ctrl-C now, and resolves when one comes.
+#[cfg(unix)]
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

@@ -1,0 +1,96 @@
+//! `/metrics`. Per-key figures come from a snapshot at each scrape, so requests pay nothing.
+
+use axum::{
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+};
+use leaf_any::Stats;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use super::app::Shared;
+
+/// Keys past these share the series whose label is empty, which no key's name is.
+const MAX_LABELS: usize = 500;
+const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Figure<T> = (&'static str, &'static str, fn(&Stats) -> T);
+type Labels = [(&'static str, String); 1];
+
+const COUNTERS: [Figure<u64>; 4] = [
+    ("ids_issued", "IDs issued from the buffer", Stats::issued),
+    ("waits", "Requests that found the buffer empty", Stats::waits),
+    ("reservations", "Ranges that the store granted", Stats::reservations),
+    ("reservation_failures", "Attempts to reserve that failed", Stats::failures),
+];
+/// Each is worse the lower it is, so a shared series takes the least.
+const GAUGES: [Figure<Option<u64>>; 4] = [
+    ("ids_buffered", "IDs in memory", |stats| Some(stats.buffered())),
+    ("headroom_seconds", "How long they last at the recent rate", |stats| {
+        stats.headroom().map(|headroom| headroom.as_secs())
+    }),
+    ("ceiling_room", "IDs left to reserve under the ceiling", |stats| Some(stats.room())),
+    ("key_running", "0 once the counter moved back", |stats| Some((!stats.is_stopped()).into())),
+];
+
+pub struct Metrics {
+    pub reservation_seconds: Histogram,
+    pub segment_ids: Counter,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let buckets = exponential_buckets(0.000_25, 2.0, 15);
+        Self { reservation_seconds: Histogram::new(buckets), segment_ids: Counter::default() }
+    }
+
+    fn registry(&self, keys: &[Stats]) -> Registry {
+        let mut registry = Registry::with_prefix("leaf");
+        let latency = self.reservation_seconds.clone();
+        registry.register("reservation_seconds", "How long the store took to reserve", latency);
+        registry.register("segment_ids", "IDs given out as segments", self.segment_ids.clone());
+        for (name, help, read) in COUNTERS {
+            let family = Family::<Labels, Counter>::default();
+            for (labels, group) in series(keys) {
+                family.get_or_create(&labels).inc_by(group.iter().map(read).sum());
+            }
+            registry.register(name, help, family);
+        }
+        for (name, help, read) in GAUGES {
+            let family = Family::<Labels, Gauge>::default();
+            for (labels, group) in series(keys) {
+                if let Some(least) = group.iter().filter_map(read).min() {
+                    family.get_or_create(&labels).set(least.try_into().unwrap_or(i64::MAX));
+                }
+            }
+            registry.register(name, help, family);
+        }
+        registry
+    }
+}
+
+fn series(keys: &[Stats]) -> impl Iterator<Item = (Labels, &[Stats])> {
+    let (named, rest) = keys.split_at(keys.len().min(MAX_LABELS));
+    let named = named.chunks(1).map(|one| (label(one[0].key().as_str()), one));
+    named.chain((!rest.is_empty()).then(|| (label(""), rest)))
+}
+
+fn label(key: &str) -> Labels {
+    [("key", key.to_owned())]
+}
+
+pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, StatusCode> {
+    let mut text = String::new();
+    let registry = app.metrics.registry(&app.allocator.stats());
+    encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, FORMAT)], text))
+}
