@@ -1,1 +1,17 @@
-//! x
+#![doc = include_str!("../README.md")]
+
+#[cfg(feature = "cli")]
+mod command;
+mod contender;
+mod figures;
+mod line;
+mod plan;
+mod report;
+mod scenarios;
+mod witness;
+
+#[cfg(feature = "cli")]
+pub use command::command;
+pub use contender::Contender;
+pub use plan::{Plan, Scenario};
+pub use report::Report;

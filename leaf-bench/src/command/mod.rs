@@ -1,0 +1,134 @@
+//! The `leaf-bench` command.
+
+mod bare;
+mod stores;
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{anyhow, ensure};
+use clap::Parser;
+
+use self::stores::Lineup;
+use crate::{Contender, Plan, Scenario};
+
+/// Compares Leaf's stores and policies on this machine, and checks that no ID comes twice.
+#[derive(Parser)]
+#[command(name = "leaf-bench", version)]
+struct Args {
+    /// Measure briefly, in under a minute
+    #[arg(long)]
+    quick: bool,
+    /// Measure your own server, in a table `leaf_bench`, and start none; can be repeated
+    #[arg(long, value_name = "URL", conflicts_with = "backend")]
+    store: Vec<String>,
+    /// The servers to start [default: all but mariadb and valkey]
+    #[arg(long, value_delimiter = ',', value_parser = stores::names())]
+    backend: Vec<String>,
+    /// The scenarios to run [default: all]
+    #[arg(long, value_delimiter = ',')]
+    scenario: Vec<Scenario>,
+    /// The numbers of clients that reserve at once [default: 1,4,16]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    clients: Option<Vec<usize>>,
+    /// The step of the fixed and on_demand policies [default: 10000]
+    #[arg(long, value_name = "N")]
+    step: Option<u64>,
+    /// How long one measurement runs [default: 250ms]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    duration: Option<Duration>,
+    /// How often each measurement is made [default: 3]
+    #[arg(long, value_name = "N")]
+    repeats: Option<u32>,
+    /// Print JSON in place of the tables
+    #[arg(long)]
+    json: bool,
+    /// Where to write the report
+    #[arg(long, value_name = "FILE", default_value = "leaf-bench.html")]
+    html: PathBuf,
+    /// Also write each chart into this folder, as SVG
+    #[arg(long, value_name = "FOLDER")]
+    charts: Option<PathBuf>,
+}
+
+/// Runs the `leaf-bench` command with `extra` stores beside its own. The first of the `args` is
+/// the program's name.
+///
+/// The status is 1 if an ID came twice or a store failed, and 2 for a mistake in the arguments.
+pub async fn command(
+    args: impl IntoIterator<Item: Into<OsString> + Clone>,
+    extra: Vec<Contender>,
+) -> ExitCode {
+    let args = match Args::try_parse_from(args) {
+        Ok(args) => args,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { 2.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    let plan = args.plan();
+    let (error, status) = match plan.validate() {
+        Err(error) => (error.into(), 2),
+        Ok(()) => match run(&args, &plan, extra).await {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(error) => (error, 1),
+        },
+    };
+    say(&format!("leaf-bench: {error}"));
+    status.into()
+}
+
+async fn run(args: &Args, plan: &Plan, extra: Vec<Contender>) -> anyhow::Result<()> {
+    let unwritable = |path: &PathBuf, why: io::Error| anyhow!("cannot write {path:?}: {why}");
+    // Found out now, and not after minutes of measuring.
+    let page = fs::File::options().create(true).append(true).open(&args.html);
+    page.map_err(|why| unwritable(&args.html, why))?;
+    if let Some(folder) = &args.charts {
+        fs::create_dir_all(folder).map_err(|why| unwritable(folder, why))?;
+    }
+    let Lineup { contenders, not_started, servers: _servers } = match &args.store[..] {
+        [] => Lineup::start(&args.backend).await?,
+        urls => Lineup::given(urls)?,
+    };
+    let mut report = plan.run(contenders.into_iter().chain(extra)).await?;
+    report.data.not_started = not_started;
+
+    let text = if args.json { report.to_json() } else { report.to_string() };
+    // A closed pipe must not cost the report.
+    let _ = writeln!(io::stdout(), "{text}");
+    fs::write(&args.html, report.to_html()).map_err(|why| unwritable(&args.html, why))?;
+    if let Some(folder) = &args.charts {
+        for (name, svg) in report.charts() {
+            fs::write(folder.join(name), svg).map_err(|why| unwritable(folder, why))?;
+        }
+    }
+    say(&format!("The report is in {}", args.html.display()));
+    if let Some(store) = report.data.failed.first() {
+        anyhow::bail!("{} failed: {}", store.name, store.why);
+    }
+    ensure!(report.is_complete(), "no store could be started");
+    Ok(())
+}
+
+impl Args {
+    fn plan(&self) -> Plan {
+        let mut plan = if self.quick { Plan::quick() } else { Plan::default() };
+        if !self.scenario.is_empty() {
+            plan = plan.scenarios(self.scenario.iter().copied());
+        }
+        plan = self.clients.clone().into_iter().fold(plan, Plan::clients);
+        plan = self.step.into_iter().fold(plan, Plan::step);
+        plan = self.duration.into_iter().fold(plan, Plan::duration);
+        self.repeats.into_iter().fold(plan, Plan::repeats).on_progress(say)
+    }
+}
+
+fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}

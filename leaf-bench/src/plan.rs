@@ -1,0 +1,131 @@
+use std::{fmt, time::Duration};
+
+use leaf_core::{Error, ErrorKind, Policy, Result};
+
+use crate::{Contender, Report, scenarios};
+
+/// One part of the benchmark.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Scenario {
+    /// Reservations a second and their latency, by clients and keys.
+    Reservations,
+    /// IDs a second, by policy and step.
+    Ids,
+    /// Latency of single IDs at a fixed rate, by policy and added delay.
+    Tail,
+    /// How long IDs keep coming with the store cut off, and how soon they return.
+    Outage,
+    /// IDs reserved but never issued, by policy.
+    Waste,
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What to measure, and for how long. The default takes about 25 seconds a store.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Plan {
+    pub(crate) scenarios: Vec<Scenario>,
+    pub(crate) clients: Vec<usize>,
+    pub(crate) step: u64,
+    pub(crate) duration: Duration,
+    pub(crate) repeats: u32,
+    pub(crate) progress: fn(&str),
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        use Scenario::{Ids, Outage, Reservations, Tail, Waste};
+        Self {
+            scenarios: vec![Reservations, Ids, Tail, Outage, Waste],
+            clients: vec![1, 4, 16],
+            step: 10_000,
+            duration: Duration::from_millis(250),
+            repeats: 3,
+            progress: |_| {},
+        }
+    }
+}
+
+impl Plan {
+    /// Every scenario, briefly: about 7 seconds a store.
+    pub fn quick() -> Self {
+        Self::default().duration(Duration::from_millis(50)).repeats(2)
+    }
+
+    /// Runs only these.
+    pub fn scenarios(self, scenarios: impl IntoIterator<Item = Scenario>) -> Self {
+        Self { scenarios: scenarios.into_iter().collect(), ..self }
+    }
+
+    /// The numbers of clients that reserve at once, each from 1 to 256.
+    pub fn clients(self, clients: impl IntoIterator<Item = usize>) -> Self {
+        Self { clients: clients.into_iter().collect(), ..self }
+    }
+
+    /// The step of the `fixed` and `on_demand` policies, from 1 to 10 million.
+    pub fn step(self, step: u64) -> Self {
+        Self { step, ..self }
+    }
+
+    /// How long one measurement runs, from 10 ms to a minute.
+    pub fn duration(self, duration: Duration) -> Self {
+        Self { duration, ..self }
+    }
+
+    /// How often each measurement is made, from 1 to 100.
+    pub fn repeats(self, repeats: u32) -> Self {
+        Self { repeats, ..self }
+    }
+
+    /// Calls `progress` with a line before each scenario on each store.
+    pub fn on_progress(self, progress: fn(&str)) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// Measures the stores one after another, on a multi-thread tokio runtime. One that fails is
+    /// named in the report. Cancelling leaves only advanced counters.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a setting out of range, and `InvalidData` if any ID came twice.
+    pub async fn run(&self, contenders: impl IntoIterator<Item = Contender>) -> Result<Report> {
+        self.validate()?;
+        scenarios::run(self, contenders.into_iter().collect()).await
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let durations = Duration::from_millis(10)..=Duration::from_secs(60);
+        let fault =
+            if self.clients.is_empty() || self.clients.iter().any(|n| !(1..=256).contains(n)) {
+                "the clients must be from 1 to 256"
+            } else if !(1..=10_000_000).contains(&self.step) {
+                "the step must be from 1 to 10000000"
+            } else if !durations.contains(&self.duration) {
+                "the duration must be from 10ms to 1m"
+            } else if !(1..=100).contains(&self.repeats) {
+                "the repeats must be from 1 to 100"
+            } else {
+                return Ok(());
+            };
+        Err(Error::new(ErrorKind::InvalidInput, fault))
+    }
+
+    /// The three policies and their names.
+    pub(crate) fn policies(&self) -> [(String, Policy); 3] {
+        let [on_demand, fixed] = stepped_policies(self.step);
+        [on_demand, fixed, ("adaptive".to_owned(), Policy::adaptive())]
+    }
+}
+
+pub(crate) fn stepped_policies(step: u64) -> [(String, Policy); 2] {
+    [
+        (format!("on_demand({step})"), Policy::on_demand(step)),
+        (format!("fixed({step})"), Policy::fixed(step)),
+    ]
+}

@@ -1,0 +1,60 @@
+//! The measurements, and the loop that takes each store through them.
+
+pub mod ids;
+mod open_loop;
+pub mod outage;
+pub mod overhead;
+pub mod reservations;
+mod subject;
+pub mod tail;
+pub mod waste;
+
+use leaf_core::{Result, backend::SegmentStore};
+
+use self::subject::Subject;
+use crate::{
+    Contender, Plan, Report, Scenario,
+    report::{Absent, Measured},
+};
+
+/// The IDs a second that the tail and outage scenarios ask for.
+pub const RATE: u32 = 100_000;
+
+pub async fn run(plan: &Plan, contenders: Vec<Contender>) -> Result<Report> {
+    let (mut report, total) = (Report::new(plan), contenders.len());
+    for (index, contender) in contenders.into_iter().enumerate() {
+        let mut subject = Subject::new(contender, plan);
+        let label = format!("[{}/{total}] {}", index + 1, subject.name);
+        let result = measure(&mut subject, &label).await;
+        subject.witness.verdict(&subject.name)?;
+        match result {
+            Ok(measured) => report.data.stores.push(measured),
+            Err(error) => {
+                report.data.failed.push(Absent { name: subject.name, why: error.to_string() });
+            }
+        }
+    }
+    Ok(report)
+}
+
+async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measured> {
+    let audit = subject.direct().await?.audit().await?;
+    let mut measured = Measured::new(&subject.name, &audit);
+    measured.uses_proxy = subject.try_proxy().await;
+    for scenario in &subject.plan.scenarios {
+        (subject.plan.progress)(&format!("{label}: {scenario}"));
+        match scenario {
+            Scenario::Reservations => {
+                measured.reservations = reservations::run(subject).await?;
+                measured.overhead = Some(overhead::run(subject).await?);
+            }
+            Scenario::Ids => measured.ids = ids::run(subject).await?,
+            Scenario::Tail => measured.tail = tail::run(subject).await?,
+            Scenario::Outage => measured.outage = outage::run(subject).await?,
+            Scenario::Waste => measured.waste = waste::run(subject).await?,
+        }
+        subject.witness.verdict(&subject.name)?;
+    }
+    measured.ids_checked = subject.witness.issued_count();
+    Ok(measured)
+}

@@ -1,0 +1,109 @@
+//! A steady load whose store is cut off for a while.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use futures_util::future::try_join_all;
+use leaf_core::{Policy, Sequence};
+use serde::Serialize;
+use tokio::time::{self, Instant};
+
+use super::{
+    RATE,
+    subject::{Subject, open},
+};
+use crate::{Plan, figures::Spread, witness::Witness};
+
+const TICK: Duration = Duration::from_millis(1);
+/// Repeats start their outages this far apart, to catch the buffer at different levels.
+const STAGGER: Duration = Duration::from_millis(37);
+const LONGEST_RECOVERY: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub policy: String,
+    /// Equal to the outage if the buffer outlasted it.
+    pub served_seconds: Option<Spread>,
+    /// What the buffer held when the store was cut off, at the load's rate.
+    pub buffered_seconds: Option<Spread>,
+    /// From the store's return to the next ID, in the repeats that ran out.
+    pub recovery_seconds: Option<Spread>,
+}
+
+struct Outcome {
+    served: Duration,
+    buffered: u64,
+    recovery: Option<Duration>,
+}
+
+/// How long the store is away, and how long the load runs before that.
+pub fn length(plan: &Plan) -> Duration {
+    plan.duration * 4
+}
+
+pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
+    // Side by side, since each is idle nearly all the time.
+    let rows =
+        subject.plan.policies().into_iter().enumerate().map(async |(index, (name, policy))| {
+            let repeats =
+                (0..subject.plan.repeats).map(|repeat| once(subject, index, repeat, policy));
+            let outcomes = try_join_all(repeats).await?;
+            let each = || outcomes.iter();
+            Ok(Row {
+                policy: name,
+                served_seconds: Spread::of(each().map(|it| it.served.as_secs_f64())),
+                buffered_seconds: Spread::of(each().map(|it| it.buffered as f64 / f64::from(RATE))),
+                recovery_seconds: Spread::of(
+                    each().flat_map(|it| it.recovery).map(|t| t.as_secs_f64()),
+                ),
+            })
+        });
+    try_join_all(rows).await
+}
+
+async fn once(
+    subject: &Subject<'_>,
+    index: usize,
+    repeat: u32,
+    policy: Policy,
+) -> anyhow::Result<Outcome> {
+    let line = subject.indirect(Duration::ZERO).await?;
+    let sequence = open(Arc::clone(&line), &format!("outage_{index}_{repeat}"), policy).await?;
+    let (length, witness) = (length(subject.plan), &subject.witness);
+    draw_until(&sequence, witness, Instant::now() + length + STAGGER * repeat).await?;
+
+    line.set_cut(true);
+    let (cut, buffered) = (Instant::now(), sequence.stats().buffered());
+    let restore = async {
+        time::sleep_until(cut + length).await;
+        line.set_cut(false);
+        (Instant::now(), sequence.stats().buffered() == 0)
+    };
+    let load =
+        time::timeout(length + LONGEST_RECOVERY, draw_until(&sequence, witness, cut + length));
+    // The load is polled first, so that it is known to be stuck when the buffer is empty.
+    let (last_call, (restored, ran_out)) = tokio::join!(biased; load, restore);
+    let asked = last_call.context("IDs did not return after the outage")??;
+    Ok(match ran_out {
+        true => Outcome { served: asked - cut, buffered, recovery: Some(restored.elapsed()) },
+        false => Outcome { served: length, buffered, recovery: None },
+    })
+}
+
+/// Draws at the rate until a call ends after `end`, and says when that call began.
+async fn draw_until(
+    sequence: &Sequence,
+    witness: &Witness,
+    end: Instant,
+) -> anyhow::Result<Instant> {
+    let mut ticks = time::interval(TICK);
+    loop {
+        ticks.tick().await;
+        let asked = Instant::now();
+        let ids = sequence.next_ids((TICK * RATE).as_secs()).await?;
+        ids.ranges().for_each(|range| witness.issued(sequence.key(), range));
+        if Instant::now() >= end {
+            return Ok(asked);
+        }
+    }
+}

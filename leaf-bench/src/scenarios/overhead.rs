@@ -1,0 +1,66 @@
+//! What one uncontended `reserve` costs beyond the least that its database needs.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::subject::{Subject, key, reserve};
+use crate::figures::Spread;
+
+const COUNTED_CALLS: u32 = 50;
+/// Short enough that both sides meet the same moods of the disk, long enough for warm caches.
+const CALLS_PER_TURN: u32 = 10;
+
+#[derive(Debug, Serialize)]
+pub struct Row {
+    pub round_trips: Option<f64>,
+    pub reserve_per_second: Option<Spread>,
+    pub bare_per_second: Option<Spread>,
+    pub ratio_to_bare: Option<Spread>,
+}
+
+pub async fn run(subject: &mut Subject<'_>) -> anyhow::Result<Row> {
+    let (round_trips, size) = (round_trips(subject).await?, subject.plan.step);
+    let line = subject.direct().await?;
+    let (ours, theirs) = (key(&line, "ours").await?, key(&line, "bare").await?);
+    let mut rates: Vec<[f64; 2]> = Vec::new();
+    if let Some(bare) = &mut subject.contender.bare {
+        reserve(&line, &ours, size).await?;
+        let mut counter = bare.advance(&theirs, size.cast_signed()).await?;
+        for _ in 0..subject.plan.repeats {
+            let (mut spent, mut calls) = ([Duration::ZERO; 2], 0u32);
+            while spent[0] < subject.plan.duration {
+                let started = Instant::now();
+                for _ in 0..CALLS_PER_TURN {
+                    reserve(&line, &ours, size).await?;
+                }
+                let between = Instant::now();
+                for _ in 0..CALLS_PER_TURN {
+                    let after = bare.advance(&theirs, size.cast_signed()).await?;
+                    anyhow::ensure!(after > counter, "the bare statement changed nothing");
+                    counter = after;
+                }
+                spent = [spent[0] + (between - started), spent[1] + between.elapsed()];
+                calls += CALLS_PER_TURN;
+            }
+            rates.push(spent.map(|time| f64::from(calls) / time.as_secs_f64()));
+        }
+    }
+    Ok(Row {
+        round_trips,
+        reserve_per_second: Spread::of(rates.iter().map(|[ours, _]| *ours)),
+        bare_per_second: Spread::of(rates.iter().map(|[_, bare]| *bare)),
+        ratio_to_bare: Spread::of(rates.iter().map(|[ours, bare]| ours / bare)),
+    })
+}
+
+async fn round_trips(subject: &Subject<'_>) -> anyhow::Result<Option<f64>> {
+    let line = subject.indirect(Duration::ZERO).await?;
+    let key = key(&line, "ours").await?;
+    reserve(&line, &key, 1).await?;
+    let Some(before) = line.round_trips() else { return Ok(None) };
+    for _ in 0..COUNTED_CALLS {
+        reserve(&line, &key, 1).await?;
+    }
+    Ok(line.round_trips().map(|after| (after - before) as f64 / f64::from(COUNTED_CALLS)))
+}

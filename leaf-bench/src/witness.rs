@@ -1,0 +1,106 @@
+//! The check that nothing comes twice. Adjacent ranges merge, so it needs memory only for gaps.
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use leaf_core::{Error, ErrorKind, Key};
+use leaf_testkit::Ledger;
+
+/// Every range that one store granted, and every ID issued from them.
+#[derive(Default)]
+pub(crate) struct Witness {
+    keys: Mutex<HashMap<Key, Arc<Ledgers>>>,
+    repeat: OnceLock<String>,
+}
+
+#[derive(Default)]
+struct Ledgers {
+    granted: Ledger,
+    issued: Ledger,
+}
+
+impl Witness {
+    pub fn granted(&self, key: &Key, range: Range<i64>) {
+        self.record(key, &self.ledgers(key).granted, range);
+    }
+
+    pub fn issued(&self, key: &Key, range: Range<i64>) {
+        self.record(key, &self.ledgers(key).issued, range);
+    }
+
+    pub fn issued_count(&self) -> u64 {
+        let keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        keys.values().map(|ledgers| ledgers.issued.count()).sum()
+    }
+
+    pub fn verdict(&self, store: &str) -> Result<(), Error> {
+        let fault = |what: &String| Error::new(ErrorKind::InvalidData, format!("{store}: {what}"));
+        self.repeat.get().map(fault).map_or(Ok(()), Err)
+    }
+
+    fn record(&self, key: &Key, ledger: &Ledger, range: Range<i64>) {
+        if let Err(repeat) = ledger.record(range) {
+            let _ = self.repeat.set(format!("{repeat} for key {key:?}"));
+        }
+    }
+
+    fn ledgers(&self, key: &Key) -> Arc<Ledgers> {
+        let mut keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        Arc::clone(keys.entry(key.clone()).or_default())
+    }
+}
+
+/// One caller's IDs on their way to the witness. A run of them costs one comparison each.
+pub(crate) struct Trail {
+    witness: Arc<Witness>,
+    key: Key,
+    run: Range<i64>,
+}
+
+impl Trail {
+    pub fn new(witness: &Arc<Witness>, key: &Key) -> Self {
+        Self { witness: Arc::clone(witness), key: key.clone(), run: 0..0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, id: i64) {
+        if id != self.run.end {
+            self.restart_at(id);
+        }
+        self.run.end = id + 1;
+    }
+
+    #[cold]
+    fn restart_at(&mut self, id: i64) {
+        self.witness.issued(&self.key, std::mem::replace(&mut self.run, id..id));
+    }
+}
+
+impl Drop for Trail {
+    fn drop(&mut self) {
+        self.restart_at(0);
+    }
+}
+
+#[test]
+fn an_id_that_comes_twice_is_caught_within_and_across_trails() {
+    let key = Key::new("k").unwrap();
+    for (trails, repeated) in [
+        (&[&[1, 2, 5][..], &[3, 4, 6]][..], None),
+        (&[&[1, 2, 2, 3]], Some("ID 2 ")),
+        (&[&[1, 2, 3], &[7, 3]], Some("ID 3 ")),
+    ] {
+        let witness = Arc::default();
+        for ids in trails {
+            let mut trail = Trail::new(&witness, &key);
+            ids.iter().for_each(|id| trail.push(*id));
+        }
+        match repeated {
+            Some(text) => assert!(witness.verdict("s").unwrap_err().to_string().contains(text)),
+            None => assert!(witness.verdict("s").is_ok() && witness.issued_count() == 6),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Each mistake gets one line that names its cause and has no password in it.
+
+use std::net::TcpListener;
+
+use leaf_testkit::servers::{Database, PASSWORD, free_port, shared_url};
+
+use crate::{complains, fresh_store, leaf, run, text};
+
+const SECRET: &str = "hunter2-secret";
+const SCHEMES: [&str; 5] = ["mysql", "postgres", "mongodb", "redis", "etcd"];
+
+#[track_caller]
+fn refuses(url: &str, cause: &str) {
+    let line = complains(run(url, "next orders"), 1, cause);
+    assert!(!line.contains("hunter2") && !line.contains(PASSWORD), "{line}");
+}
+
+fn url_at(scheme: &str, port: u16) -> String {
+    let database = if matches!(scheme, "redis" | "etcd") { "" } else { "/shop" };
+    format!("{scheme}://app:{SECRET}@127.0.0.1:{port}{database}?leaf_timeout_ms=500")
+}
+
+#[test]
+fn wrong_port() {
+    for scheme in SCHEMES {
+        refuses(&url_at(scheme, free_port().unwrap()), "refused");
+    }
+}
+
+#[test]
+fn silent_port() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    for scheme in SCHEMES {
+        refuses(&url_at(scheme, silent.local_addr().unwrap().port()), "check the host, port");
+    }
+}
+
+#[test]
+fn wrong_password_or_database() {
+    let (mysql, postgres) = (shared_url(Database::MySql), shared_url(Database::Postgres));
+    let login = |url: &str| {
+        let (scheme, rest) = url.split_once("://").unwrap();
+        format!("{scheme}://nobody:{SECRET}@{}", rest.rsplit('@').next().unwrap())
+    };
+    for url in [&mysql, &postgres, &shared_url(Database::Mongo), &shared_url(Database::Redis)] {
+        refuses(&login(url), "the password");
+    }
+    for url in [mysql, postgres] {
+        refuses(&format!("{}/nowhere", url.rsplit_once('/').unwrap().0), "nowhere");
+    }
+}
+
+#[test]
+fn bad_url() {
+    for (url, cause) in [
+        ("oracle://app:hunter2@127.0.0.1/shop", "no store has the scheme \"oracle\""),
+        ("redis+ring://127.0.0.1", "redis+cluster"),
+        ("jdbc:mysql://127.0.0.1/shop?password=hunter2", "JDBC"),
+        ("mysql://app:hunter2@x@127.0.0.1/shop", "percent-encode"),
+        ("mysql://app:hunter2/x@127.0.0.1/shop", "percent-encode"),
+        ("mysql://app:hunter2%@127.0.0.1/shop", "percent-encode"),
+        ("mysql://app:hunter2/shop", "port"),
+        ("sqlite://ids.db?leaf_tabel=x", "unknown option leaf_tabel"),
+        ("sqlite:///no/such/folder/ids.db", "folder"),
+        ("ids.db", "needs a scheme"),
+        ("", "needs a scheme"),
+    ] {
+        refuses(url, cause);
+    }
+}
+
+#[test]
+fn bad_usage() {
+    for (words, cause) in [
+        ("next orders -n 0", "1..=1000000000"),
+        ("next orders -n -1", "--count"),
+        ("next orders -n 1000000001", "1..=1000000000"),
+        ("next orders -n five", "five"),
+        ("next", "<KEY>"),
+        ("next a\u{7}b", "control character"),
+        ("create orders --start 9223372036854775807", "--start"),
+        ("set-step orders 0", "1..=2147483647"),
+        ("raise orders", "--to"),
+        ("raise --all --to 5", "cannot be used with"),
+        ("serve --timeout 0s", "above zero"),
+        ("nxet orders", "'next'"),
+        ("mysql://app:hunter2@127.0.0.1/shop next", "mysql://***@"),
+    ] {
+        let line = complains(run("sqlite://unused.db", words), 2, cause);
+        assert!(!line.contains("hunter2"), "{line}");
+    }
+}
+
+#[test]
+fn help_hides_the_store() {
+    let mut command = leaf();
+    let help = command.env("LEAF_STORE", url_at("mysql", 1)).arg("--help").output().unwrap();
+    assert!(text(&help.stdout).contains("LEAF_STORE") && !text(&help.stdout).contains(SECRET));
+}
+
+#[test]
+fn serve_refuses_to_start_wrongly() {
+    let (url, taken) = (&fresh_store(Database::Sqlite), TcpListener::bind("127.0.0.1:0").unwrap());
+    for (words, cause) in [
+        ("", "cannot listen on"),
+        (" --warm nobody", "no key \"nobody\""),
+        (" --policy fixed", "need --step"),
+        (" --step 0", "the step must be"),
+        (" --floor 10 --ceiling 5", "above the ceiling"),
+        (" --token-file /no/such/file", "cannot read the token file"),
+        (" --token-file /dev/null", "the token must be"),
+    ] {
+        let words = format!("serve --listen {}{words}", taken.local_addr().unwrap());
+        complains(run(url, &words), 1, cause);
+    }
+}

@@ -1,0 +1,115 @@
+//! What the service refuses, and what it keeps bounded.
+
+use std::{fs, thread, time::Duration};
+
+use leaf_any::{Key, NewKey};
+use leaf_testkit::{block_on, faults::Proxy, servers::Database};
+
+use crate::{
+    fresh_store, leaf,
+    service::{Service, rest_of, wait_until},
+    succeeds,
+};
+
+#[test]
+fn token_guards_all_but_health() {
+    let (url, file) = (&fresh_store(Database::Sqlite), tempfile::NamedTempFile::new().unwrap());
+    succeeds(url, "create orders");
+    fs::write(&file, "\u{feff}s3cret\r\n").unwrap();
+    let mut with_variable = leaf();
+    with_variable.env("LEAF_TOKEN", "s3cret");
+    for service in [
+        Service::start(url, &format!("--token-file {}", file.path().display())),
+        Service::start_with(with_variable, url, ""),
+    ] {
+        let status = |line, token| service.try_ask(line, token).unwrap().status;
+        assert_eq!([status("GET /healthz", None), status("GET /readyz", None)], [200, 200]);
+        for line in ["GET /", "GET /metrics", "GET /v1/keys", "GET /api/segment/get/orders"] {
+            let refusal = service.refuses(line, 401, "unauthorized");
+            assert_eq!(refusal.headers["www-authenticate"], "Bearer");
+            for wrong in ["Bearer s3cre", "Bearer s3crets", "Basic s3cret", "Bearer"] {
+                assert_eq!(status(line, Some(wrong)), 401);
+            }
+            assert_eq!(status(line, Some("bearer s3cret")), 200);
+        }
+        assert!(!service.log().contains("s3cret"));
+    }
+}
+
+#[test]
+fn listening_beyond_loopback_without_a_token_is_warned_of() {
+    let url = &fresh_store(Database::Sqlite);
+    assert!(!Service::start(url, "").log().contains("no token"));
+    assert!(Service::start(url, "--listen 0.0.0.0:0").log().contains("no token"));
+}
+
+#[test]
+fn slow_and_oversized_requests_are_cut_off() {
+    let url = &fresh_store(Database::Sqlite);
+    succeeds(url, "create orders");
+    let service = Service::start(url, "--idle-timeout 1s");
+    let head = "POST /api/segment/get/orders HTTP/1.1\r\nHost: leaf\r\n";
+    let [silent, slow, long_head, long_body] = [
+        String::new(),
+        head.to_owned(),
+        format!("{head}Padding: {}\r\n\r\n", "x".repeat(40_000)),
+        format!("{head}Content-Length: 1000000000\r\n\r\n"),
+    ]
+    .map(|bytes| service.send(&bytes))
+    .map(rest_of);
+    assert_eq!([silent, slow], ["", ""]);
+    assert!(long_head.starts_with("HTTP/1.1 431"), "{long_head}");
+    assert!(long_body.starts_with("HTTP/1.1 413"), "{long_body}");
+    assert_eq!(service.id("orders"), 1);
+}
+
+#[test]
+fn client_that_never_reads_is_cut_off() {
+    let url = &fresh_store(Database::Sqlite);
+    succeeds(url, "create orders --start 1000000000000000000");
+    let mut command = leaf();
+    command.env("LEAF_LOG", "info,leaf=debug,leaf_core=info");
+    let service = Service::start_with(command, url, "--idle-timeout 1s");
+    let _deaf = service.send(&"POST /v1/keys/orders/ids?count=100000 HTTP/1.1\r\n\r\n".repeat(50));
+    wait_until("it gives up writing", || service.log().contains("error writing"));
+}
+
+#[test]
+fn unknown_names_leave_nothing_and_take_few_connections() {
+    let proxy = Proxy::start(&fresh_store(Database::Postgres)).unwrap();
+    succeeds(proxy.url(), "create orders --step 1");
+    let service = &Service::start(proxy.url(), "--policy on-demand --step 1 --timeout 60s");
+    proxy.set_delay(Duration::from_millis(5));
+    thread::scope(|scope| {
+        for client in 0..32 {
+            scope.spawn(move || {
+                for name in 0..20 {
+                    let line = format!("GET /api/segment/get/x{client}-{name}");
+                    service.refuses(&line, 404, "unknown_key");
+                }
+            });
+        }
+        (1..=50).for_each(|id| assert_eq!(service.id("orders"), id));
+    });
+    // Four for the unknown names, and one that the refills never had to wait for.
+    assert!(proxy.connections() <= 5, "{}", proxy.connections());
+    assert!(!service.ask("GET /metrics").body.contains("key=\"x"));
+    assert_eq!(service.log().lines().count(), 1);
+}
+
+#[test]
+fn metric_labels_are_bounded() {
+    let url = &fresh_store(Database::Sqlite);
+    let names = || (0..510).map(|number| format!("key{number}"));
+    block_on(async {
+        let store = leaf_any::connect(url).await.unwrap();
+        for name in names() {
+            store.create(&Key::new(name).unwrap(), &NewKey::default()).await.unwrap();
+        }
+    });
+    let service = Service::start(url, "");
+    names().for_each(|name| assert_eq!(service.id(&name), 1));
+    let metrics = service.ask("GET /metrics").body;
+    assert_eq!(metrics.matches("\nleaf_ids_issued_total{").count(), 501);
+    assert!(metrics.contains("leaf_ids_issued_total{key=\"\"} 10\n"));
+}
