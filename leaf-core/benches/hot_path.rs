@@ -18,7 +18,7 @@ use leaf_core::{Allocator, MemoryStore, NewKey, Sequence};
 use tokio::runtime::{Builder, Runtime};
 
 /// A cache line of its own, as the allocator's cursor has.
-#[repr(align(128))]
+#[repr(align(64))]
 struct Bare(AtomicU64);
 
 struct Subject {

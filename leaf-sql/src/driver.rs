@@ -15,6 +15,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     const MAX_CONNECTIONS: usize = 8;
 
+    /// `RowNotFound` means a database file that is not there yet.
     async fn connect(&self, first: &Statement) -> sqlx::Result<Self::Connection>;
 
     /// Reads the reply to its end, so that a failed commit is never missed.

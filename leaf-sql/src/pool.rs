@@ -105,6 +105,7 @@ impl<D: Driver> Pool<D> {
     fn fault(&self, error: &sqlx::Error) -> Fault {
         match error {
             sqlx::Error::Database(error) => self.driver.fault(&**error),
+            sqlx::Error::RowNotFound => Fault::MissingTable,
             sqlx::Error::Configuration(_) => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),
         }

@@ -56,6 +56,10 @@ impl Driver for Sqlite {
     const MAX_CONNECTIONS: usize = 1;
 
     async fn connect(&self, first: &Statement) -> sqlx::Result<SqliteConnection> {
+        // Asked first: after a failure, another process may have made the file in the meantime.
+        if !first.creates && matches!(self.path().try_exists(), Ok(false)) {
+            return Err(sqlx::Error::RowNotFound);
+        }
         self.options.clone().create_if_missing(first.creates).connect().await
     }
 
@@ -81,7 +85,6 @@ impl Driver for Sqlite {
         match code & PRIMARY_CODE {
             _ if error.is_unique_violation() => Fault::Duplicate,
             1 if error.message().starts_with("no such table") => Fault::MissingTable,
-            14 if matches!(self.path().try_exists(), Ok(false)) => Fault::MissingTable,
             5 | 6 | 15 => Fault::Busy,
             1 | 19 | 20 => Fault::Other(ErrorKind::InvalidInput),
             3 | 8 | 14 => Fault::Other(ErrorKind::Denied),

@@ -38,8 +38,10 @@ pub async fn run(plan: &Plan, contenders: Vec<Contender>) -> Result<Report> {
 }
 
 async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measured> {
-    let audit = subject.direct().await?.audit().await?;
-    let mut measured = Measured::new(&subject.name, &audit);
+    let line = subject.direct().await?;
+    // First, so that the audit has a table to look at.
+    subject::key(&line, "shared").await?;
+    let mut measured = Measured::new(&subject.name, &line.audit().await?);
     measured.uses_proxy = subject.try_proxy().await;
     for scenario in &subject.plan.scenarios {
         (subject.plan.progress)(&format!("{label}: {scenario}"));
@@ -55,6 +57,6 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
         }
         subject.witness.verdict(&subject.name)?;
     }
-    measured.ids_checked = subject.witness.issued_count();
+    measured.ids_checked = subject.witness.granted_count();
     Ok(measured)
 }

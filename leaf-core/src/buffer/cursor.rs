@@ -24,8 +24,9 @@ pub(super) struct Cursor {
     alarm: AtomicU64,
 }
 
-/// Keeps the adds from evicting `end` and `alarm` from other cores' caches.
-#[repr(align(128))]
+/// Keeps the adds from evicting `end` and `alarm` from other cores' caches. Twice the
+/// alignment would take an open key past a kibibyte.
+#[repr(align(64))]
 struct OwnLine(AtomicU64);
 
 impl Cursor {

@@ -1,0 +1,12 @@
+BEGIN TRANSACTION;
+CREATE TABLE `leaf_alloc` (
+    biz_tag     TEXT    NOT NULL PRIMARY KEY,
+    max_id      INTEGER NOT NULL DEFAULT 1,
+    step        INTEGER NOT NULL,
+    description TEXT,
+    update_time TEXT    NOT NULL DEFAULT CURRENT_TIMESTAMP
+) WITHOUT ROWID;
+INSERT INTO "leaf_alloc" VALUES('orders',1006,1000,NULL,'2026-12-25 08:41:59');
+INSERT INTO "leaf_alloc" VALUES('tickets',9007199254740993,1000,NULL,'2026-12-25 08:41:59');
+INSERT INTO "leaf_alloc" VALUES('订单',505,50,'Orders, in Chinese','2026-12-25 08:41:59');
+COMMIT;

@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+macro_rules! doctests {
+    ($($name:ident $path:literal)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../../", $path))]
+        mod $name {}
+    )*};
+}
+
+doctests! {
+    readme "README.md"
+    readme_in_chinese "README.zh-CN.md"
+    backends "docs/backends.md"
+    library "docs/library.md"
+    migrating "docs/migrating.md"
+    operations "docs/operations.md"
+    policy "docs/policy.md"
+}
