@@ -3,23 +3,16 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Finding},
 };
-use mongodb::{
-    IndexModel,
-    bson::{Document, doc},
-};
+use mongodb::IndexModel;
 
 use crate::{connection::code, store::Store};
 
 const NO_SUCH_COLLECTION: i32 = 26;
 
 pub(crate) async fn audit(store: &Store) -> Result<Audit> {
-    let (hello, build) = (command(store, "hello").await?, command(store, "buildInfo").await?);
-    let is_router = hello.get_str("msg") == Ok("isdbgrid");
-    let scope = match hello.get_str("setName") {
-        Ok(name) => format!("a majority of replica set {name}"),
-        Err(_) if is_router => "a majority of its shard".to_owned(),
-        Err(_) => "the server".to_owned(),
-    };
+    let (replicas, build) =
+        (store.mongo.replicas().await?, store.mongo.command("buildInfo").await?);
+    let scope = replicas.map_or("the server".to_owned(), |set| format!("a majority of {set}"));
     let mut audit = Audit::new(format!("MongoDB {}", build.get_str("version").unwrap_or_default()))
         .with(Finding::safe(format!("every reservation is journalled by {scope}")));
     let engines = build.get_array("storageEngines").into_iter().flatten();
@@ -37,13 +30,8 @@ pub(crate) async fn audit(store: &Store) -> Result<Audit> {
     }
 }
 
-async fn command(store: &Store, name: &'static str) -> Result<Document> {
-    let database = store.mongo.database.clone();
-    store.mongo.run(async move { database.run_command(doc! { name: 1 }).await }).await
-}
-
 async fn in_memory(store: &Store) -> Option<Finding> {
-    let status = command(store, "serverStatus").await.unwrap_or_default();
+    let status = store.mongo.command("serverStatus").await.unwrap_or_default();
     match status.get_document("storageEngine").and_then(|engine| engine.get_bool("persistent")) {
         Ok(true) => None,
         Ok(false) => Some(Finding::unsafe_because("the data is only in memory", "use WiredTiger")),

@@ -1,6 +1,9 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
 use mongodb::{
-    Client, Database,
+    Client, ClientSession, Database,
+    bson::{Document, doc},
     error::{ErrorKind as Cause, WriteFailure},
     options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern},
 };
@@ -10,6 +13,8 @@ const MAX_CONNECTIONS: u32 = 8;
 pub(crate) struct Mongo {
     pub config: Config,
     pub database: Database,
+    /// As of the last reply.
+    is_replicated: AtomicBool,
 }
 
 impl Mongo {
@@ -17,10 +22,7 @@ impl Mongo {
         let url = config.url().expose();
         let parse = async { ClientOptions::parse(url).await.map_err(|e| wrap(&config, e)) };
         let mut options = config.within_timeout(parse).await?;
-        // Whatever the URL says: with less, a crash or a failover repeats a range.
-        let mut durable = WriteConcern::majority();
-        (durable.journal, durable.w_timeout) = (Some(true), Some(config.timeout()));
-        options.write_concern = Some(durable);
+        options.write_concern = None;
         options.read_concern = Some(ReadConcern::local());
         options.selection_criteria = Some(ReadPreference::Primary.into());
         // Inside the store's timeout, so that the caller hears why no server was found.
@@ -32,7 +34,51 @@ impl Mongo {
             let message = format!("{} names no database: add one after the host", config.url());
             Error::new(ErrorKind::InvalidInput, message)
         })?;
-        Ok(Self { config, database })
+        let mongo = Self { config, database, is_replicated: AtomicBool::new(true) };
+        mongo.is_replicated.store(mongo.replicas().await?.is_some(), Relaxed);
+        Ok(mongo)
+    }
+
+    /// What the server is a member of. `None` for a standalone.
+    pub async fn replicas(&self) -> Result<Option<String>> {
+        let hello = self.command("hello").await?;
+        let shard = (hello.get_str("msg") == Ok("isdbgrid")).then(|| "its shard".to_owned());
+        Ok(hello.get_str("setName").ok().map(|name| format!("replica set {name}")).or(shard))
+    }
+
+    pub async fn command(&self, name: &'static str) -> Result<Document> {
+        let database = self.database.clone();
+        self.run(async move { database.run_command(doc! { name: 1 }).await }).await
+    }
+
+    /// Runs a write so that neither a crash nor a failover undoes it, whatever the URL says.
+    ///
+    /// No one write concern does that. A replica set needs a majority, but a standalone MongoDB 8
+    /// answers a majority write before its journal is synced, even with `j: true`. Only a
+    /// replicated server's reply has an operation time, which shows whether the choice was right.
+    pub async fn write<T, F>(
+        &self,
+        call: impl FnOnce(WriteConcern, ClientSession) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = mongodb::error::Result<(T, ClientSession)>> + Send,
+    {
+        let assumed = self.is_replicated.load(Relaxed);
+        let mut durable = if assumed { WriteConcern::majority() } else { WriteConcern::nodes(1) };
+        (durable.journal, durable.w_timeout) = (Some(true), Some(self.config.timeout()));
+        let client = self.database.client().clone();
+        let (outcome, session) =
+            self.run(async move { call(durable, client.start_session().await?).await }).await?;
+        let found =
+            session.operation_time().is_some() || (assumed && self.replicas().await?.is_some());
+        if found == assumed {
+            return Ok(outcome);
+        }
+        self.is_replicated.store(found, Relaxed);
+        let url = self.config.url();
+        let message = format!("{url} changed between a standalone and a replica set: try again");
+        Err(Error::new(ErrorKind::Unavailable, message))
     }
 
     /// Runs a call as a task, because the driver's futures must not be dropped with the caller.

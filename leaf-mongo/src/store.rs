@@ -7,9 +7,9 @@ use leaf_core::{
     },
 };
 use mongodb::{
-    Collection, IndexModel,
+    ClientSession, Collection, IndexModel,
     bson::{Bson, DateTime, Document, doc},
-    options::{Collation, FindOptions, IndexOptions},
+    options::{Collation, FindOptions, IndexOptions, WriteConcern},
 };
 
 use crate::{
@@ -65,13 +65,14 @@ impl SegmentStore for Store {
             document.insert("update_time", DateTime::now());
         }
         let collection = self.collection.clone();
-        let insert = async move {
-            match collection.insert_one(document).await {
-                Err(error) if code(&error) == Some(DUPLICATE_KEY) => Ok(false),
-                result => result.map(|_| true),
+        let insert = async move |durable: WriteConcern, mut session: ClientSession| {
+            let insert = collection.insert_one(document).write_concern(durable);
+            match insert.session(&mut session).await {
+                Err(error) if code(&error) == Some(DUPLICATE_KEY) => Ok((false, session)),
+                result => result.map(|_| (true, session)),
             }
         };
-        let created = self.mongo.run(insert).await?;
+        let created = self.mongo.write(insert).await?;
         if created || self.get(key).await?.is_some() {
             return Ok(created);
         }
@@ -171,10 +172,11 @@ impl Store {
             update.insert("$currentDate", doc! { "update_time": true });
         }
         let collection = self.collection.clone();
-        let call = async move {
-            collection.find_one_and_update(filter, update).collation(bytewise()).await
+        let call = async move |durable: WriteConcern, mut session: ClientSession| {
+            let modify = collection.find_one_and_update(filter, update).collation(bytewise());
+            Ok((modify.write_concern(durable).session(&mut session).await?, session))
         };
-        self.mongo.run(call).await
+        self.mongo.write(call).await
     }
 
     async fn find(

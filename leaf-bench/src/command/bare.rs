@@ -88,7 +88,8 @@ impl Bare for PgConnection {
 #[async_trait]
 impl Bare for mongodb::Collection<Document> {
     async fn advance(&mut self, key: &Key, size: i64) -> anyhow::Result<i64> {
-        let mut durable = WriteConcern::majority();
+        // On a standalone server, this is what waits for the journal.
+        let mut durable = WriteConcern::nodes(1);
         durable.journal = Some(true);
         let add = doc! { "$inc": { "max_id": size } };
         let call = self.find_one_and_update(doc! { "_id": key.as_str() }, add);

@@ -4,14 +4,10 @@ use leaf_testkit::{
     faults::{Load, rounds},
     servers::{Database, Process, Recipe},
 };
-use mongodb::bson::{Document, doc};
+use mongodb::bson::doc;
 use tokio::sync::OnceCell;
 
-use crate::database;
-
-async fn admin(server: &Process, command: Document) -> Document {
-    database(&server.url()).await.client().database("admin").run_command(command).await.unwrap()
-}
+use crate::{admin, database};
 
 fn hosts(members: &[Process]) -> Vec<String> {
     members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect()

@@ -1,12 +1,13 @@
 //! The store on real MongoDB servers.
 
 mod clusters;
+mod journal;
 mod traps;
 
 use leaf_mongo::{Key, MongoStore};
 use leaf_testkit::{
     Edit, fresh_name,
-    servers::{Database, Recipe, shared_url},
+    servers::{Database, Process, Recipe, shared_url},
     with_options,
 };
 use mongodb::{
@@ -16,6 +17,10 @@ use mongodb::{
 
 async fn database(url: &str) -> mongodb::Database {
     Client::with_uri_str(url).await.unwrap().default_database().unwrap()
+}
+
+async fn admin(server: &Process, command: Document) -> Document {
+    database(&server.url()).await.client().database("admin").run_command(command).await.unwrap()
 }
 
 /// A collection that does not exist yet, and the URL that names it.
