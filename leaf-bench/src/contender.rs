@@ -21,7 +21,7 @@ pub struct Contender {
 
 /// The least that a driver can do to advance a counter durably: what `reserve` is held against.
 #[async_trait]
-pub(crate) trait Bare: Send {
+pub(crate) trait Bare: Send + Sync {
     /// Gives the new counter.
     async fn advance(&mut self, key: &Key, size: i64) -> anyhow::Result<i64>;
 }

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering::Relaxed;
+
 use futures_util::TryStreamExt;
 use leaf_core::{
     ErrorKind, Result,
@@ -20,8 +22,12 @@ pub(crate) async fn audit(store: &Store) -> Result<Audit> {
         audit = audit.with_all(in_memory(store).await);
     }
     match indexes(store).await {
-        Ok(None) => Ok(audit),
-        Ok(Some(indexes)) => Ok(audit.with_all(index_findings(store, &indexes))),
+        Ok(indexes) => {
+            // A collection's collation is that of its `_id` index too.
+            let mut options = indexes.iter().flatten().flat_map(|index| &index.options);
+            store.may_be_collated.store(options.any(|it| it.collation.is_some()), Relaxed);
+            Ok(audit.with_all(indexes.iter().flat_map(|indexes| index_findings(store, indexes))))
+        }
         Err(error) if error.kind() == ErrorKind::Denied => Ok(audit.with(Finding::at_risk(
             "this user cannot see the collection's indexes",
             "grant it listIndexes",

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use futures_util::TryStreamExt;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
@@ -9,7 +11,10 @@ use leaf_core::{
 use mongodb::{
     ClientSession, Collection, IndexModel,
     bson::{Bson, DateTime, Document, doc},
-    options::{Collation, FindOptions, IndexOptions, WriteConcern},
+    options::{
+        Collation, FindOneAndUpdateOptions, FindOptions, IndexOptions, UpdateModifications,
+        WriteConcern,
+    },
 };
 
 use crate::{
@@ -20,8 +25,6 @@ use crate::{
 /// Past this a double no longer counts by ones.
 const LARGEST_DOUBLE: i64 = 1 << 53;
 const DUPLICATE_KEY: i32 = 11000;
-/// A refused range fits after all only if someone has just changed the document.
-const MAX_TRIES: u32 = 4;
 
 pub(crate) struct Store {
     pub mongo: Mongo,
@@ -29,23 +32,16 @@ pub(crate) struct Store {
     pub key_field: &'static str,
     counter_field: &'static str,
     holds: CounterHolds,
+    /// Overriding a collation is slow, so it stops once the audit has seen that there is none.
+    pub may_be_collated: AtomicBool,
 }
 
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
         let key = request.key();
-        for _ in 0..MAX_TRIES {
-            let update = doc! { "$inc": { self.counter_field: request.size().cast_signed() } };
-            if let Some(before) = self.modify(self.guard(request), update).await? {
-                return Ok(request.against(&self.counter(key.clone(), &before)?));
-            }
-            let answer = request.against(&self.existing(key).await?);
-            if answer.range().is_none() {
-                return Ok(answer);
-            }
-        }
-        Err(Error::new(ErrorKind::Unavailable, format!("someone keeps editing key {key:?}")))
+        let before = self.modify(key, vec![self.advance(request)].into()).await?;
+        Ok(request.against(&self.counter(key.clone(), &before)?))
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -62,7 +58,7 @@ impl SegmentStore for Store {
             self.refuse_forgotten_layout().await?;
             document.insert("step", new.step());
             document.insert("description", new.description());
-            document.insert("update_time", DateTime::now());
+            document = self.touched(document);
         }
         let collection = self.collection.clone();
         let insert = async move |durable: WriteConcern, mut session: ClientSession| {
@@ -114,16 +110,17 @@ impl SegmentStore for Store {
         if let Some(next_id) = change.next_id() {
             update.insert("$max", doc! { self.counter_field: next_id - self.holds.offset() });
         }
-        if let Some(step) = change.step() {
-            if self.is_guid() {
-                return Err(invalid("the guid layout stores no step: set it in the policy".into()));
-            }
-            update.insert("$set", doc! { "step": step });
+        if change.step().is_some() && self.is_guid() {
+            return Err(invalid("the guid layout stores no step: set it in the policy".into()));
+        }
+        if !self.is_guid() {
+            let step = change.step().map(|step| doc! { "step": step });
+            update.insert("$set", self.touched(step.unwrap_or_default()));
         }
         if !update.is_empty() {
-            self.modify(doc! { self.key_field: key.as_str() }, update).await?;
+            self.modify(key, update.into()).await?;
         }
-        self.existing(key).await
+        self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 
     async fn audit(&self) -> Result<Audit> {
@@ -140,7 +137,14 @@ impl Store {
         let holds = config.layout().holds();
         let mongo = Mongo::new(config).await?;
         let collection = mongo.database.collection(mongo.config.table());
-        Ok(Self { mongo, collection, key_field, counter_field, holds })
+        Ok(Self {
+            mongo,
+            collection,
+            key_field,
+            counter_field,
+            holds,
+            may_be_collated: true.into(),
+        })
     }
 
     pub fn config(&self) -> &Config {
@@ -151,32 +155,42 @@ impl Store {
         *self.config().layout() == Layout::Guid
     }
 
-    /// Matches only a counter with room. Without it, `$inc` would start a missing field at 0.
-    fn guard(&self, request: &Request) -> Document {
-        let (field, offset) = (self.counter_field, self.holds.offset());
-        let highest = request.highest_start() - offset;
-        let highest_double = LARGEST_DOUBLE - request.size().cast_signed();
-        doc! {
-            self.key_field: request.key().as_str(),
-            field: { "$gte": -offset, "$lte": highest },
-            "$or": [
-                { field: { "$type": ["int", "long"] } },
-                { field: { "$type": "double", "$lte": highest_double } },
-            ],
+    /// Adds to a counter that has room, and leaves any other value as it is.
+    ///
+    /// `$inc` would start a missing field at 0, so it needs this guard in its filter. But a filter
+    /// on more than the key goes through the query planner, which costs a quarter of the speed.
+    fn advance(&self, request: &Request) -> Document {
+        let (counter, offset) = (&format!("${}", self.counter_field), self.holds.offset());
+        let (size, highest) = (request.size().cast_signed(), request.highest_start() - offset);
+        let is_double = doc! { "$eq": [{ "$type": counter }, "double"] };
+        let highest = doc! { "$cond": [is_double, highest.min(LARGEST_DOUBLE - size), highest] };
+        // Every other type sorts below or above all numbers.
+        let fits =
+            doc! { "$and": [{ "$gte": [counter, -offset] }, { "$lte": [counter, highest] }] };
+        let advanced = doc! { "$cond": [fits, { "$add": [counter, size] }, counter] };
+        doc! { "$set": self.touched(doc! { self.counter_field: advanced }) }
+    }
+
+    fn touched(&self, mut fields: Document) -> Document {
+        if !self.is_guid() {
+            fields.insert("update_time", DateTime::now());
         }
+        fields
     }
 
     /// Gives the document as it was before.
-    async fn modify(&self, filter: Document, mut update: Document) -> Result<Option<Document>> {
-        if !self.is_guid() {
-            update.insert("$currentDate", doc! { "update_time": true });
-        }
-        let collection = self.collection.clone();
+    async fn modify(&self, key: &Key, update: UpdateModifications) -> Result<Document> {
+        let (collection, filter) = (self.collection.clone(), doc! { self.key_field: key.as_str() });
+        let collation = self.may_be_collated.load(Relaxed).then(bytewise);
         let call = async move |durable: WriteConcern, mut session: ClientSession| {
-            let modify = collection.find_one_and_update(filter, update).collation(bytewise());
-            Ok((modify.write_concern(durable).session(&mut session).await?, session))
+            let options = FindOneAndUpdateOptions::builder().collation(collation);
+            let modify = collection.find_one_and_update(filter, update);
+            let modify = modify.with_options(options.write_concern(durable).build());
+            Ok((modify.session(&mut session).await?, session))
         };
-        self.mongo.write(call).await
+        let found = self.mongo.write(call).await?;
+        let is_ours = |found: &Document| found.get_str(self.key_field) == Ok(key.as_str());
+        found.filter(is_ours).ok_or_else(|| Error::unknown_key(key))
     }
 
     async fn find(
@@ -189,10 +203,6 @@ impl Store {
         let call =
             async move { collection.find(filter).with_options(options).await?.try_collect().await };
         self.mongo.run(call).await
-    }
-
-    async fn existing(&self, key: &Key) -> Result<Counter> {
-        self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 
     fn counter(&self, key: Key, document: &Document) -> Result<Counter> {

@@ -4,12 +4,14 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Config, async_trait},
 };
-use leaf_sql::{Driver, Fault, Row, Statement, connect_options, text_rows};
+use leaf_sql::{Driver, Fault, Row, Statement, Value, connect_options, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
     error::DatabaseError,
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
+
+use crate::advance::Shortcut;
 
 const PARAMETERS: &[&str] = &[
     "socket",
@@ -29,8 +31,13 @@ const PARAMETERS: &[&str] = &[
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, \
                        sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'";
 
+const TOO_MANY_PREPARED: u16 = 1461;
+/// More than one is an error anyway.
+const MAX_ROWS: u64 = 1000;
+
 pub(crate) struct MySql {
     options: MySqlConnectOptions,
+    pub shortcut: Shortcut,
 }
 
 impl MySql {
@@ -38,7 +45,8 @@ impl MySql {
         let options: MySqlConnectOptions = connect_options(config, PARAMETERS)?;
         // `SESSION` stands in for sqlx's own first statement.
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
-        Ok(Self { options: options.timezone(None).disable_statement_logging() })
+        let options = options.timezone(None).disable_statement_logging();
+        Ok(Self { options, shortcut: Shortcut::default() })
     }
 }
 
@@ -52,16 +60,47 @@ impl Driver for MySql {
         Ok(connection)
     }
 
+    /// A hot statement gives its insert ID for each row that it changed.
     async fn run(
+        &self,
         connection: &mut MySqlConnection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
-        connection.fetch_all(AssertSqlSafe(statement.inline(hex_literal))).await.map(text_rows)
+        if !statement.is_hot {
+            let sql = AssertSqlSafe(statement.inline(hex_literal));
+            return connection.fetch_all(sql).await.map(text_rows);
+        }
+        let mut values: Vec<&Value> = Vec::new();
+        let sql = statement.fill(|value| {
+            values.push(value);
+            '?'
+        });
+        let query =
+            values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
+                Value::Int(value) => query.bind(value),
+                Value::Text(value) => query.bind(value),
+            });
+        match connection.execute(query).await {
+            // A trigger blanks the number in the reply, but not in the session.
+            Ok(done) if done.rows_affected() == 1 && done.last_insert_id() == 0 => {
+                self.shortcut.close();
+                connection.fetch_all("SELECT LAST_INSERT_ID()").await.map(text_rows)
+            }
+            Ok(done) => {
+                let row = Row::of_ints(&[Some(done.last_insert_id().cast_signed())]);
+                Ok(vec![row; done.rows_affected().min(MAX_ROWS) as usize])
+            }
+            Err(sqlx::Error::Database(error)) if number(&*error) == TOO_MANY_PREPARED => {
+                self.shortcut.close();
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
         // The numbers are the same on MySQL and MariaDB, and in either's error reference.
-        match error.try_downcast_ref().map_or(0, MySqlDatabaseError::number) {
+        match number(error) {
             1146 => Fault::MissingTable,
             1050 | 1062 => Fault::Duplicate,
             1264 | 1690 => Fault::OutOfRange,
@@ -76,6 +115,10 @@ impl Driver for MySql {
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }
+}
+
+fn number(error: &dyn DatabaseError) -> u16 {
+    error.try_downcast_ref().map_or(0, MySqlDatabaseError::number)
 }
 
 /// In hex, no text can end its literal, whatever the server's escaping mode.

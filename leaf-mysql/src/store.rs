@@ -2,9 +2,9 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Layout, async_trait},
 };
-use leaf_sql::{Dialect, Failure, Fault, Pool, Table};
+use leaf_sql::{Advance, Dialect, Failure, Fault, Pool, Row, Table};
 
-use crate::{audit::audit, connection::MySql};
+use crate::{advance::advance, audit::audit, connection::MySql};
 
 #[async_trait]
 impl Dialect for MySql {
@@ -17,16 +17,8 @@ impl Dialect for MySql {
         )
     }
 
-    fn advance(table: &Table, guard: &str) -> String {
-        let Table { name, counter, .. } = table;
-        // The session remembers the value, so no transaction is needed to read it back. The
-        // reply's own insert ID would be 0 on a table with a trigger.
-        let is_key = table.key.as_deref().map_or("TRUE".to_owned(), Self::is_key);
-        format!(
-            "UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2) WHERE {guard}; \
-             SELECT LAST_INSERT_ID(), {} FROM {name} WHERE {is_key} AND ROW_COUNT() > 0",
-            table.step_or_null()
-        )
+    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
+        advance(pool, table, by).await
     }
 
     fn update(sql: &str) -> String {

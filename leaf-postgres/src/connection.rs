@@ -1,4 +1,8 @@
-use std::fmt::Write;
+use std::{
+    fmt::Write,
+    hash::{DefaultHasher, Hasher},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use leaf_core::{
     ErrorKind, Result,
@@ -30,28 +34,68 @@ const PARAMETERS: &[&str] = &[
     "user",
 ];
 
+/// Under a stricter level, all but one of the clients racing for a row would fail.
+const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
 pub(crate) struct Postgres {
     options: PgConnectOptions,
+    /// Set once a connection turns out not to keep its prepared statement.
+    is_pooled: AtomicBool,
+}
+
+pub(crate) struct Connection {
+    server: PgConnection,
+    /// The name of the hot statement, once it is prepared.
+    prepared: Option<String>,
 }
 
 impl Postgres {
     pub fn new(config: &Config) -> Result<Self> {
         let options: PgConnectOptions = connect_options(config, PARAMETERS)?;
         // PgBouncer refuses a start-up parameter that it does not know.
-        Ok(Self { options: options.extra_float_digits(None).disable_statement_logging() })
+        let options = options.extra_float_digits(None).disable_statement_logging();
+        Ok(Self { options, is_pooled: AtomicBool::new(false) })
+    }
+}
+
+impl Connection {
+    /// Prepares in SQL, under a name made from the text. The driver would number the statement,
+    /// and behind a pooler that number could be another program's.
+    fn execute(&mut self, hot: &Statement) -> String {
+        let mut sql = String::new();
+        let name = self.prepared.get_or_insert_with(|| {
+            let mut hasher = DefaultHasher::new();
+            hasher.write(hot.sql.as_bytes());
+            let name = format!("leaf_{:016x}", hasher.finish());
+            let text = hot.sql.replace('?', "$");
+            sql = format!("PREPARE {name} (unknown, bigint, bigint, bigint) AS {text}; ");
+            name
+        });
+        let values: Vec<String> = hot.values.iter().map(|it| it.literal(escaped_literal)).collect();
+        format!("{sql}EXECUTE {name} ({})", values.join(", "))
     }
 }
 
 #[async_trait]
 impl Driver for Postgres {
-    type Connection = PgConnection;
+    type Connection = Connection;
 
-    async fn connect(&self, _: &Statement) -> sqlx::Result<PgConnection> {
-        self.options.connect().await
+    async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
+        Ok(Connection { server: self.options.connect().await?, prepared: None })
     }
 
-    async fn run(connection: &mut PgConnection, statement: &Statement) -> sqlx::Result<Vec<Row>> {
-        connection.fetch_all(AssertSqlSafe(statement.inline(escaped_literal))).await.map(text_rows)
+    async fn run(
+        &self,
+        connection: &mut Connection,
+        statement: &Statement,
+    ) -> sqlx::Result<Vec<Row>> {
+        let sql = if statement.is_hot && !self.is_pooled.load(Relaxed) {
+            connection.execute(statement)
+        } else {
+            statement.inline(escaped_literal)
+        };
+        let sql = AssertSqlSafe(format!("{READ_COMMITTED}; {sql}"));
+        connection.server.fetch_all(sql).await.map(text_rows)
     }
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
@@ -62,6 +106,11 @@ impl Driver for Postgres {
             ("23505" | "42P07" | "42710", _) => Fault::Duplicate,
             ("22003", _) => Fault::OutOfRange,
             ("40001" | "40P01", _) => Fault::Conflict,
+            // The prepared statement is missing, or there already.
+            ("26000" | "42P05", _) => {
+                self.is_pooled.store(true, Relaxed);
+                Fault::Conflict
+            }
             ("42501", _) | (_, "28") => Fault::Other(ErrorKind::Denied),
             (_, "22" | "23" | "3D" | "3F" | "42") => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),

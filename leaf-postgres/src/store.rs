@@ -2,15 +2,12 @@ use leaf_core::{
     Result,
     backend::{Audit, async_trait},
 };
-use leaf_sql::{Dialect, Failure, Pool, Table};
+use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::{audit::audit, connection::Postgres};
 
-// Both settings are per transaction, because a pooler does not keep a session's.
-
-/// Under a stricter level, all but one of the clients racing for a row would fail.
-const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
-/// Every value but `off` already syncs, and some wait for more than `on` does.
+/// Every value but `off` already syncs, and some wait for more than `on` does. This is per
+/// transaction, because a pooler does not keep a session's settings.
 const SYNC: &str = "CASE current_setting('synchronous_commit') \
                     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 /// "leaf" in ASCII.
@@ -22,28 +19,28 @@ impl Dialect for Postgres {
 
     fn is_key(column: &str) -> String {
         // `citext` and nondeterministic collations call different keys equal.
-        format!("{column} = ?1 AND {column}::text COLLATE \"C\" = ?1")
+        format!("{column} = ?1 AND {column}::text COLLATE \"C\" = ?1::text")
     }
 
-    fn advance(table: &Table, guard: &str) -> String {
+    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
-        format!(
-            "{READ_COMMITTED}; UPDATE {name} SET {counter} = {counter} + ?2{} WHERE {guard} \
-             RETURNING {counter}, {}, {SYNC}",
+        // As text, so that the prepared statement outlives a widened column.
+        let sql = format!(
+            "UPDATE {name} SET {counter} = {counter} + ?2{} WHERE {} \
+             RETURNING {counter}::text, {}::text, {SYNC}",
             table.touch(),
+            by.guard,
             table.step_or_null()
-        )
+        );
+        pool.run(&by.statement(sql).hot()).await
     }
 
     fn update(sql: &str) -> String {
-        format!("{READ_COMMITTED}; {sql} RETURNING {SYNC}")
+        format!("{sql} RETURNING {SYNC}")
     }
 
     fn insert(sql: &str) -> String {
-        format!(
-            "{READ_COMMITTED}; SELECT WHERE pg_advisory_xact_lock({CREATE_LOCK}) IS NULL; \
-             {sql} RETURNING {SYNC}"
-        )
+        format!("SELECT WHERE pg_advisory_xact_lock({CREATE_LOCK}) IS NULL; {sql} RETURNING {SYNC}")
     }
 
     fn counter_type(table: &Table) -> Option<String> {

@@ -3,7 +3,7 @@ use leaf_core::{
     backend::{Audit, async_trait},
 };
 
-use crate::{Driver, Failure, Pool, Table};
+use crate::{Advance, Driver, Failure, Pool, Row, Table};
 
 /// The SQL that differs between databases. In all of it `?1` is the key.
 #[async_trait]
@@ -19,9 +19,9 @@ pub trait Dialect: Driver {
         column.to_owned()
     }
 
-    /// Durably adds `?2` to the counter where `guard` holds, in one round trip. Gives the new
-    /// counter and the step of each row that it changed.
-    fn advance(table: &Table, guard: &str) -> String;
+    /// Advances the counter durably, in one round trip. Gives the new counter and the step of each
+    /// row that it changed.
+    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure>;
 
     /// Makes an `UPDATE` durable.
     fn update(sql: &str) -> String;

@@ -20,6 +20,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     /// Reads the reply to its end, so that a failed commit is never missed.
     async fn run(
+        &self,
         connection: &mut Self::Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>>;
@@ -36,7 +37,7 @@ pub enum Fault {
     Duplicate,
     /// The number does not fit its column.
     OutOfRange,
-    /// The server rolled the statement back in favour of another.
+    /// The server did nothing, and the statement can simply run again.
     Conflict,
     /// Another process holds the file's lock. The connection is still good.
     Busy,
@@ -65,10 +66,14 @@ impl From<Failure> for Error {
 }
 
 /// A row as text, so that any column type can be read and judged in one way.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Row(Vec<Option<String>>);
 
 impl Row {
+    pub fn of_ints(cells: &[Option<i64>]) -> Self {
+        Self(cells.iter().map(|cell| cell.map(|number| number.to_string())).collect())
+    }
+
     /// `None` for NULL, and for bytes that are not UTF-8.
     pub fn text(&self, column: usize) -> Option<&str> {
         self.0.get(column)?.as_deref()

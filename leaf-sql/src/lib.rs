@@ -15,7 +15,7 @@ pub use self::{
     dialect::Dialect,
     driver::{Driver, Failure, Fault, Row, connect_options, text_rows},
     pool::Pool,
-    statement::{Statement, Value},
+    statement::{Advance, Statement, Value},
     store::SqlStore,
     table::Table,
 };

@@ -99,7 +99,7 @@ impl<D: Driver> Pool<D> {
             Some(connection) => connection,
             None => connection.insert(self.driver.connect(statement).await?),
         };
-        D::run(connection, statement).await
+        self.driver.run(connection, statement).await
     }
 
     fn fault(&self, error: &sqlx::Error) -> Fault {

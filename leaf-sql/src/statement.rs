@@ -1,9 +1,15 @@
+use std::fmt::Write;
+
+use leaf_core::Key;
+
 /// SQL whose values are kept apart from it, as `?1` to `?9`.
 pub struct Statement {
     pub sql: String,
     pub values: Vec<Value>,
     /// Whether it may bring a database file into being.
     pub creates: bool,
+    /// Whether it is the one command that a store runs again and again, and so worth preparing.
+    pub is_hot: bool,
 }
 
 pub enum Value {
@@ -11,9 +17,34 @@ pub enum Value {
     Text(Option<String>),
 }
 
+/// Adding `size` to a key's counter, if that is from `lowest` to `highest`.
+pub struct Advance<'a> {
+    pub key: &'a Key,
+    pub size: i64,
+    pub lowest: i64,
+    pub highest: i64,
+    /// The condition for that.
+    pub guard: String,
+}
+
+impl Advance<'_> {
+    /// `?1` is the key and `?2` the size. The guard also uses `?3` and `?4`.
+    pub fn statement(&self, sql: String) -> Statement {
+        Statement::new(sql)
+            .text(self.key.as_str())
+            .int(self.size)
+            .int(self.lowest)
+            .int(self.highest)
+    }
+}
+
 impl Statement {
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), values: Vec::new(), creates: false }
+        Self { sql: sql.into(), values: Vec::new(), creates: false, is_hot: false }
+    }
+
+    pub fn hot(self) -> Self {
+        Self { is_hot: true, ..self }
     }
 
     pub fn int(mut self, value: i64) -> Self {
@@ -31,16 +62,30 @@ impl Statement {
     /// Binding would take a prepared statement, which holds one command, costs a round trip on
     /// each new connection, and breaks behind a transaction pooler.
     pub fn inline(&self, encode: fn(&str) -> String) -> String {
+        self.fill(|value| value.literal(encode))
+    }
+
+    /// The SQL with what `spell` makes of each value in its place.
+    pub fn fill<'a, T: std::fmt::Display>(
+        &'a self,
+        mut spell: impl FnMut(&'a Value) -> T,
+    ) -> String {
         let mut parts = self.sql.split('?');
         let mut sql = parts.next().unwrap_or_default().to_owned();
         for part in parts {
             let (number, rest) = part.split_at(1);
-            sql += &match &self.values[usize::from(number.as_bytes()[0] - b'1')] {
-                Value::Int(value) => value.to_string(),
-                Value::Text(value) => value.as_deref().map_or("NULL".to_owned(), encode),
-            };
-            sql += rest;
+            let value = &self.values[usize::from(number.as_bytes()[0] - b'1')];
+            let _ = write!(sql, "{}{rest}", spell(value));
         }
         sql
+    }
+}
+
+impl Value {
+    pub fn literal(&self, encode: fn(&str) -> String) -> String {
+        match self {
+            Self::Int(value) => value.to_string(),
+            Self::Text(value) => value.as_deref().map_or("NULL".to_owned(), encode),
+        }
     }
 }

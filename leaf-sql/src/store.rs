@@ -11,7 +11,9 @@ use leaf_core::{
     },
 };
 
-use crate::{Dialect, Failure, Fault, Pool, Row, Statement, Table, column::largest_number};
+use crate::{
+    Advance, Dialect, Failure, Fault, Pool, Row, Statement, Table, column::largest_number,
+};
 
 /// The key of a table that has no key column.
 const ONLY_KEY: &str = "default";
@@ -144,9 +146,9 @@ impl<D: Dialect> SqlStore<D> {
             return Ok(None);
         }
         let guard = format!("{} AND {counter} BETWEEN ?3 AND ?4", self.is_key());
-        let update = Statement::new(D::advance(&self.table, &guard)).text(key.as_str()).int(size);
-        let update = update.int(-holds.offset()).int(highest - holds.offset());
-        let rows = self.pool.run(&update).await;
+        let (lowest, highest) = (-holds.offset(), highest - holds.offset());
+        let by = Advance { key, size, lowest, highest, guard };
+        let rows = D::advance(&self.pool, &self.table, &by).await;
         let rows = no_rows_on(rows, &[Fault::MissingTable, Fault::OutOfRange])?;
         let Some(row) = self.only_row(key, rows)? else { return Ok(None) };
         let end = self.next_id(key, &row)?;

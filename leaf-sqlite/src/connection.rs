@@ -64,6 +64,7 @@ impl Driver for Sqlite {
     }
 
     async fn run(
+        &self,
         connection: &mut SqliteConnection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {

@@ -2,7 +2,7 @@ use leaf_core::{
     Result,
     backend::{Audit, async_trait},
 };
-use leaf_sql::{Dialect, Failure, Pool, Statement, Table};
+use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Statement, Table};
 
 use crate::{audit::audit, connection::Sqlite};
 
@@ -19,15 +19,17 @@ impl Dialect for Sqlite {
         format!("quote({column})")
     }
 
-    fn advance(table: &Table, guard: &str) -> String {
+    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
         // Any column can hold text or a real, and adding to those loses count silently.
-        format!(
+        let sql = format!(
             "UPDATE {name} SET {counter} = {counter} + ?2{} \
-             WHERE {guard} AND typeof({counter}) = 'integer' RETURNING {counter}, {}",
+             WHERE {} AND typeof({counter}) = 'integer' RETURNING {counter}, {}",
             table.touch(),
+            by.guard,
             table.step_or_null()
-        )
+        );
+        pool.run(&by.statement(sql)).await
     }
 
     fn update(sql: &str) -> String {

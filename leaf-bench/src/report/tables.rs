@@ -105,7 +105,7 @@ fn overhead(data: &Data) -> Table {
         title: "One reservation beside the bare statement".to_owned(),
         method: "The bare statement only adds to the counter: prepared, equally durable, on the \
                  same driver and server. The two take turns of ten calls. It runs on throwaway \
-                 servers only. Round trips are counted at the proxy.",
+                 servers only. Round trips are counted at the proxy, after two calls.",
         scenario: None,
         header: &["Store", "Round trips", "reserve, per second", "Bare, per second", "Ratio"],
         rows: by_store(
@@ -151,7 +151,7 @@ fn tail(data: &Data) -> Table {
         title: format!("Tail latency at {} IDs a second", count(data.ids_per_second.into())),
         method: "Calls start on schedule whether or not earlier ones have ended, and latency runs \
                  from the intended start. One thread drives the policies side by side, and a lane \
-                 that does nothing: the noise floor. The first second, a cold start, is counted \
+                 that does nothing: the noise floor, which has every stall of that thread. The first second, a cold start, is counted \
                  apart; the repeats are the windows that follow it.",
         scenario: Some(Scenario::Tail),
         header: &[

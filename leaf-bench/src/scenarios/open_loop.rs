@@ -27,7 +27,7 @@ pub struct Lane {
     pub windows: Vec<Latencies>,
     /// The worst latency in each slice of the whole run.
     pub timeline: Vec<Duration>,
-    pub waits_in_warm_up: u64,
+    pub waits_in_warm_up: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,14 +43,14 @@ impl Schedule {
 
     /// Blocks its thread, which must be inside a runtime.
     pub fn drive(self, lanes: &mut [Lane]) -> Result<()> {
-        let (started, gap, length) = (Instant::now(), Duration::from_secs(1) / RATE, self.length());
-        let mut due = Duration::ZERO;
+        let (started, length) = (Instant::now(), self.length());
+        // The lanes' starts are spread out, so that none pays for another's call.
+        let gap = Duration::from_secs(1) / RATE / lanes.len() as u32;
+        let (mut due, mut turn) = (Duration::ZERO, 0usize);
         while due < length || lanes.iter().any(|lane| !lane.pending.is_empty()) {
             if due < length && due <= started.elapsed() {
-                for lane in &mut *lanes {
-                    lane.start_call(due, started, self)?;
-                }
-                due += gap;
+                lanes[turn].start_call(due, started, self)?;
+                (due, turn) = (due + gap, (turn + 1) % lanes.len());
             }
             for lane in &mut *lanes {
                 lane.finish_one_call(started, self)?;
@@ -67,7 +67,7 @@ impl Lane {
             pending: VecDeque::new(),
             windows: vec![Latencies::default(); schedule.windows as usize],
             timeline: vec![Duration::ZERO; TIMELINE_POINTS as usize],
-            waits_in_warm_up: 0,
+            waits_in_warm_up: None,
         }
     }
 
@@ -77,8 +77,8 @@ impl Lane {
     }
 
     fn start_call(&mut self, due: Duration, started: Instant, schedule: Schedule) -> Result<()> {
-        if due == WARM_UP {
-            self.waits_in_warm_up = self.waits();
+        if due >= WARM_UP && self.waits_in_warm_up.is_none() {
+            self.waits_in_warm_up = Some(self.waits());
         }
         if let Some((sequence, trail)) = &mut self.source {
             let sequence = sequence.clone();

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use leaf_core::Key;
 use serde::Serialize;
 
 use super::subject::{Subject, key, reserve};
-use crate::figures::Spread;
+use crate::{Plan, contender::Bare, figures::Spread, line::Line};
 
 const COUNTED_CALLS: u32 = 50;
 /// Short enough that both sides meet the same moods of the disk, long enough for warm caches.
@@ -20,32 +21,14 @@ pub struct Row {
 }
 
 pub async fn run(subject: &mut Subject<'_>) -> anyhow::Result<Row> {
-    let (round_trips, size) = (round_trips(subject).await?, subject.plan.step);
-    let line = subject.direct().await?;
-    let (ours, theirs) = (key(&line, "ours").await?, key(&line, "bare").await?);
-    let mut rates: Vec<[f64; 2]> = Vec::new();
-    if let Some(bare) = &mut subject.contender.bare {
-        reserve(&line, &ours, size).await?;
-        let mut counter = bare.advance(&theirs, size.cast_signed()).await?;
-        for _ in 0..subject.plan.repeats {
-            let (mut spent, mut calls) = ([Duration::ZERO; 2], 0u32);
-            while spent[0] < subject.plan.duration {
-                let started = Instant::now();
-                for _ in 0..CALLS_PER_TURN {
-                    reserve(&line, &ours, size).await?;
-                }
-                let between = Instant::now();
-                for _ in 0..CALLS_PER_TURN {
-                    let after = bare.advance(&theirs, size.cast_signed()).await?;
-                    anyhow::ensure!(after > counter, "the bare statement changed nothing");
-                    counter = after;
-                }
-                spent = [spent[0] + (between - started), spent[1] + between.elapsed()];
-                calls += CALLS_PER_TURN;
-            }
-            rates.push(spent.map(|time| f64::from(calls) / time.as_secs_f64()));
+    let round_trips = round_trips(subject).await?;
+    let rates = match subject.contender.bare.take() {
+        // In a task, which is where an allocator reserves.
+        Some(bare) => {
+            tokio::spawn(race(subject.direct().await?, bare, subject.plan.clone())).await??
         }
-    }
+        None => Vec::new(),
+    };
     Ok(Row {
         round_trips,
         reserve_per_second: Spread::of(rates.iter().map(|[ours, _]| *ours)),
@@ -54,10 +37,43 @@ pub async fn run(subject: &mut Subject<'_>) -> anyhow::Result<Row> {
     })
 }
 
+/// The rates of `reserve` and of the bare statement, in each repeat.
+async fn race(line: Line, mut bare: Box<dyn Bare>, plan: Plan) -> anyhow::Result<Vec<[f64; 2]>> {
+    let (ours, theirs) = (key(&line, "ours").await?, key(&line, "bare").await?);
+    warm_up(&line, &ours).await?;
+    let mut counter = bare.advance(&theirs, plan.step.cast_signed()).await?;
+    let mut rates: Vec<[f64; 2]> = Vec::new();
+    for _ in 0..plan.repeats {
+        let (mut spent, mut calls) = ([Duration::ZERO; 2], 0u32);
+        while spent[0] < plan.duration {
+            let started = Instant::now();
+            for _ in 0..CALLS_PER_TURN {
+                reserve(&line, &ours, plan.step).await?;
+            }
+            let between = Instant::now();
+            for _ in 0..CALLS_PER_TURN {
+                let after = bare.advance(&theirs, plan.step.cast_signed()).await?;
+                anyhow::ensure!(after > counter, "the bare statement changed nothing");
+                counter = after;
+            }
+            spent = [spent[0] + (between - started), spent[1] + between.elapsed()];
+            calls += CALLS_PER_TURN;
+        }
+        rates.push(spent.map(|time| f64::from(calls) / time.as_secs_f64()));
+    }
+    Ok(rates)
+}
+
+/// A connection's first calls may prepare a statement, as the bare one's does.
+async fn warm_up(line: &Line, key: &Key) -> anyhow::Result<()> {
+    reserve(line, key, 1).await?;
+    reserve(line, key, 1).await
+}
+
 async fn round_trips(subject: &Subject<'_>) -> anyhow::Result<Option<f64>> {
     let line = subject.indirect(Duration::ZERO).await?;
     let key = key(&line, "ours").await?;
-    reserve(&line, &key, 1).await?;
+    warm_up(&line, &key).await?;
     let Some(before) = line.round_trips() else { return Ok(None) };
     for _ in 0..COUNTED_CALLS {
         reserve(&line, &key, 1).await?;

@@ -64,12 +64,13 @@ fn row(added_delay_ms: u64, policy: String, lane: &Lane, schedule: Schedule) -> 
     lane.windows.iter().for_each(|window| latencies.add(window));
     let slice = schedule.length().as_secs_f64() / f64::from(TIMELINE_POINTS);
     let points = (0u32..).zip(&lane.timeline);
+    let early = lane.waits_in_warm_up.unwrap_or_default();
     Row {
         added_delay_ms,
         policy,
         calls: latencies.count(),
-        waited: lane.waits() - lane.waits_in_warm_up,
-        waited_in_first_second: lane.waits_in_warm_up,
+        waited: lane.waits() - early,
+        waited_in_first_second: early,
         p50_seconds: latencies.seconds_at(50.0),
         p99_seconds: latencies.seconds_at(99.0),
         p99_9_seconds: Spread::of(lane.windows.iter().map(|window| window.seconds_at(99.9))),

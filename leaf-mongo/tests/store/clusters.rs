@@ -7,7 +7,7 @@ use leaf_testkit::{
 use mongodb::bson::doc;
 use tokio::sync::OnceCell;
 
-use crate::{admin, database};
+use crate::admin;
 
 fn hosts(members: &[Process]) -> Vec<String> {
     members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect()

@@ -41,7 +41,13 @@ async fn careless_server_settings_do_no_harm(database: Database) {
         assert_eq!(assert_no_repeats(racers.join_all().await.concat()), 640);
     }
 
+    run(&url, "SET GLOBAL max_prepared_stmt_count = 0").await;
     let store = connect().await;
+    let key = new_counter(&store, 1, 1).await;
+    for start in [1, 6, 11] {
+        assert_eq!(take(&store, &key, 5).await, start..start + 5);
+    }
+
     run(&url, "ALTER TABLE leaf_alloc MODIFY biz_tag varchar(21)").await;
     let long = Key::new("x".repeat(22)).unwrap();
     assert_fails(store.create(&long, &NewKey::default()).await, InvalidInput, "too long");
@@ -68,7 +74,9 @@ async fn a_trigger_does_not_hide_the_counter(database: Database) {
         CREATE TRIGGER t AFTER UPDATE ON leaf_alloc FOR EACH ROW INSERT INTO log VALUES (), ()",
     )
     .await;
-    assert_eq!((take(&store, &key, 5).await, take(&store, &key, 5).await), (1..6, 6..11));
+    for start in [1, 6, 11] {
+        assert_eq!(take(&store, &key, 5).await, start..start + 5);
+    }
 }
 
 async fn select_and_update_are_enough(database: Database) {

@@ -93,6 +93,9 @@ async fn a_custom_table_is_shared_with_its_owner() {
     let full = Allocator::new(store.clone()).sequence("full").await.unwrap();
     assert_eq!(full.next_ids(5).await.unwrap().last(), Some(i32::MAX.into()));
     assert_fails(full.next_id().await, Exhausted, "widen");
+    // The store's connection has its statement prepared for the old type.
+    run(&url, "ALTER TABLE ids ALTER last TYPE bigint").await;
+    assert_eq!(take(&store, full.key(), 1).await.start, 1 << 31);
     let mut old = client(&url).await;
     assert_shares_a_counter(store, "a", async || {
         let sql = "UPDATE ids SET last = last + size WHERE name = 'a' RETURNING last::bigint";

@@ -1,0 +1,79 @@
+//! An `UPDATE` here returns one number, and a reservation needs two: the counter and the step.
+//!
+//! A second command in the same packet reads both, in one round trip but at two thirds of the
+//! speed. So once a key's step is known, one prepared `UPDATE` advances the counter on condition
+//! that the step is unchanged.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use leaf_core::Key;
+use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
+
+use crate::connection::MySql;
+
+const MAX_REMEMBERED: usize = 250_000;
+
+#[derive(Default)]
+pub(crate) struct Shortcut {
+    steps: Mutex<HashMap<Key, Option<i64>>>,
+    is_closed: AtomicBool,
+}
+
+pub(crate) async fn advance(
+    pool: &Pool<MySql>,
+    table: &Table,
+    by: &Advance<'_>,
+) -> Result<Vec<Row>, Failure> {
+    let (Table { name, counter, .. }, step) = (table, table.step_or_null());
+    let shortcut = &pool.driver.shortcut;
+    let update =
+        format!("UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2) WHERE {}", by.guard);
+
+    if let Some(known) = shortcut.step(by.key) {
+        let quick = by.statement(format!("{update} AND {step} <=> ?5")).hot();
+        let quick = if let Some(known) = known { quick.int(known) } else { quick.text(None) };
+        let rows = pool.run(&quick).await?;
+        if let Some(row) = rows.first() {
+            return Ok(vec![Row::of_ints(&[row.int(0), known]); rows.len()]);
+        }
+    }
+
+    // The session remembers the value, so no transaction is needed to read it back.
+    let is_key = table.key.as_deref().map_or("TRUE".to_owned(), MySql::is_key);
+    let read =
+        format!("SELECT LAST_INSERT_ID(), {step} FROM {name} WHERE {is_key} AND ROW_COUNT() > 0");
+    let rows = pool.run(&by.statement(format!("{update}; {read}"))).await?;
+    shortcut.remember(by.key, rows.first().map(|row| row.int(1)));
+    Ok(rows)
+}
+
+impl Shortcut {
+    pub fn close(&self) {
+        self.is_closed.store(true, Relaxed);
+    }
+
+    fn step(&self, key: &Key) -> Option<Option<i64>> {
+        self.steps().get(key).copied().filter(|_| !self.is_closed.load(Relaxed))
+    }
+
+    fn remember(&self, key: &Key, step: Option<Option<i64>>) {
+        let mut steps = self.steps();
+        if steps.len() >= MAX_REMEMBERED {
+            steps.clear();
+        }
+        match step {
+            Some(step) => steps.insert(key.clone(), step),
+            None => steps.remove(key),
+        };
+    }
+
+    fn steps(&self) -> MutexGuard<'_, HashMap<Key, Option<i64>>> {
+        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
