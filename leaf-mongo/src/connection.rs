@@ -8,6 +8,8 @@ use mongodb::{
     options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern},
 };
 
+use crate::uncancellable::Uncancellable;
+
 const MAX_CONNECTIONS: u32 = 8;
 
 pub(crate) struct Mongo {
@@ -81,26 +83,15 @@ impl Mongo {
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
-    /// Runs a call as a task, because the driver's futures must not be dropped with the caller.
-    /// Only the timeout drops one, which is the sole way to free a silent connection.
+    /// Runs a call within the store's timeout, which is the sole way to free a silent connection.
     pub async fn run<T: Send + 'static>(
         &self,
         call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let task = tokio::spawn(tokio::time::timeout(self.config.timeout(), call));
-        let finish = async {
-            match task.await {
-                Ok(Ok(result)) => result.map_err(|error| wrap(&self.config, error)),
-                // The wait around this reports it.
-                Ok(Err(_elapsed)) => std::future::pending().await,
-                Err(error) => Err(self.config.driver_error(
-                    ErrorKind::Unavailable,
-                    "the driver stopped",
-                    error,
-                )),
-            }
-        };
-        self.config.within_timeout(finish).await
+        match Uncancellable::new(tokio::time::timeout(self.config.timeout(), call)).await {
+            Ok(result) => result.map_err(|error| wrap(&self.config, error)),
+            Err(_elapsed) => Err(self.config.timed_out()),
+        }
     }
 }
 

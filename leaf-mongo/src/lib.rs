@@ -3,6 +3,7 @@
 mod audit;
 mod connection;
 mod store;
+mod uncancellable;
 
 use std::{fmt, sync::Arc};
 

@@ -121,10 +121,15 @@ impl Config {
     /// `TimedOut`, or the call's own.
     pub async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         let timed = tokio::time::timeout(self.timeout, call).await;
-        timed.unwrap_or_else(|_| Err(self.timed_out(self.timeout)))
+        timed.unwrap_or_else(|_| Err(self.timed_out()))
     }
 
-    pub(super) fn timed_out(&self, waited: Duration) -> Error {
+    /// The error for a call that outlasted [`timeout`](Self::timeout).
+    pub fn timed_out(&self) -> Error {
+        self.silent_for(self.timeout)
+    }
+
+    pub(super) fn silent_for(&self, waited: Duration) -> Error {
         let url = &self.url;
         let message =
             format!("{url} did not answer within {waited:?}: check the host, port and server");

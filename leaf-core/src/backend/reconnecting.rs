@@ -74,7 +74,7 @@ impl<C: Connector> Reconnecting<C> {
                 Ok(Ok(connection)) => return Ok(self.current().insert(connection.into()).clone()),
                 Ok(Err(error)) if error.is_retryable() => error,
                 Ok(Err(error)) => return Err(error),
-                Err(_) => self.config.timed_out(patience),
+                Err(_) => self.config.silent_for(patience),
             };
         }
         Err(error)
