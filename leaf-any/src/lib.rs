@@ -23,7 +23,7 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
         "redis" | "rediss" => "redis",
         "etcd" | "etcds" => "etcd",
         _ => {
-            return Err(invalid(format!(
+            return Err(Error::invalid(format!(
                 "no store has the scheme {scheme:?}: use sqlite, mysql, mariadb, postgres, \
                  mongodb, redis or etcd"
             )));
@@ -42,12 +42,8 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
         "redis" => Ok(Arc::new(leaf_redis::RedisStore::connect(url).await?)),
         #[cfg(feature = "etcd")]
         "etcd" => Ok(Arc::new(leaf_etcd::EtcdStore::connect(url).await?)),
-        missing => Err(invalid(format!(
+        missing => Err(Error::invalid(format!(
             "this build cannot open {scheme}:// stores: build it with --features {missing}"
         ))),
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
 }

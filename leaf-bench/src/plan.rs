@@ -1,12 +1,11 @@
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
-use leaf_core::{Error, ErrorKind, Policy, Result};
+use leaf_core::{Error, Policy, Result};
 
 use crate::{Contender, Report, scenarios};
 
 /// One part of the benchmark.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Scenario {
     /// Reservations a second and their latency, by clients and keys.
@@ -21,9 +20,18 @@ pub enum Scenario {
     Waste,
 }
 
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+impl Scenario {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Reservations, Self::Ids, Self::Tail, Self::Outage, Self::Waste];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Reservations => "reservations",
+            Self::Ids => "ids",
+            Self::Tail => "tail",
+            Self::Outage => "outage",
+            Self::Waste => "waste",
+        }
     }
 }
 
@@ -41,9 +49,8 @@ pub struct Plan {
 
 impl Default for Plan {
     fn default() -> Self {
-        use Scenario::{Ids, Outage, Reservations, Tail, Waste};
         Self {
-            scenarios: vec![Reservations, Ids, Tail, Outage, Waste],
+            scenarios: Scenario::ALL.to_vec(),
             clients: vec![1, 4, 16],
             step: 10_000,
             duration: Duration::from_millis(250),
@@ -113,7 +120,7 @@ impl Plan {
             } else {
                 return Ok(());
             };
-        Err(Error::new(ErrorKind::InvalidInput, fault))
+        Err(Error::invalid(fault))
     }
 
     /// The three policies and their names.

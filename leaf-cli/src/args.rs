@@ -1,4 +1,8 @@
-use clap::{Parser, Subcommand, builder::RangedI64ValueParser, value_parser};
+use clap::{
+    Parser, Subcommand,
+    builder::{RangedI64ValueParser, RangedU64ValueParser},
+    value_parser,
+};
 use clap_complete::Shell;
 
 use crate::{commands::OneShot, serve::Serve};
@@ -38,7 +42,14 @@ impl Ceiling {
     }
 }
 
+pub const MAX_STEP: i64 = leaf_any::MAX_BATCH.cast_signed();
+
 /// Accepts a whole number from 1 to `most`.
 pub fn up_to(most: i64) -> RangedI64ValueParser {
     value_parser!(i64).range(1..=most)
+}
+
+/// Accepts a number of IDs.
+pub fn count() -> RangedU64ValueParser {
+    value_parser!(u64).range(1..=leaf_any::MAX_BATCH)
 }

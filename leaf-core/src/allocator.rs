@@ -105,7 +105,8 @@ impl Allocator {
     /// Reserves one contiguous, half-open range of `count` IDs straight from the store, for a
     /// bulk import or a remote client. It leaves the buffer and the measured rate alone.
     ///
-    /// A key that is not open takes the allocator's defaults. Cancelling may leave a gap.
+    /// A key that is not open takes the allocator's defaults and keeps them, so open it first to
+    /// give it options. Cancelling may leave a gap.
     ///
     /// # Errors
     /// `Exhausted` if the whole range does not fit, or as [`Sequence::next_ids`].
@@ -128,7 +129,8 @@ impl Allocator {
         stats
     }
 
-    /// The sequence of a key that this allocator has opened. It never asks the store.
+    /// The sequence of a key that this allocator has opened or reserved from. It never asks the
+    /// store.
     pub fn opened(&self, key: impl AsRef<str>) -> Option<Sequence> {
         self.inner.find(key.as_ref(), Progress::Reserved)
     }

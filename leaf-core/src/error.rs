@@ -32,7 +32,7 @@ pub enum ErrorKind {
 /// Every failure of the allocator and its stores.
 ///
 /// The message is one line that already includes the cause. [`source`](StdError::source) gives
-/// the driver's own error.
+/// the driver's own error, whose type may change in any release.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -62,6 +62,17 @@ impl Error {
         Self::new(ErrorKind::UnknownKey, message)
     }
 
+    /// The error for a stored value that is not a counter.
+    pub fn invalid_counter(key: &Key, found: impl fmt::Display) -> Self {
+        let found: String = found.to_string().chars().take(64).collect();
+        let message = format!(
+            "the counter of key {key:?} is {found}, not a whole number from 0 to {}: set it \
+             above every ID issued",
+            i64::MAX
+        );
+        Self::new(ErrorKind::InvalidData, message)
+    }
+
     /// Keeps the driver's error as the source.
     #[must_use]
     pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
@@ -79,7 +90,8 @@ impl Error {
         self.0.retryable
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }
 

@@ -1,6 +1,6 @@
 use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
 
-use crate::{Error, MAX_ID, Result};
+use crate::{Error, MAX_BATCH, MAX_ID, Result};
 
 const MAX_KEY_BYTES: usize = 128;
 /// The width of `description` in Meituan Leaf's table.
@@ -91,7 +91,7 @@ impl NewKey {
         Self { first_id, ..self }
     }
 
-    /// Sets the stored step, from 1 to `i32::MAX`. A layout without a step drops it.
+    /// Sets the stored step, from 1 to 10^9. A layout without a step drops it.
     #[must_use]
     pub fn with_step(self, step: i64) -> Self {
         Self { step, ..self }
@@ -142,9 +142,9 @@ pub(crate) fn check_id(what: &str, id: i64) -> Result<()> {
     check_up_to(what, id, MAX_ID)
 }
 
-/// Meituan Leaf reads the stored step as a Java `int`.
+/// The limit also fits the Java `int` that Meituan Leaf reads it as.
 pub(crate) fn check_stored_step(step: i64) -> Result<()> {
-    check_up_to("the stored step", step, i32::MAX.into())
+    check_up_to("the stored step", step, MAX_BATCH.cast_signed())
 }
 
 pub(crate) fn check_up_to<N>(what: &str, value: N, most: N) -> Result<()>

@@ -20,7 +20,8 @@ impl Options {
         Self { policy: Some(policy), ..self }
     }
 
-    /// How long a call may wait for the store: 5 seconds by default, a day at most.
+    /// How long a call may wait for the store: 5 seconds by default, a day at most. Opening
+    /// a key takes up to three round trips within it.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }

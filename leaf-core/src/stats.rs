@@ -1,6 +1,6 @@
 use std::{ops::Range, time::Duration};
 
-use crate::{Error, ErrorKind, Key, ids};
+use crate::{Error, Key, ids};
 
 /// A snapshot of one key in this process.
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub struct Stats {
     pub(crate) step: u64,
     pub(crate) reserved_end: i64,
     pub(crate) ceiling: i64,
+    pub(crate) is_stopped: bool,
     pub(crate) tally: Tally,
 }
 
@@ -97,7 +98,6 @@ impl Stats {
     /// Whether the sequence has stopped with `CounterMovedBack` and awaits
     /// [`resume`](crate::Sequence::resume).
     pub fn is_stopped(&self) -> bool {
-        self.tally.failures_in_a_row > 0
-            && self.last_error().is_some_and(|error| error.kind() == ErrorKind::CounterMovedBack)
+        self.is_stopped
     }
 }

@@ -17,7 +17,7 @@ impl Etcd {
         let url = config.url();
         if !matches!(url.path().as_str(), "" | "/") {
             let message = format!("{url}: etcd has no databases; name a prefix with leaf_table");
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return Err(Error::invalid(message));
         }
         // A member that has lost its leader then fails at once, and the next is tried.
         let mut options = ConnectOptions::new().with_require_leader(true);

@@ -15,7 +15,7 @@ use leaf_core::{
         SegmentStore, async_trait, backoff,
     },
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     audit::audit,
@@ -48,7 +48,7 @@ impl SegmentStore for Store {
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
         new.validate()?;
         let is_missing = Compare::create_revision(self.name(key), CompareOp::Equal, 0);
-        self.swap(key, is_missing, encode(&Counter::starting(key, new)))
+        self.swap(key, is_missing, encode(&Counter::starting(key, new), b"{}"))
             .await
             .map(|lost| lost.is_ok())
     }
@@ -124,8 +124,9 @@ impl Store {
             let value = current.ok_or_else(|| Error::unknown_key(key))?;
             let before = decode(key, &value)?;
             let Some(after) = change(&before) else { return Ok(before) };
+            let after = encode(&after, &value);
             let is_unchanged = Compare::value(self.name(key), CompareOp::Equal, value);
-            current = match self.swap(key, is_unchanged, encode(&after)).await? {
+            current = match self.swap(key, is_unchanged, after).await? {
                 Ok(()) => return Ok(before),
                 Err(found) => found,
             };
@@ -198,14 +199,14 @@ fn first_value(entries: &[KeyValue]) -> Option<Vec<u8>> {
     entries.first().map(|entry| entry.value().to_vec())
 }
 
-fn encode(counter: &Counter) -> Vec<u8> {
-    let value = json!({
-        // A string, because many JSON tools round numbers above 2^53.
-        "max_id": counter.next_id().to_string(),
-        "step": counter.step(),
-        "description": counter.description(),
-        "update_time": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-    });
+/// Keeps the other fields of the `old` value, which a later version may have added.
+fn encode(counter: &Counter, old: &[u8]) -> Vec<u8> {
+    let mut value = Value::Object(serde_json::from_slice(old).unwrap_or_default());
+    // A string, because many JSON tools round numbers above 2^53.
+    value["max_id"] = counter.next_id().to_string().into();
+    value["step"] = counter.step().into();
+    value["description"] = counter.description().into();
+    value["update_time"] = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().into();
     value.to_string().into_bytes()
 }
 
@@ -213,7 +214,8 @@ fn decode(key: &Key, bytes: &[u8]) -> Result<Counter> {
     let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
     let number = |name: &str| value[name].as_i64().or_else(|| value[name].as_str()?.parse().ok());
     let next_id = number("max_id").filter(|next_id| *next_id >= 0);
-    let next_id = next_id.ok_or_else(|| Counter::invalid(key, String::from_utf8_lossy(bytes)))?;
+    let next_id =
+        next_id.ok_or_else(|| Error::invalid_counter(key, String::from_utf8_lossy(bytes)))?;
     let description = value["description"].as_str().map(str::to_owned);
     Ok(Counter::new(key.clone(), next_id).with_step(number("step")).with_description(description))
 }

@@ -34,7 +34,7 @@ impl Mongo {
         let client = Client::with_options(options).map_err(|error| wrap(&config, error))?;
         let database = client.default_database().ok_or_else(|| {
             let message = format!("{} names no database: add one after the host", config.url());
-            Error::new(ErrorKind::InvalidInput, message)
+            Error::invalid(message)
         })?;
         let mongo = Self { config, database, is_replicated: AtomicBool::new(true) };
         mongo.is_replicated.store(mongo.replicas().await?.is_some(), Relaxed);

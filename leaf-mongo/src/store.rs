@@ -72,7 +72,7 @@ impl SegmentStore for Store {
         if created || self.get(key).await?.is_some() {
             return Ok(created);
         }
-        Err(invalid(format!(
+        Err(Error::invalid(format!(
             "the collection's collation takes key {key:?} for one that it already has: use that \
              spelling, or a collection with the simple collation"
         )))
@@ -111,7 +111,7 @@ impl SegmentStore for Store {
             update.insert("$max", doc! { self.counter_field: next_id - self.holds.offset() });
         }
         if change.step().is_some() && self.is_guid() {
-            return Err(invalid("the guid layout stores no step: set it in the policy".into()));
+            return Err(Error::invalid("the guid layout stores no step: set it in the policy"));
         }
         if !self.is_guid() {
             let step = change.step().map(|step| doc! { "step": step });
@@ -208,7 +208,7 @@ impl Store {
     fn counter(&self, key: Key, document: &Document) -> Result<Counter> {
         let stored = document.get(self.counter_field).unwrap_or(&Bson::Null);
         let next_id = whole_number(stored).and_then(|stored| self.holds.next_id(stored));
-        let next_id = next_id.ok_or_else(|| Counter::invalid(&key, stored))?;
+        let next_id = next_id.ok_or_else(|| Error::invalid_counter(&key, stored))?;
         let mut counter = Counter::new(key, next_id);
         if matches!(stored, Bson::Double(_)) {
             counter = counter.with_ceiling(LARGEST_DOUBLE - 1 + self.holds.offset());
@@ -232,9 +232,15 @@ impl Store {
 
     async fn refuse_forgotten_layout(&self) -> Result<()> {
         let one = || FindOptions::builder().limit(1).build();
-        if !self.config().is_default_place()
-            || !self.find(&self.collection, doc! {}, one()).await?.is_empty()
-        {
+        let sample = self.find(&self.collection, doc! {}, one()).await?.pop();
+        if sample.as_ref().is_some_and(|document| document.contains_key("nextid")) {
+            return Err(Error::invalid(format!(
+                "{} holds guid counters, and a new one among them would repeat their IDs: add \
+                 leaf_layout=guid",
+                self.config().table()
+            )));
+        }
+        if sample.is_some() || !self.config().is_default_place() {
             return Ok(());
         }
         match self.find(&self.mongo.database.collection(Layout::Guid.name()), doc! {}, one()).await
@@ -258,8 +264,4 @@ fn whole_number(value: &Bson) -> Option<i64> {
         Bson::Double(number) if number.fract() == 0.0 => Some(number as i64),
         _ => None,
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
 }

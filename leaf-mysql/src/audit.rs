@@ -26,6 +26,10 @@ pub(crate) async fn audit(pool: &Pool<MySql>, table: &Table) -> Result<Audit> {
             .with(flushing(row.int(1).unwrap_or_default()));
     if let Some(name) = row.text(5) {
         let lacks_unique_key = table.lacks_unique_key().filter(|_| row.int(6) != Some(1));
+        if row.int(6) != Some(1) {
+            // It would miss a second row for the key that has another step.
+            pool.driver.shortcut.close();
+        }
         audit = audit.with(engine(table, name)).with_all(lacks_unique_key);
     }
     if row.int(2) == Some(1) {

@@ -37,6 +37,7 @@ const MAX_ROWS: u64 = 1000;
 
 pub(crate) struct MySql {
     options: MySqlConnectOptions,
+    session: String,
     pub shortcut: Shortcut,
 }
 
@@ -46,7 +47,12 @@ impl MySql {
         // `SESSION` stands in for sqlx's own first statement.
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
         let options = options.timezone(None).disable_statement_logging();
-        Ok(Self { options, shortcut: Shortcut::default() })
+        // The server goes on waiting for a lock after its client has gone, so retries would pile up.
+        let seconds = config.timeout().as_secs().max(1);
+        let session = format!(
+            "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}"
+        );
+        Ok(Self { options, session, shortcut: Shortcut::default() })
     }
 }
 
@@ -56,7 +62,7 @@ impl Driver for MySql {
 
     async fn connect(&self, _: &Statement) -> sqlx::Result<MySqlConnection> {
         let mut connection = self.options.connect().await?;
-        connection.execute(SESSION).await?;
+        connection.execute(AssertSqlSafe(self.session.as_str())).await?;
         Ok(connection)
     }
 

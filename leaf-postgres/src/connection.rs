@@ -41,6 +41,9 @@ pub(crate) struct Postgres {
     options: PgConnectOptions,
     /// Set once a connection turns out not to keep its prepared statement.
     is_pooled: AtomicBool,
+    /// A server process that waits for a lock does not notice that its client has gone. Without
+    /// this, each retry would leave one more behind, until the server had no connection to give.
+    lock_timeout: String,
 }
 
 pub(crate) struct Connection {
@@ -54,7 +57,9 @@ impl Postgres {
         let options: PgConnectOptions = connect_options(config, PARAMETERS)?;
         // PgBouncer refuses a start-up parameter that it does not know.
         let options = options.extra_float_digits(None).disable_statement_logging();
-        Ok(Self { options, is_pooled: AtomicBool::new(false) })
+        let patience_ms = (config.timeout().as_millis() * 4).div_ceil(5);
+        let lock_timeout = format!("SET LOCAL lock_timeout = {patience_ms}; ");
+        Ok(Self { options, is_pooled: AtomicBool::new(false), lock_timeout })
     }
 }
 
@@ -89,12 +94,15 @@ impl Driver for Postgres {
         connection: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
-        let sql = if statement.is_hot && !self.is_pooled.load(Relaxed) {
+        let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
+        // The hot path can do without, because retries come on new connections.
+        let limit = if prepares && connection.prepared.is_some() { "" } else { &self.lock_timeout };
+        let sql = if prepares {
             connection.execute(statement)
         } else {
             statement.inline(escaped_literal)
         };
-        let sql = AssertSqlSafe(format!("{READ_COMMITTED}; {sql}"));
+        let sql = AssertSqlSafe(format!("{READ_COMMITTED}; {limit}{sql}"));
         connection.server.fetch_all(sql).await.map(text_rows)
     }
 

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use leaf_core::{
-    Error, ErrorKind, Result,
+    Error, Result,
     backend::{Audit, Finding},
 };
 use redis::InfoDict;
@@ -49,7 +49,7 @@ fn check_scheme(store: &Store, node: &Node, mode: &str) -> Result<()> {
         return Ok(());
     }
     let message = format!("{} is in {mode} mode: use redis+{mode}://", store.config().url());
-    Err(Error::new(ErrorKind::InvalidInput, message))
+    Err(Error::invalid(message))
 }
 
 async fn persistence(store: &Store, node: &Node, aof_enabled: &str) -> Finding {

@@ -42,7 +42,7 @@ pub(crate) type Node = Option<(String, u16)>;
 impl Redis {
     pub fn new(config: &Config) -> Result<Self> {
         let url = config.url();
-        let invalid = |why: &str| Error::new(ErrorKind::InvalidInput, format!("{url}: {why}"));
+        let invalid = |why: &str| Error::invalid(format!("{url}: {why}"));
         let path = url.path();
         let mut parts = path.split('/').filter(|part| !part.is_empty());
         let topology = match url.scheme().split_once('+') {
@@ -149,7 +149,7 @@ impl Connector for Redis {
                 let address: Node = ask.query_async(&mut sentinel).await.map_err(failed)?;
                 address.ok_or_else(|| {
                     let message = format!("{}: no primary is named {primary:?}", config.url());
-                    Error::new(ErrorKind::InvalidInput, message)
+                    Error::invalid(message)
                 })?
             }
         };
@@ -199,9 +199,11 @@ impl Connection {
 }
 
 fn login(user: Option<String>, password: Option<String>) -> RedisConnectionInfo {
-    let login = RedisConnectionInfo::default().set_skip_set_lib_name();
-    let login = user.into_iter().fold(login, RedisConnectionInfo::set_username);
-    password.into_iter().fold(login, RedisConnectionInfo::set_password)
+    let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
+    if let Some(user) = user {
+        login = login.set_username(user);
+    }
+    if let Some(password) = password { login.set_password(password) } else { login }
 }
 
 fn no_delay() -> TcpSettings {

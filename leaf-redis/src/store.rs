@@ -38,7 +38,7 @@ impl SegmentStore for Store {
         let before = counter(key, before)?.ok_or_else(|| Error::unknown_key(key))?;
         let answer = request.against(&before);
         if answer.range().is_some() != moved {
-            return Err(Counter::invalid(key, "oddly spelt"));
+            return Err(Error::invalid_counter(key, "oddly spelt"));
         }
         Ok(answer)
     }
@@ -167,6 +167,7 @@ fn counter(key: &Key, (max_id, step, description): Fields) -> Result<Option<Coun
     }
     let max_id = max_id.as_deref().unwrap_or("missing");
     let next_id = max_id.parse().ok().filter(|next_id| *next_id >= 0);
-    let counter = Counter::new(key.clone(), next_id.ok_or_else(|| Counter::invalid(key, max_id))?);
+    let counter =
+        Counter::new(key.clone(), next_id.ok_or_else(|| Error::invalid_counter(key, max_id))?);
     Ok(Some(counter.with_step(step.and_then(|s| s.parse().ok())).with_description(description)))
 }

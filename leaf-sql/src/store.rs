@@ -68,7 +68,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         if created || self.get(key).await?.is_some() {
             return Ok(created);
         }
-        Err(invalid(format!(
+        Err(Error::invalid(format!(
             "the collation of {} takes key {key:?} for one that it already has: use that \
              spelling, or make the key column binary",
             self.table.name
@@ -108,14 +108,17 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         let Table { name, counter, step, holds, .. } = &self.table;
         let mut set = format!("{counter} = CASE WHEN {counter} < ?2 THEN ?2 ELSE {counter} END");
         if change.step().is_some() {
-            let step =
-                step.as_ref().ok_or_else(|| invalid(format!("{name} has no step column")))?;
+            let step = step
+                .as_ref()
+                .ok_or_else(|| Error::invalid(format!("{name} has no step column")))?;
             set += &format!(", {step} = ?3");
         }
         let sql = format!("UPDATE {name} SET {set}{} WHERE {}", self.table.touch(), self.is_key());
         let least = change.next_id().map_or(i64::MIN + 1, |next_id| next_id - holds.offset());
         let mut update = Statement::new(D::update(&sql)).text(key.as_str()).int(least);
-        update = change.step().into_iter().fold(update, Statement::int);
+        if let Some(step) = change.step() {
+            update = update.int(step);
+        }
         no_rows_on(self.pool.run(&update).await, &[Fault::MissingTable])?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
@@ -158,7 +161,7 @@ impl<D: Dialect> SqlStore<D> {
     fn insert(&self, key: &Key, new: &NewKey) -> Result<Statement> {
         let Table { name, counter, step, holds, .. } = &self.table;
         let Some(column) = &self.table.key else {
-            return Err(invalid(format!(
+            return Err(Error::invalid(format!(
                 "keys cannot be created in {name}: its one row is the key {ONLY_KEY:?}"
             )));
         };
@@ -220,7 +223,7 @@ impl<D: Dialect> SqlStore<D> {
 
     fn next_id(&self, key: &Key, row: &Row) -> Result<i64> {
         let next_id = row.int(0).and_then(|stored| self.table.holds.next_id(stored));
-        next_id.ok_or_else(|| Counter::invalid(key, row.text(0).unwrap_or("NULL")))
+        next_id.ok_or_else(|| Error::invalid_counter(key, row.text(0).unwrap_or("NULL")))
     }
 
     fn counter(&self, key: Key, row: &Row, ceiling: i64) -> Result<Counter> {
@@ -239,10 +242,6 @@ fn no_rows_on(result: Result<Vec<Row>, Failure>, faults: &[Fault]) -> Result<Vec
         Err(failure) if faults.contains(&failure.fault) => Ok(Vec::new()),
         result => Ok(result?),
     }
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
 }
 
 impl<D: Dialect> fmt::Debug for SqlStore<D> {

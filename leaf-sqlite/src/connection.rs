@@ -1,4 +1,4 @@
-use std::{path::Path, time::Duration};
+use std::{io, path::Path, time::Duration};
 
 use leaf_core::{
     Error, ErrorKind, Result,
@@ -15,10 +15,27 @@ pub(crate) struct Sqlite {
     options: SqliteConnectOptions,
 }
 
+pub(crate) struct Connection {
+    inner: SqliteConnection,
+    file: (u64, u64),
+}
+
+#[cfg(unix)]
+fn identity(path: &Path) -> io::Result<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().map(|file| (file.dev(), file.ino()))
+}
+
+/// Windows lets nobody replace an open file.
+#[cfg(not(unix))]
+fn identity(_: &Path) -> io::Result<(u64, u64)> {
+    Ok((0, 0))
+}
+
 impl Sqlite {
     pub fn new(config: &Config) -> Result<Self> {
         let url = config.url();
-        let invalid = |why: &str| Error::new(ErrorKind::InvalidInput, format!("{url}: {why}"));
+        let invalid = |why: &str| Error::invalid(format!("{url}: {why}"));
         // sqlx users write `mode=rwc`, which asks for what happens anyway.
         if let Some(name) = url.parameter_names().find(|name| *name != "mode") {
             return Err(invalid(&format!("SQLite takes no parameter {name:?}")));
@@ -46,26 +63,35 @@ impl Sqlite {
     pub fn path(&self) -> &Path {
         self.options.get_filename()
     }
+
+    /// SQLite goes on in a file that was deleted or replaced, whose counter nobody else sees.
+    fn check_file(&self, connection: &Connection) -> io::Result<()> {
+        if identity(self.path())? == connection.file {
+            return Ok(());
+        }
+        Err(io::Error::other("the file was replaced"))
+    }
 }
 
 #[async_trait]
 impl Driver for Sqlite {
-    type Connection = SqliteConnection;
+    type Connection = Connection;
 
     /// A file has one writer at a time, and a queue is fairer than its lock.
     const MAX_CONNECTIONS: usize = 1;
 
-    async fn connect(&self, first: &Statement) -> sqlx::Result<SqliteConnection> {
+    async fn connect(&self, first: &Statement) -> sqlx::Result<Connection> {
         // Asked first: after a failure, another process may have made the file in the meantime.
         if !first.creates && matches!(self.path().try_exists(), Ok(false)) {
             return Err(sqlx::Error::RowNotFound);
         }
-        self.options.clone().create_if_missing(first.creates).connect().await
+        let inner = self.options.clone().create_if_missing(first.creates).connect().await?;
+        Ok(Connection { inner, file: identity(self.path())? })
     }
 
     async fn run(
         &self,
-        connection: &mut SqliteConnection,
+        connection: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
@@ -75,8 +101,11 @@ impl Driver for Sqlite {
                 Value::Text(value) => query.bind(value),
             };
         }
+        self.check_file(connection)?;
         // `fetch_one` would return a row before its commit had failed.
-        connection.fetch_all(query).await.map(text_rows)
+        let rows = connection.inner.fetch_all(query).await?;
+        self.check_file(connection)?;
+        Ok(text_rows(rows))
     }
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {

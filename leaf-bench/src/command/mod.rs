@@ -32,8 +32,8 @@ struct Args {
     #[arg(long, value_delimiter = ',', value_parser = stores::names())]
     backend: Vec<String>,
     /// The scenarios to run [default: all]
-    #[arg(long, value_delimiter = ',')]
-    scenario: Vec<Scenario>,
+    #[arg(long, value_delimiter = ',', value_parser = Scenario::ALL.map(Scenario::name))]
+    scenario: Vec<String>,
     /// The numbers of clients that reserve at once [default: 1,4,16]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     clients: Option<Vec<usize>>,
@@ -58,7 +58,7 @@ struct Args {
 }
 
 /// Runs the `leaf-bench` command with `extra` stores beside its own. The first of the `args` is
-/// the program's name.
+/// the program's name. Cancelling stops the servers and writes no report.
 ///
 /// The status is 1 if an ID came twice or a store failed, and 2 for a mistake in the arguments.
 pub async fn command(
@@ -120,12 +120,16 @@ impl Args {
     fn plan(&self) -> Plan {
         let mut plan = if self.quick { Plan::quick() } else { Plan::default() };
         if !self.scenario.is_empty() {
-            plan = plan.scenarios(self.scenario.iter().copied());
+            let is_wanted = |it: &Scenario| self.scenario.iter().any(|name| name == it.name());
+            plan = plan.scenarios(Scenario::ALL.into_iter().filter(is_wanted));
         }
-        plan = self.clients.clone().into_iter().fold(plan, Plan::clients);
-        plan = self.step.into_iter().fold(plan, Plan::step);
-        plan = self.duration.into_iter().fold(plan, Plan::duration);
-        self.repeats.into_iter().fold(plan, Plan::repeats).on_progress(say)
+        if let Some(clients) = self.clients.clone() {
+            plan = plan.clients(clients);
+        }
+        let step = self.step.unwrap_or(plan.step);
+        let duration = self.duration.unwrap_or(plan.duration);
+        let repeats = self.repeats.unwrap_or(plan.repeats);
+        plan.step(step).duration(duration).repeats(repeats).on_progress(say)
     }
 }
 

@@ -44,7 +44,7 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
     let mut measured = Measured::new(&subject.name, &line.audit().await?);
     measured.uses_proxy = subject.try_proxy().await;
     for scenario in &subject.plan.scenarios {
-        (subject.plan.progress)(&format!("{label}: {scenario}"));
+        (subject.plan.progress)(&format!("{label}: {}", scenario.name()));
         match scenario {
             Scenario::Reservations => {
                 measured.reservations = reservations::run(subject).await?;

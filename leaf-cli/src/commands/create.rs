@@ -2,7 +2,10 @@ use std::io::Write;
 
 use leaf_any::{Error, Key, MAX_ID, NewKey};
 
-use crate::{args::up_to, store::Store};
+use crate::{
+    args::{MAX_STEP, up_to},
+    store::Store,
+};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -13,7 +16,7 @@ pub struct Create {
     #[arg(default_value_t = NewKey::default().first_id())]
     start: i64,
     /// The least that a process reserves at a time
-    #[arg(long, value_name = "N", value_parser = up_to(i32::MAX.into()))]
+    #[arg(long, value_name = "N", value_parser = up_to(MAX_STEP))]
     #[arg(default_value_t = NewKey::default().step())]
     step: i64,
     /// A note for people
@@ -24,15 +27,18 @@ pub struct Create {
 impl Create {
     pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
         let Self { key, start, step, description } = self;
-        let new = NewKey::default().with_first_id(start).with_step(step);
-        if store.create(&key, &description.into_iter().fold(new, NewKey::with_description)).await? {
+        let mut new = NewKey::default().with_first_id(start).with_step(step);
+        if let Some(description) = description {
+            new = new.with_description(description);
+        }
+        if store.create(&key, &new).await? {
             return Ok(writeln!(out, "{key}: created, and the next ID is {start}")?);
         }
         let next_id = store.get(&key).await?.ok_or_else(|| Error::unknown_key(&key))?.next_id();
         // Success would tell a script that no ID below `start` can come.
         anyhow::ensure!(
             next_id.max(1) >= start,
-            "key {key:?} exists, and its next ID is {next_id}: use `leaf raise --to {start}`"
+            "key {key:?} exists, and its next ID is {next_id}: use `leaf raise {key:?} --to {start}`"
         );
         Ok(writeln!(out, "{key}: exists and is unchanged, and the next ID is {next_id}")?)
     }

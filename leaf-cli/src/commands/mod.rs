@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Write};
 use leaf_any::{Key, backend::Change};
 use tracing_subscriber::EnvFilter;
 
-use crate::args::up_to;
+use crate::args::{MAX_STEP, up_to};
 
 /// The audit's warnings, and not the allocator's, which the one line of an error repeats.
 const LOG_FILTER: &str = "off,leaf_core::backend=warn,leaf_sql=warn";
@@ -30,7 +30,7 @@ pub enum OneShot {
     #[command(allow_negative_numbers = true)]
     SetStep {
         key: Key,
-        #[arg(value_name = "N", value_parser = up_to(i32::MAX.into()))]
+        #[arg(value_name = "N", value_parser = up_to(MAX_STEP))]
         step: i64,
     },
     /// Audit the store's durability, and find keys near a ceiling

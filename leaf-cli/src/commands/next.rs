@@ -1,17 +1,18 @@
 use std::io::Write;
 
-use clap::value_parser;
-use leaf_any::{Allocator, ErrorKind, Key, MAX_BATCH, NewKey};
+use leaf_any::{Allocator, ErrorKind, Key, NewKey};
 
-use crate::{args::Ceiling, store::Store};
+use crate::{
+    args::{Ceiling, count},
+    store::Store,
+};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Next {
     key: Key,
     /// How many IDs to print
-    #[arg(short = 'n', long, default_value_t = 1)]
-    #[arg(value_parser = value_parser!(u64).range(1..=MAX_BATCH))]
+    #[arg(short = 'n', long, default_value_t = 1, value_parser = count())]
     count: u64,
     /// Create the key, starting at 1, if the store does not have it
     #[arg(long)]

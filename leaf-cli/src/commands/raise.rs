@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use clap::ArgGroup;
 use leaf_any::{
     Error, Key,
@@ -8,7 +8,7 @@ use leaf_any::{
 };
 
 use crate::{
-    args::up_to,
+    args::{Ceiling, up_to},
     store::{Store, all_counters},
 };
 
@@ -27,34 +27,50 @@ pub struct Raise {
     /// Skip this many IDs
     #[arg(long, value_name = "N", value_parser = up_to(i64::MAX))]
     by: Option<i64>,
+    #[command(flatten)]
+    ceiling: Ceiling,
 }
 
 impl Raise {
     pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
-        let counters = match &self.key {
-            Some(key) => vec![store.get(key).await?.ok_or_else(|| Error::unknown_key(key))?],
-            None => all_counters(&store).await?,
+        let counters = match (&self.key, self.to) {
+            // Not read first, so that this can mend a counter that is negative.
+            (Some(key), Some(_)) => vec![Counter::new(key.clone(), 0)],
+            (Some(key), None) => {
+                vec![store.get(key).await?.ok_or_else(|| Error::unknown_key(key))?]
+            }
+            (None, _) => all_counters(&store).await?,
         };
         ensure!(!counters.is_empty(), "the store has no keys: check its URL and layout");
-        let targets = counters.iter().map(|counter| self.target(counter));
-        let targets: Vec<i64> = targets.collect::<anyhow::Result<_>>()?;
-        let mut printed = Ok(());
-        for (done, (before, target)) in counters.iter().zip(targets).enumerate() {
-            let key = before.key();
-            let after = store.update(key, &Change::default().with_next_id(target)).await;
-            let after = after.map_err(|error| anyhow!("after raising {done} keys: {error}"))?;
-            // A closed pipe must not leave the other keys low.
-            printed = printed
-                .and_then(|()| writeln!(out, "{key}: {} -> {}", before.next_id(), after.next_id()));
+        let (mut printed, mut faults) = (Ok(()), Vec::<anyhow::Error>::new());
+        // Neither a closed pipe nor one key's failure may leave the other keys low.
+        for counter in &counters {
+            match self.raise(&store, counter).await {
+                Ok(next_id) => {
+                    let key = counter.key();
+                    printed = printed.and(writeln!(out, "{key}: the next ID is {next_id}"));
+                }
+                Err(error) if error.downcast_ref().is_some_and(Error::is_retryable) => {
+                    bail!("only the keys above were raised: {error}")
+                }
+                Err(error) => faults.push(error),
+            }
         }
-        Ok(printed?)
+        match &faults[..] {
+            [] => Ok(printed?),
+            [first, ..] => {
+                bail!("{} of {} key(s) not raised: {first}", faults.len(), counters.len())
+            }
+        }
     }
 
-    fn target(&self, counter: &Counter) -> anyhow::Result<i64> {
+    async fn raise(&self, store: &Store, counter: &Counter) -> anyhow::Result<i64> {
+        let (key, ceiling) = (counter.key(), counter.ceiling().min(self.ceiling.get()));
         let target = self.to.or_else(|| counter.next_id().checked_add(self.by?));
-        target.filter(|target| target - 1 <= counter.ceiling()).ok_or_else(|| {
-            let (key, room) = (counter.key(), counter.room());
-            anyhow!("nothing was raised, because key {key:?} has only {room} IDs left")
-        })
+        // A counter is never lowered, so this would use the key up for good.
+        let target = target.filter(|target| *target <= ceiling);
+        let target =
+            target.ok_or_else(|| anyhow!("key {key:?} would pass its ceiling, {ceiling}"))?;
+        Ok(store.update(key, &Change::default().with_next_id(target)).await?.next_id())
     }
 }

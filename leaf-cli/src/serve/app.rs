@@ -1,6 +1,10 @@
 //! The routes, and the state that they share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -10,14 +14,16 @@ use axum::{
 };
 use leaf_any::{Allocator, Error, ErrorKind, Key, Result, Sequence};
 use tokio::{
-    sync::{Mutex, Semaphore},
+    sync::Mutex,
     time::{Instant, timeout},
 };
 
 use super::{guard::Token, ids, keys, metrics, metrics::Metrics, page, problem::Problem};
 
-/// Half of a store's connections, so that the other half is always free for refills.
-const SIDE_CALLS: usize = 4;
+/// With the lane for listings, half of a store's connections. The other half is for refills.
+const KEY_LANES: usize = 3;
+/// Lets a call's own deadline come first, since its error names the cause.
+const GRACE: Duration = Duration::from_millis(100);
 /// Anyone may ask whether we are ready, so the answer is reused for a moment.
 const READINESS_LIFE: Duration = Duration::from_millis(250);
 /// An orchestrator's probe gives up after a second.
@@ -30,7 +36,7 @@ pub struct App {
     pub metrics: Metrics,
     pub token: Option<Token>,
     pub timeout: Duration,
-    side_calls: Arc<Semaphore>,
+    lanes: [Arc<Mutex<()>>; KEY_LANES + 1],
     readiness: Mutex<Option<(Instant, bool)>>,
 }
 
@@ -61,8 +67,8 @@ impl App {
         token: Option<Token>,
         timeout: Duration,
     ) -> Self {
-        let side_calls = Arc::new(Semaphore::new(SIDE_CALLS));
-        Self { allocator, metrics, token, timeout, side_calls, readiness: Mutex::default() }
+        let (lanes, readiness) = Default::default();
+        Self { allocator, metrics, token, timeout, lanes, readiness }
     }
 
     pub async fn sequence(&self, key: &str) -> Result<Sequence> {
@@ -70,23 +76,33 @@ impl App {
             return Ok(sequence);
         }
         let key = Key::new(key)?;
+        let open =
+            self.aside(Some(key.clone()), async move |allocator| allocator.sequence(key).await);
         // Boxed, to keep the future that every request builds small.
-        Box::pin(self.aside(|allocator| async move { allocator.sequence(key).await })).await
+        Box::pin(open).await
     }
 
-    /// Runs a store call that is no refill. Only a few run at once, however many are asked for.
-    pub async fn aside<T, F>(&self, call: impl FnOnce(Allocator) -> F) -> Result<T>
+    /// Runs a store call that is no refill. Such calls take turns in a few lanes, however many are
+    /// asked for. A key keeps to one lane, so that a locked row cannot hold up all of them.
+    pub async fn aside<T, F>(
+        &self,
+        key: Option<Key>,
+        call: impl FnOnce(Allocator) -> F,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let lane = key.map_or(KEY_LANES, |key| hasher.hash_one(key) as usize % KEY_LANES);
+        let in_turn = async {
+            let turn = Arc::clone(&self.lanes[lane]).lock_owned().await;
+            let call = call(self.allocator.clone());
+            // As a task, because a client who hangs up would otherwise cost a store connection.
+            tokio::spawn(async move { (call.await, turn).0 }).await.ok()
+        };
         let busy = || Error::new(ErrorKind::Unavailable, "the store is away, or too busy to ask");
-        let turn = timeout(self.timeout, Arc::clone(&self.side_calls).acquire_owned()).await;
-        let turn = turn.map_err(|_| busy())?;
-        let call = call(self.allocator.clone());
-        // As a task, because a client who hangs up would otherwise cost a store connection.
-        let task = tokio::spawn(async move { (call.await, turn).0 });
-        task.await.map_err(|_| busy())?
+        timeout(self.timeout + GRACE, in_turn).await.ok().flatten().ok_or_else(busy)?
     }
 
     async fn can_serve(&self) -> bool {

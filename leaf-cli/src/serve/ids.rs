@@ -48,7 +48,7 @@ pub async fn one(State(app): Shared, key: KeyInPath) -> Result<String, Problem> 
 pub async fn none(State(app): Shared, key: KeyInPath) -> Result<(), Problem> {
     let key = Key::new(&*key?)?;
     if app.allocator.opened(&key).is_none() {
-        app.aside(|allocator| async move {
+        app.aside(Some(key.clone()), |allocator| async move {
             allocator.store().get(&key).await?.ok_or_else(|| Error::unknown_key(&key))
         })
         .await?;
@@ -81,7 +81,13 @@ pub async fn segment(
     let key = Key::new(&*key?)?;
     let range = match app.allocator.opened(&key) {
         Some(_) => app.allocator.reserve(key, size).await?,
-        None => app.aside(|allocator| async move { allocator.reserve(key, size).await }).await?,
+        None => {
+            app.aside(
+                Some(key.clone()),
+                |allocator| async move { allocator.reserve(key, size).await },
+            )
+            .await?
+        }
     };
     app.metrics.segment_ids.inc_by(size);
     Ok(Json(json!({ "start": range.start.to_string(), "end": range.end.to_string() })))

@@ -22,6 +22,7 @@ use crate::store::CounterJson;
 const MAX_LIMIT: u64 = 1000;
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Paging {
     cursor: Option<String>,
     limit: Option<String>,
@@ -31,12 +32,12 @@ impl Paging {
     pub fn request(&self) -> Result<PageRequest, Problem> {
         let limit = number("limit", self.limit.as_deref().unwrap_or("100"), MAX_LIMIT)?;
         let request = PageRequest::default().with_limit(limit as usize);
-        Ok(self.cursor.iter().fold(request, PageRequest::with_cursor))
+        Ok(if let Some(cursor) = &self.cursor { request.with_cursor(cursor) } else { request })
     }
 }
 
 pub async fn read_page(app: &App, request: PageRequest) -> leaf_any::Result<Page> {
-    app.aside(|allocator| async move { allocator.store().list(&request).await }).await
+    app.aside(None, |allocator| async move { allocator.store().list(&request).await }).await
 }
 
 pub async fn list(
@@ -56,7 +57,7 @@ pub async fn list(
 /// Restarts a key whose counter moved back, once that has been raised.
 pub async fn resume(State(app): Shared, key: KeyInPath) -> Result<StatusCode, Problem> {
     let sequence = app.sequence(Key::new(&*key?)?.as_str()).await?;
-    app.aside(|_| async move { sequence.resume().await }).await?;
+    app.aside(None, |_| async move { sequence.resume().await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

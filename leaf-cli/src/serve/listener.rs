@@ -65,8 +65,8 @@ pub async fn serve(
     }
     drop(socket);
     tracing::info!("finishing open requests");
-    // A request can wait for its turn, for the key to open, and for IDs.
-    if time::timeout(app.timeout * 3 + idle_timeout, open.shutdown()).await.is_err() {
+    // A request can wait for the key to open, and then for IDs.
+    if time::timeout(app.timeout * 2 + idle_timeout, open.shutdown()).await.is_err() {
         tracing::warn!("some requests did not finish");
     }
 }

@@ -20,12 +20,12 @@ use std::{
 
 use anyhow::{anyhow, bail};
 use clap::{ValueEnum, builder::BoolishValueParser};
-use leaf_any::{Allocator, Key, Policy};
+use leaf_any::{Allocator, Key, MAX_ID, Policy};
 use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
 
 use self::{app::App, guard::Token, metrics::Metrics, timed::Timed};
-use crate::args::Ceiling;
+use crate::args::{Ceiling, count, up_to};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -44,13 +44,14 @@ pub struct Serve {
     #[arg(long, env = "LEAF_POLICY", default_value = "adaptive")]
     policy: PolicyName,
     /// The least to reserve at a time [default: the key's stored step]
-    #[arg(long, value_name = "N", env = "LEAF_STEP")]
+    #[arg(long, value_name = "N", env = "LEAF_STEP", value_parser = count())]
+    #[arg(required_if_eq_any = [("policy", "fixed"), ("policy", "on-demand"), ("policy", "on_demand")])]
     step: Option<u64>,
     /// Grow segments to last this long [adaptive's default: 10m]
     #[arg(long, value_name = "TIME", env = "LEAF_HEADROOM", value_parser = duration)]
     headroom: Option<Duration>,
     /// Grow segments no further than this [default: 10000000]
-    #[arg(long, value_name = "N", env = "LEAF_MAX_SEGMENT")]
+    #[arg(long, value_name = "N", env = "LEAF_MAX_SEGMENT", value_parser = count())]
     max_segment: Option<u64>,
     /// How long a request may wait for the store
     #[arg(long, value_name = "TIME", env = "LEAF_TIMEOUT", value_parser = duration)]
@@ -63,7 +64,7 @@ pub struct Serve {
     #[command(flatten)]
     ceiling: Ceiling,
     /// Refuse a counter below this, since it must have been lost or restored
-    #[arg(long, value_name = "N", env = "LEAF_FLOOR", default_value_t = 1)]
+    #[arg(long, value_name = "N", env = "LEAF_FLOOR", default_value_t = 1, value_parser = up_to(MAX_ID))]
     floor: i64,
     /// Write the log as JSON, one event a line
     #[arg(long, env = "LEAF_LOG_JSON", value_parser = BoolishValueParser::new())]
@@ -84,7 +85,7 @@ enum PolicyName {
 impl Serve {
     pub async fn run(self, url: &str) -> anyhow::Result<()> {
         self.start_logging();
-        let (policy, token) = (self.policy()?, Token::find(self.token_file.as_deref())?);
+        let (policy, token) = (self.policy(), Token::find(self.token_file.as_deref())?);
         let metrics = Metrics::new();
         let store = Timed::new(leaf_any::connect(url).await?, &metrics);
         let builder = Allocator::builder(store).policy(policy).timeout(self.timeout);
@@ -105,15 +106,18 @@ impl Serve {
         Ok(())
     }
 
-    fn policy(&self) -> anyhow::Result<Policy> {
-        let policy = match (self.policy, self.step) {
-            (PolicyName::Adaptive, step) => step.into_iter().fold(Policy::adaptive(), Policy::step),
+    fn policy(&self) -> Policy {
+        let mut policy = match (self.policy, self.step) {
+            (PolicyName::Adaptive, Some(step)) => Policy::adaptive().step(step),
             (PolicyName::Fixed, Some(step)) => Policy::fixed(step),
             (PolicyName::OnDemand, Some(step)) => Policy::on_demand(step),
-            (_, None) => bail!("the fixed and on-demand policies need --step"),
+            // The parser has insisted on a step for the other two.
+            (_, None) => Policy::adaptive(),
         };
-        let policy = self.headroom.into_iter().fold(policy, Policy::headroom);
-        Ok(self.max_segment.into_iter().fold(policy, Policy::max_segment))
+        if let Some(headroom) = self.headroom {
+            policy = policy.headroom(headroom);
+        }
+        if let Some(most) = self.max_segment { policy.max_segment(most) } else { policy }
     }
 
     fn start_logging(&self) {

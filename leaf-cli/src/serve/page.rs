@@ -32,7 +32,7 @@ pub async fn status(
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
     let request = paging?.request()?;
-    let audit = app.aside(|allocator| async move { allocator.store().audit().await });
+    let audit = app.aside(None, |allocator| async move { allocator.store().audit().await });
     let (page, audit) = tokio::join!(read_page(&app, request.clone()), audit);
     let (open, stats) = (app.allocator.stats(), |key| Some(app.allocator.opened(key)?.stats()));
     let mut rows: Vec<Row> = Vec::new();

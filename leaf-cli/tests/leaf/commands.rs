@@ -25,12 +25,14 @@ fn every_command_works(database: Database) {
     succeeds(url, "create big --start 9007199254740993 --step 5 --description Tickets");
     assert_eq!(succeeds(url, "next big"), "9007199254740993\n");
     assert!(succeeds(url, "create big --start 7").contains("unchanged"));
-    complains(run(url, "create orders --start 100"), 1, "leaf raise --to 100");
+    complains(run(url, "create orders --start 100"), 1, "leaf raise \"orders\" --to 100");
 
-    assert_eq!(succeeds(url, "raise orders --to 100"), "orders: 5 -> 100\n");
-    assert_eq!(succeeds(url, "raise orders --to 50"), "orders: 100 -> 100\n");
-    complains(run(url, "raise --all --by 9223372036854770000"), 1, "nothing was raised");
-    succeeds(url, "raise --all --by 1000");
+    assert_eq!(succeeds(url, "raise orders --to 100"), "orders: the next ID is 100\n");
+    assert_eq!(succeeds(url, "raise orders --to 50"), "orders: the next ID is 100\n");
+    complains(run(url, "raise --all --by 9223372036854775807"), 1, "2 of 2 key(s) not raised");
+    complains(run(url, "raise --all --by 400 --ceiling 9999"), 1, "\"big\" would pass its ceiling");
+    succeeds(url, "raise big --by 400");
+    succeeds(url, "raise --all --by 600");
     succeeds(url, "set-step orders 20");
     complains(run(url, "set-step nobody 20"), 1, "no key");
     assert_eq!(

@@ -91,8 +91,8 @@ fn unknown_names_leave_nothing_and_take_few_connections() {
         }
         (1..=50).for_each(|id| assert_eq!(service.id("orders"), id));
     });
-    // Four for the unknown names, and one that the refills never had to wait for.
-    assert!(proxy.connections() <= 5, "{}", proxy.connections());
+    // Three for the unknown names, and one that the refills never had to wait for.
+    assert!(proxy.connections() <= 4, "{}", proxy.connections());
     assert!(!service.ask("GET /metrics").body.contains("key=\"x"));
     assert_eq!(service.log().lines().count(), 1);
 }

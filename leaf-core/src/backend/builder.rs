@@ -111,7 +111,8 @@ impl<S> fmt::Debug for StoreBuilder<S> {
 macro_rules! store_constructors {
     ($store:ty) => {
         impl $store {
-            /// Connects with the options in the URL, and audits the store.
+            /// Connects with the options in the URL, and audits the store. Cancelling changes
+            /// nothing.
             ///
             /// # Errors
             /// `InvalidInput` for a bad URL or option, `Denied`, `Unavailable` or `TimedOut` if

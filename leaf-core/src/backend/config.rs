@@ -2,7 +2,7 @@ use std::{error::Error as StdError, fmt, str::FromStr, time::Duration};
 
 use super::{
     Layout, StoreUrl,
-    given::{Given, check_name},
+    given::{CUSTOM_OPTIONS, Given, check_name},
 };
 use crate::{Error, ErrorKind, Result, key::check_up_to};
 
@@ -11,16 +11,8 @@ const DEFAULT_TIMEOUT_MS: u64 = 3000;
 const MAX_TIMEOUT_MS: u64 = 3_600_000;
 
 /// The options that every backend takes.
-const COMMON_OPTIONS: &[&str] = &[
-    "leaf_allow_unsafe",
-    "leaf_counter_column",
-    "leaf_counter_holds",
-    "leaf_key_column",
-    "leaf_layout",
-    "leaf_step_column",
-    "leaf_table",
-    "leaf_timeout_ms",
-];
+const COMMON_OPTIONS: &[&str] =
+    &["leaf_allow_unsafe", "leaf_layout", "leaf_table", "leaf_timeout_ms"];
 
 /// A store's URL and its checked `leaf_*` options, as handed to [`Backend::open`](super::Backend).
 #[derive(Clone)]
@@ -42,7 +34,7 @@ impl Config {
                 options.0.entry(name).or_insert(value);
             }
         }
-        let known = [COMMON_OPTIONS, extra].concat();
+        let known = [COMMON_OPTIONS, CUSTOM_OPTIONS, extra].concat();
         if let Some(name) = options.0.keys().find(|name| !known.contains(&name.as_str())) {
             let known = known.join(", ");
             return Err(Error::invalid(format!("unknown option {name}: this store takes {known}")));
@@ -89,10 +81,7 @@ impl Config {
     }
 
     /// The contents of the file that a `leaf_*` option names, if it was given.
-    ///
-    /// # Errors
-    /// `InvalidInput` if it cannot be read.
-    pub fn file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+    pub(super) fn file(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let read = |path: &str| {
             std::fs::read(path)
                 .map_err(|why| Error::invalid(format!("cannot read {name} {path:?}: {why}")))
@@ -101,11 +90,13 @@ impl Config {
     }
 
     /// Whether the user named neither a layout nor a table, and so may have forgotten to.
+    #[doc(hidden)]
     pub fn is_default_place(&self) -> bool {
         self.options.text("leaf_layout").or(self.options.text("leaf_table")).is_none()
     }
 
     /// The error for making the default table beside one that has the `other` layout.
+    #[doc(hidden)]
     pub fn forgotten_layout(&self, other: &Layout) -> Error {
         let other = other.name();
         Error::invalid(format!(
@@ -125,6 +116,7 @@ impl Config {
     }
 
     /// The error for a call that outlasted [`timeout`](Self::timeout).
+    #[doc(hidden)]
     pub fn timed_out(&self) -> Error {
         self.silent_for(self.timeout)
     }

@@ -1,5 +1,5 @@
 use crate::{
-    Error, ErrorKind, Key, MAX_ID, NewKey, Result, ids,
+    Key, MAX_ID, NewKey, Result, ids,
     key::{check_stored_step, check_up_to},
 };
 
@@ -24,17 +24,6 @@ impl Counter {
         Self::new(key.clone(), new.first_id())
             .with_step(Some(new.step()))
             .with_description(new.description().map(str::to_owned))
-    }
-
-    /// The error for a stored value that is not a counter.
-    pub fn invalid(key: &Key, found: impl std::fmt::Display) -> Error {
-        let found: String = found.to_string().chars().take(64).collect();
-        let message = format!(
-            "the counter of key {key:?} is {found}, not a whole number from 0 to {}: set it \
-             above every ID issued",
-            i64::MAX
-        );
-        Error::new(ErrorKind::InvalidData, message)
     }
 
     /// Sets the next free ID.
@@ -106,7 +95,7 @@ impl Change {
         Self { next_id: Some(next_id), ..self }
     }
 
-    /// Sets the stored step, from 1 to `i32::MAX`.
+    /// Sets the stored step, from 1 to 10^9.
     #[must_use]
     pub fn with_step(self, step: i64) -> Self {
         Self { step: Some(step), ..self }

@@ -5,6 +5,8 @@ use crate::{Error, Result};
 
 /// PostgreSQL silently cuts longer names.
 const MAX_NAME_BYTES: usize = 63;
+pub(super) const CUSTOM_OPTIONS: &[&str] =
+    &["leaf_key_column", "leaf_counter_column", "leaf_step_column", "leaf_counter_holds"];
 
 /// The `leaf_*` options as text, which is the one form that URLs and builders share.
 #[derive(Clone, Default)]
@@ -33,8 +35,7 @@ impl Given {
         if name == "custom" {
             return self.columns().map(Layout::Custom);
         }
-        let is_custom = |name: &&String| name.ends_with("_column") || name.ends_with("_holds");
-        if let Some(stray) = self.0.keys().find(is_custom) {
+        if let Some(stray) = CUSTOM_OPTIONS.iter().find(|name| self.text(name).is_some()) {
             return Err(Error::invalid(format!("{stray} needs leaf_layout=custom")));
         }
         let named = [Layout::LeafAlloc, Layout::LeafSegment, Layout::Guid];
@@ -65,7 +66,8 @@ impl Given {
         if same(key, counter) || step.is_some_and(|step| same(step, key) || same(step, counter)) {
             return Err(Error::invalid("the key, counter and step columns must all differ"));
         }
-        Ok(step.into_iter().fold(Columns::new(key, counter, holds), Columns::with_step))
+        let columns = Columns::new(key, counter, holds);
+        Ok(if let Some(step) = step { columns.with_step(step) } else { columns })
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {

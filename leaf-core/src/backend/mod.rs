@@ -17,8 +17,6 @@ mod url;
 
 pub use async_trait::async_trait;
 
-#[doc(hidden)]
-pub use self::reconnecting::{Connector, Reconnecting, TlsFiles};
 pub use self::{
     audit::{Audit, Finding, Safety},
     builder::{Backend, StoreBuilder},
@@ -27,7 +25,11 @@ pub use self::{
     layout::{Columns, CounterHolds, Layout},
     page::{Page, PageRequest},
     reservation::{Request, Reservation},
-    retry::backoff,
     store::SegmentStore,
     url::StoreUrl,
+};
+#[doc(hidden)]
+pub use self::{
+    reconnecting::{Connector, Reconnecting, TlsFiles},
+    retry::backoff,
 };

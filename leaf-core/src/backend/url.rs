@@ -37,9 +37,16 @@ impl StoreUrl {
         hosts.split(',').try_for_each(check_port)?;
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let parameters = pairs
-            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
-            .map(|(name, value)| (decode(name), value.to_owned()))
-            .collect();
+            .map(|pair| pair.split_once('=').map(|(name, value)| (decode(name), value.to_owned())))
+            .collect::<Option<_>>()
+            // Either slip would leave part of a password where it is shown.
+            .filter(|_| scheme == "sqlite" || !place.contains('='))
+            .ok_or_else(|| {
+                Error::invalid(
+                    "write the store URL's parameters as ?name=value&name=value, and an & inside \
+                     a value as %26",
+                )
+            })?;
         Ok(Self { scheme, userinfo, hosts: hosts.to_owned(), path: path.to_owned(), parameters })
     }
 
@@ -95,6 +102,7 @@ impl StoreUrl {
 
     /// The same URL with other hosts, given as `host:port,host:port`.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_hosts(self, hosts: impl Into<String>) -> Self {
         Self { hosts: hosts.into(), ..self }
     }

@@ -172,6 +172,7 @@ impl Buffer {
             step: self.settings.policy.base_step(state.stored_step),
             reserved_end: state.reserved_end,
             ceiling: state.ceiling,
+            is_stopped: state.stopped.is_some(),
             tally: state.tally.clone(),
         }
     }

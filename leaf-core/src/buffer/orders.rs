@@ -3,7 +3,7 @@
 use std::{ops::Range, time::Duration};
 
 use super::{Buffer, Ticket, Want, state::State, sync::now};
-use crate::{Error, ErrorKind, Ids, MAX_BATCH, Result, backend::Counter, ids, policy::Observed};
+use crate::{Error, ErrorKind, MAX_BATCH, Result, backend::Counter, ids, policy::Observed};
 
 /// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
 const MAX_UNATTENDED_TRIES: u32 = 5;
@@ -19,8 +19,8 @@ pub(crate) enum Order {
     Read,
     /// Reserve up to `size` IDs for the buffer. A `cautious` one was cut down after a failure.
     Segment { size: u64, cautious: bool },
-    /// Reserve exactly `size` IDs for one caller.
-    Range { size: u64, ticket: Ticket },
+    /// Reserve exactly `size` IDs for the callers who want ranges, from `first` to `last`.
+    Range { size: u64, first: Ticket, last: Ticket },
 }
 
 impl Buffer {
@@ -30,7 +30,7 @@ impl Buffer {
         let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
         match state.queue.first() {
             Some(_) if !state.opened => return Some(Order::Read),
-            Some((ticket, Want::Range(size))) => return Some(state.take_turns(self, size, ticket)),
+            Some((first, Want::Range(_))) => return Some(state.take_turns(self, first)),
             Some(_) => return Some(state.plan_segment(self)),
             None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(self),
             None if state.prefetch_is_due(self) => return Some(state.plan_segment(self)),
@@ -56,10 +56,8 @@ impl Buffer {
             state.advance(self, range.clone())?;
             state.learn_step(step);
             state.tally.reservations += 1;
-            if let Order::Range { ticket, .. } = order {
-                let mut ids = Ids::default();
-                ids.push(range);
-                state.queue.answer(ticket, Ok(ids));
+            if let Order::Range { last, .. } = order {
+                state.queue.serve_ranges(last, range);
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.
                 state.overdue = matches!(order, Order::Segment { cautious: true, .. });
@@ -75,9 +73,13 @@ impl Buffer {
         self.update(|state| {
             state.tally.failures += 1;
             state.tally.last_error = Some(error.clone());
-            if let (Order::Range { ticket, .. }, ErrorKind::Exhausted) = (order, error.kind()) {
+            if let (Order::Range { first, last, .. }, ErrorKind::Exhausted) = (order, error.kind())
+            {
                 // Smaller requests may still fit.
-                state.queue.answer(ticket, Err(error));
+                state.merges_ranges = false;
+                if first == last {
+                    state.queue.fail(first, error);
+                }
                 return None;
             }
             state.tally.failures_in_a_row = state.tally.failures_in_a_row.saturating_add(1);
@@ -108,13 +110,13 @@ impl Buffer {
 
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
-    fn take_turns(&mut self, buffer: &Buffer, size: u64, ticket: Ticket) -> Order {
+    fn take_turns(&mut self, buffer: &Buffer, first: Ticket) -> Order {
         self.last_order_was_range = !(self.last_order_was_range && self.prefetch_is_due(buffer));
-        if self.last_order_was_range {
-            Order::Range { size, ticket }
-        } else {
-            self.plan_segment(buffer)
+        if !self.last_order_was_range {
+            return self.plan_segment(buffer);
         }
+        let (size, last) = self.queue.ranges_within(if self.merges_ranges { MAX_BATCH } else { 0 });
+        Order::Range { size, first, last }
     }
 
     fn plan_segment(&mut self, buffer: &Buffer) -> Order {

@@ -76,11 +76,9 @@ impl Queue {
             Want::Open => true,
             Want::Range(_) => false,
             Want::Ids(missing) => {
-                let count = ids::len(&segment).min(*missing);
-                let start = segment.start;
-                segment.start += count.cast_signed();
-                waiter.got.push(start..segment.start);
-                *missing -= count;
+                let part = split_off(&mut segment, *missing);
+                *missing -= ids::len(&part);
+                waiter.got.push(part);
                 *missing == 0
             }
         });
@@ -88,9 +86,33 @@ impl Queue {
         segment
     }
 
-    pub fn answer(&mut self, ticket: Ticket, result: Result<Ids>) {
+    /// The total size of the first ranges that are wanted, and the last of their tickets. It has
+    /// one range at least, and then as many as keep it within `most`.
+    pub fn ranges_within(&self, most: u64) -> (u64, Ticket) {
+        let (mut total, mut last) = (0, 0);
+        for (ticket, waiter) in &self.waiters {
+            match waiter.want {
+                Want::Range(size) if total > 0 && total + size > most => break,
+                Want::Range(size) => (total, last) = (total + size, *ticket),
+                Want::Open | Want::Ids(_) => {}
+            }
+        }
+        (total, last)
+    }
+
+    /// Splits `range` among those up to `last` who still want one.
+    pub fn serve_ranges(&mut self, last: Ticket, mut range: Range<i64>) {
+        let served = self.waiters.extract_if(..=last, |_, waiter| {
+            let Want::Range(size) = waiter.want else { return false };
+            waiter.got.push(split_off(&mut range, size));
+            true
+        });
+        self.answered.0.extend(served.map(|(_, waiter)| (waiter.reply, Ok(waiter.got))));
+    }
+
+    pub fn fail(&mut self, ticket: Ticket, error: Error) {
         if let Some(waiter) = self.waiters.remove(&ticket) {
-            self.answered.0.push((waiter.reply, result));
+            self.answered.0.push((waiter.reply, Err(error)));
         }
     }
 
@@ -106,4 +128,11 @@ impl Queue {
         }
         std::mem::take(&mut self.answered)
     }
+}
+
+/// Takes up to `most` IDs from the front of `range`.
+fn split_off(range: &mut Range<i64>, most: u64) -> Range<i64> {
+    let start = range.start;
+    range.start += ids::len(range).min(most).cast_signed();
+    start..range.start
 }

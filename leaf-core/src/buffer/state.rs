@@ -26,6 +26,8 @@ pub(super) struct State {
     pub queue: Queue,
     pub refill: Option<Refill>,
     pub last_order_was_range: bool,
+    /// Whether direct ranges share a reservation, as they do until one does not fit.
+    pub merges_ranges: bool,
     pub stopped: Option<Error>,
 
     /// Whether the counter has been read once.
@@ -59,6 +61,7 @@ impl State {
             queue: Queue::default(),
             refill: None,
             last_order_was_range: false,
+            merges_ranges: true,
             stopped: None,
             opened: false,
             reserved_end: settings.floor,

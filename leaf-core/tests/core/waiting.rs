@@ -22,6 +22,20 @@ async fn a_burst_on_a_small_step_and_a_slow_store_gets_every_id() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_burst_of_direct_ranges_shares_reservations_up_to_the_ceiling() {
+    for (ceiling, granted) in [(MAX_ID, 1000), (9985, 998)] {
+        let (mock, _) = open(Policy::on_demand(1)).await;
+        mock.script().delay = if ceiling == MAX_ID { 50 * MS } else { MS };
+        let allocator = Allocator::builder(mock.clone()).ceiling(ceiling).build().unwrap();
+        let answers = join_all((0..1000).map(|_| allocator.reserve(key(), 10))).await;
+        let (ranges, errors): (Vec<_>, Vec<_>) = answers.into_iter().partition(Result::is_ok);
+        assert!(ranges.iter().flatten().all(|range| range.end - range.start == 10));
+        assert_eq!(assert_no_repeats(ranges.into_iter().flatten().flatten()), granted * 10);
+        assert!(errors.into_iter().all(|error| kind(error) == ErrorKind::Exhausted));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_burst_on_a_hung_store_times_out_at_the_deadline() {
     let (mock, sequence) = open(Policy::adaptive().step(10)).await;
     mock.script().always = Some(Fault::Hang);

@@ -47,6 +47,17 @@ async fn one_prefix_is_enough_and_an_expired_token_is_replaced() {
 }
 
 #[tokio::test]
+async fn unknown_fields_are_kept() {
+    let (store, mut client) = (crate::connect().await, client(&shared_url(Database::Etcd)).await);
+    let key = leaf_testkit::fresh_key();
+    let name = format!("leaf_alloc/{key}");
+    client.put(&*name, r#"{"max_id":"5","owner":"billing"}"#, None).await.unwrap();
+    assert_eq!(take(&store, &key, 5).await, 5..10);
+    let stored = client.get(name, None).await.unwrap();
+    assert!(stored.kvs()[0].value_str().unwrap().contains(r#""owner":"billing""#));
+}
+
+#[tokio::test]
 async fn a_value_that_is_no_counter_is_refused() {
     let (url, prefix) = (shared_url(Database::Etcd), leaf_testkit::fresh_name());
     let store = EtcdStore::builder(&url).table(&prefix).connect().await.unwrap();

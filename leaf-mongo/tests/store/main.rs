@@ -38,7 +38,9 @@ async fn tamper(key: Key, edit: Edit) {
         database(&shared_url(Database::Mongo)).await.collection::<Document>("leaf_alloc");
     let filter = doc! { "_id": key.as_str() };
     let fields = match edit {
-        Edit::Delete => return drop(counters.delete_one(filter).await.unwrap()),
+        Edit::Delete => {
+            return assert_eq!(counters.delete_one(filter).await.unwrap().deleted_count, 1);
+        }
         Edit::SetNextId(id) => doc! { "max_id": id },
         Edit::SetStep(step) => doc! { "step": step },
     };

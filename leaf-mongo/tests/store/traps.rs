@@ -88,12 +88,11 @@ async fn a_forgotten_guid_layout_starts_no_second_counter() {
     let server = Recipe::new(Database::Mongo).start().unwrap();
     let guid = database(&server.url()).await.collection("guid");
     guid.insert_one(doc! { "idtype": "role", "nextid": 500 }).await.unwrap();
-    let store = MongoStore::connect(server.url()).await.unwrap();
-    assert_fails(
-        store.create(&key("role"), &NewKey::default()).await,
-        InvalidInput,
-        "leaf_layout=guid",
-    );
+    for url in [server.url(), with_options(&server.url(), "leaf_table=guid")] {
+        let store = MongoStore::connect(url).await.unwrap();
+        let created = store.create(&key("role"), &NewKey::default()).await;
+        assert_fails(created, InvalidInput, "leaf_layout=guid");
+    }
     let on_purpose = MongoStore::connect(with_options(&server.url(), "leaf_layout=leaf_alloc"));
     new_counter(&on_purpose.await.unwrap(), 1, 1).await;
 }

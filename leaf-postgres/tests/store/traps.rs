@@ -77,6 +77,24 @@ async fn the_audit_reads_the_table_and_the_server() {
 }
 
 #[tokio::test]
+async fn retries_behind_a_held_lock_do_not_pile_up_in_the_server() {
+    let url = fresh_database().await;
+    let key = new_counter(&PostgresStore::connect(&url).await.unwrap(), 1, 1).await;
+    let store = PostgresStore::connect(with_options(&url, "leaf_timeout_ms=1000")).await.unwrap();
+    let mut holder = client(&url).await;
+    holder.execute("BEGIN; UPDATE leaf_alloc SET step = 2").await.unwrap();
+    for _ in 0..3 {
+        assert!(store.reserve(&Request::new(key.clone(), 1)).await.unwrap_err().is_retryable());
+    }
+    let waiting = "SELECT FROM pg_stat_activity \
+                   WHERE wait_event_type = 'Lock' AND datname = current_database()";
+    let none_wait = async || run(&url, waiting).await.is_empty().then_some(());
+    leaf_testkit::eventually("no server process waits", none_wait).await;
+    holder.execute("COMMIT").await.unwrap();
+    assert_eq!(take(&store, &key, 1).await, 1..2);
+}
+
+#[tokio::test]
 async fn a_custom_table_is_shared_with_its_owner() {
     let url = fresh_database().await;
     run(&url, "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);

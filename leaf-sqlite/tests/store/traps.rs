@@ -15,6 +15,22 @@ use sqlx::{Executor, Row};
 use crate::{client, fresh, run};
 
 #[tokio::test]
+async fn a_replaced_or_deleted_file_is_not_counted_in() {
+    let (url, _folder) = fresh();
+    let path = url.strip_prefix("sqlite://").unwrap();
+    let remove = || ["", "-wal", "-shm"].map(|end| std::fs::remove_file(format!("{path}{end}")));
+    let store = SqliteStore::connect(&url).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    run(&url, format!("VACUUM INTO '{path}.copy'")).await;
+    let _ = remove();
+    std::fs::rename(format!("{path}.copy"), path).unwrap();
+    assert_eq!(take(&store, &key, 5).await, 1..6);
+    assert_eq!(take(&SqliteStore::connect(&url).await.unwrap(), &key, 5).await, 6..11);
+    let _ = remove();
+    assert_fails(store.reserve(&Request::new(key, 1)).await, UnknownKey, "no key");
+}
+
+#[tokio::test]
 async fn only_creating_a_key_creates_the_file() {
     let (url, _folder) = fresh();
     let store = SqliteStore::connect(&url).await.unwrap();

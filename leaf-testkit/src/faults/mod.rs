@@ -4,7 +4,6 @@
 
 mod load;
 mod proxy;
-#[doc(hidden)]
 pub mod scenarios;
 mod turns;
 
@@ -27,6 +26,7 @@ pub fn rounds() -> u32 {
 ///
 /// It takes the store's type, which must be a [`Backend`](leaf_core::backend::Backend), and a
 /// [`Recipe`](crate::servers::Recipe) for the server.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! fault_tests {
     ($store:ty, $recipe:expr $(,)?) => {
