@@ -68,7 +68,7 @@ fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item =
 
 /// `None` if the collection does not exist.
 pub(crate) async fn indexes(store: &Store) -> Result<Option<Vec<IndexModel>>> {
-    let collection = store.collection.clone();
+    let collection = store.collection();
     let call = async move {
         match collection.list_indexes().await {
             Err(error) if code(&error) == Some(NO_SUCH_COLLECTION) => Ok(None),

@@ -1,11 +1,14 @@
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    Arc, Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
 use mongodb::{
-    Client, ClientSession, Database,
+    Client, ClientSession, Collection, Database,
     bson::{Document, doc},
     error::{ErrorKind as Cause, WriteFailure},
-    options::{ClientOptions, ReadConcern, ReadPreference, WriteConcern},
+    options::{ClientOptions, CollectionOptions, ReadConcern, ReadPreference, WriteConcern},
 };
 
 use crate::uncancellable::Uncancellable;
@@ -14,7 +17,8 @@ const MAX_CONNECTIONS: u32 = 8;
 
 pub(crate) struct Mongo {
     pub config: Config,
-    pub database: Database,
+    options: ClientOptions,
+    database: Mutex<Arc<Database>>,
     /// As of the last reply.
     is_replicated: AtomicBool,
 }
@@ -31,14 +35,14 @@ impl Mongo {
         options.server_selection_timeout = Some(config.timeout() * 4 / 5);
         options.connect_timeout.get_or_insert(config.timeout());
         options.max_pool_size.get_or_insert(MAX_CONNECTIONS);
-        let client = Client::with_options(options).map_err(|error| wrap(&config, error))?;
-        let database = client.default_database().ok_or_else(|| {
-            let message = format!("{} names no database: add one after the host", config.url());
-            Error::invalid(message)
-        })?;
-        let mongo = Self { config, database, is_replicated: AtomicBool::new(true) };
+        let database = Mutex::new(new_client(&config, &options)?);
+        let mongo = Self { config, options, database, is_replicated: AtomicBool::new(true) };
         mongo.is_replicated.store(mongo.replicas().await?.is_some(), Relaxed);
         Ok(mongo)
+    }
+
+    pub fn database(&self) -> Arc<Database> {
+        Arc::clone(&self.lock())
     }
 
     /// What the server is a member of. `None` for a standalone.
@@ -49,7 +53,7 @@ impl Mongo {
     }
 
     pub async fn command(&self, name: &'static str) -> Result<Document> {
-        let database = self.database.clone();
+        let database = self.database();
         self.run(async move { database.run_command(doc! { name: 1 }).await }).await
     }
 
@@ -60,7 +64,7 @@ impl Mongo {
     /// replicated server's reply has an operation time, which shows whether the choice was right.
     pub async fn write<T, F>(
         &self,
-        call: impl FnOnce(WriteConcern, ClientSession) -> F + Send + 'static,
+        call: impl FnOnce(Collection<Document>, ClientSession) -> F + Send + 'static,
     ) -> Result<T>
     where
         T: Send + 'static,
@@ -69,9 +73,11 @@ impl Mongo {
         let assumed = self.is_replicated.load(Relaxed);
         let mut durable = if assumed { WriteConcern::majority() } else { WriteConcern::nodes(1) };
         (durable.journal, durable.w_timeout) = (Some(true), Some(self.config.timeout()));
-        let client = self.database.client().clone();
-        let (outcome, session) =
-            self.run(async move { call(durable, client.start_session().await?).await }).await?;
+        let (database, options) =
+            (self.database(), CollectionOptions::builder().write_concern(durable));
+        let collection = database.collection_with_options(self.config.table(), options.build());
+        let write = async move { call(collection, database.client().start_session().await?).await };
+        let (outcome, session) = self.run(write).await?;
         let found =
             session.operation_time().is_some() || (assumed && self.replicas().await?.is_some());
         if found == assumed {
@@ -88,11 +94,29 @@ impl Mongo {
         &self,
         call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
     ) -> Result<T> {
-        match Uncancellable::new(tokio::time::timeout(self.config.timeout(), call)).await {
-            Ok(result) => result.map_err(|error| wrap(&self.config, error)),
-            Err(_elapsed) => Err(self.config.timed_out()),
+        let used = self.database();
+        let timed = Uncancellable::new(tokio::time::timeout(self.config.timeout(), call));
+        if let Ok(result) = timed.await {
+            return result.map_err(|error| wrap(&self.config, error));
         }
+        // The driver never times a handshake out, and two silent ones block its pool for good.
+        let mut current = self.lock();
+        if Arc::ptr_eq(&used, &current) {
+            *current = new_client(&self.config, &self.options)?;
+        }
+        Err(self.config.timed_out())
     }
+
+    fn lock(&self) -> MutexGuard<'_, Arc<Database>> {
+        self.database.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn new_client(config: &Config, options: &ClientOptions) -> Result<Arc<Database>> {
+    let client = Client::with_options(options.clone()).map_err(|error| wrap(config, error))?;
+    client.default_database().map(Arc::new).ok_or_else(|| {
+        Error::invalid(format!("{} names no database: add one after the host", config.url()))
+    })
 }
 
 /// The server's number for an error, as in MongoDB's list of error codes.

@@ -11,10 +11,7 @@ use leaf_core::{
 use mongodb::{
     ClientSession, Collection, IndexModel,
     bson::{Bson, DateTime, Document, doc},
-    options::{
-        Collation, FindOneAndUpdateOptions, FindOptions, IndexOptions, UpdateModifications,
-        WriteConcern,
-    },
+    options::{Collation, FindOneAndUpdateOptions, FindOptions, IndexOptions, UpdateModifications},
 };
 
 use crate::{
@@ -28,7 +25,6 @@ const DUPLICATE_KEY: i32 = 11000;
 
 pub(crate) struct Store {
     pub mongo: Mongo,
-    pub collection: Collection<Document>,
     pub key_field: &'static str,
     counter_field: &'static str,
     holds: CounterHolds,
@@ -60,10 +56,8 @@ impl SegmentStore for Store {
             document.insert("description", new.description());
             document = self.touched(document);
         }
-        let collection = self.collection.clone();
-        let insert = async move |durable: WriteConcern, mut session: ClientSession| {
-            let insert = collection.insert_one(document).write_concern(durable);
-            match insert.session(&mut session).await {
+        let insert = async move |collection: Collection<Document>, mut session: ClientSession| {
+            match collection.insert_one(document).session(&mut session).await {
                 Err(error) if code(&error) == Some(DUPLICATE_KEY) => Ok((false, session)),
                 result => result.map(|_| (true, session)),
             }
@@ -80,7 +74,7 @@ impl SegmentStore for Store {
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
         let options = FindOptions::builder().collation(bytewise()).limit(2).build();
-        match &self.find(&self.collection, doc! { self.key_field: key.as_str() }, options).await?[..]
+        match &self.find(self.collection(), doc! { self.key_field: key.as_str() }, options).await?[..]
         {
             [] => Ok(None),
             [document] => self.counter(key.clone(), document).map(Some),
@@ -95,7 +89,7 @@ impl SegmentStore for Store {
         let field = self.key_field;
         let filter = doc! { field: { "$gt": request.cursor().unwrap_or_default() } };
         let options = FindOptions::builder().sort(doc! { field: 1 }).limit(request.limit() as i64);
-        let found = self.find(&self.collection, filter, options.build()).await?;
+        let found = self.find(self.collection(), filter, options.build()).await?;
         let named =
             found.iter().filter_map(|doc| Some((Key::new(doc.get_str(field).ok()?).ok()?, doc)));
         let counters = named.map(|(key, document)| self.counter(key, document));
@@ -136,19 +130,15 @@ impl Store {
         };
         let holds = config.layout().holds();
         let mongo = Mongo::new(config).await?;
-        let collection = mongo.database.collection(mongo.config.table());
-        Ok(Self {
-            mongo,
-            collection,
-            key_field,
-            counter_field,
-            holds,
-            may_be_collated: true.into(),
-        })
+        Ok(Self { mongo, key_field, counter_field, holds, may_be_collated: true.into() })
     }
 
     pub fn config(&self) -> &Config {
         &self.mongo.config
+    }
+
+    pub fn collection(&self) -> Collection<Document> {
+        self.mongo.database().collection(self.config().table())
     }
 
     pub fn is_guid(&self) -> bool {
@@ -180,12 +170,11 @@ impl Store {
 
     /// Gives the document as it was before.
     async fn modify(&self, key: &Key, update: UpdateModifications) -> Result<Document> {
-        let (collection, filter) = (self.collection.clone(), doc! { self.key_field: key.as_str() });
+        let filter = doc! { self.key_field: key.as_str() };
         let collation = self.may_be_collated.load(Relaxed).then(bytewise);
-        let call = async move |durable: WriteConcern, mut session: ClientSession| {
-            let options = FindOneAndUpdateOptions::builder().collation(collation);
-            let modify = collection.find_one_and_update(filter, update);
-            let modify = modify.with_options(options.write_concern(durable).build());
+        let options = FindOneAndUpdateOptions::builder().collation(collation).build();
+        let call = async move |collection: Collection<Document>, mut session: ClientSession| {
+            let modify = collection.find_one_and_update(filter, update).with_options(options);
             Ok((modify.session(&mut session).await?, session))
         };
         let found = self.mongo.write(call).await?;
@@ -195,11 +184,10 @@ impl Store {
 
     async fn find(
         &self,
-        collection: &Collection<Document>,
+        collection: Collection<Document>,
         filter: Document,
         options: FindOptions,
     ) -> Result<Vec<Document>> {
-        let collection = collection.clone();
         let call =
             async move { collection.find(filter).with_options(options).await?.try_collect().await };
         self.mongo.run(call).await
@@ -226,13 +214,13 @@ impl Store {
         }
         let unique = IndexOptions::builder().unique(true).build();
         let index = IndexModel::builder().keys(doc! { self.key_field: 1 }).options(unique).build();
-        let collection = self.collection.clone();
+        let collection = self.collection();
         self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
     }
 
     async fn refuse_forgotten_layout(&self) -> Result<()> {
         let one = || FindOptions::builder().limit(1).build();
-        let sample = self.find(&self.collection, doc! {}, one()).await?.pop();
+        let sample = self.find(self.collection(), doc! {}, one()).await?.pop();
         if sample.as_ref().is_some_and(|document| document.contains_key("nextid")) {
             return Err(Error::invalid(format!(
                 "{} holds guid counters, and a new one among them would repeat their IDs: add \
@@ -243,7 +231,7 @@ impl Store {
         if sample.is_some() || !self.config().is_default_place() {
             return Ok(());
         }
-        match self.find(&self.mongo.database.collection(Layout::Guid.name()), doc! {}, one()).await
+        match self.find(self.mongo.database().collection(Layout::Guid.name()), doc! {}, one()).await
         {
             Ok(found) if !found.is_empty() => Err(self.config().forgotten_layout(&Layout::Guid)),
             Err(error) if error.kind() != ErrorKind::Denied => Err(error),

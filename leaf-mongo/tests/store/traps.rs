@@ -97,6 +97,22 @@ async fn a_forgotten_guid_layout_starts_no_second_counter() {
     new_counter(&on_purpose.await.unwrap(), 1, 1).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn silent_handshakes_do_not_block_the_pool() {
+    use leaf_testkit::faults::{Link, Proxy};
+
+    let server = Recipe::new(Database::Mongo).start().unwrap();
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let url = with_options(proxy.url(), "leaf_timeout_ms=1000");
+    let store = MongoStore::connect(url).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    proxy.set(Link::Silent);
+    let reads = futures_util::future::join_all((0..8).map(|_| store.get(&key))).await;
+    assert!(reads.iter().all(Result::is_err));
+    proxy.set(Link::Up);
+    leaf_testkit::eventually("it reads again", async || store.get(&key).await.ok()).await;
+}
+
 #[tokio::test]
 async fn find_and_update_are_enough() {
     let server = Recipe::new(Database::Mongo).args("--auth").start().unwrap();
