@@ -5,17 +5,21 @@ use std::{
     fs::File,
     io::{self, Read},
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{anyhow, bail, ensure};
-use axum::http::{Request, StatusCode, header::AUTHORIZATION};
-use hyper::body::{Body, Incoming};
+use axum::{
+    body::{Body, HttpBody, to_bytes},
+    http::{Request, StatusCode, header::AUTHORIZATION},
+};
+use hyper::body::Incoming;
 use subtle::ConstantTimeEq;
 
 use super::problem::Problem;
 
 /// No route reads a body, but some clients send `{}` with every POST.
-const MAX_BODY_BYTES: u64 = 1024;
+const MAX_BODY_BYTES: usize = 1024;
 const MAX_TOKEN_BYTES: usize = 4096;
 const UNGUARDED: [&str; 2] = ["/healthz", "/readyz"];
 
@@ -50,16 +54,34 @@ impl Token {
     }
 }
 
-pub fn admit(request: &Request<Incoming>, token: Option<&Token>) -> Result<(), Problem> {
-    if token.is_some_and(|token| !token.is_in(request))
+/// Gives the request without its body, which must arrive within `patience`.
+pub async fn admit(
+    request: Request<Incoming>,
+    token: Option<&Token>,
+    patience: Duration,
+) -> Result<Request<Body>, Problem> {
+    if token.is_some_and(|token| !token.is_in(&request))
         && !UNGUARDED.contains(&request.uri().path())
     {
         let message = "send the token as \"Authorization: Bearer TOKEN\"";
         return Err(Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
     }
-    if request.body().size_hint().lower() > MAX_BODY_BYTES {
-        let message = "no route takes a body: put parameters in the URL";
-        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message));
+    let (head, body) = request.into_parts();
+    if !body.is_end_stream() {
+        Box::pin(discard(body, patience)).await?;
     }
-    Ok(())
+    Ok(Request::from_parts(head, Body::empty()))
+}
+
+/// With a body left unread, the connection would close under the client's next request.
+async fn discard(body: Incoming, patience: Duration) -> Result<(), Problem> {
+    let message = "no route takes a body: put parameters in the URL";
+    let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message);
+    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(patience, to_bytes(Body::new(body), MAX_BODY_BYTES)).await {
+        Ok(read) => read.map(drop).map_err(|_| too_large()),
+        Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "too_slow", message)),
+    }
 }

@@ -4,7 +4,10 @@ use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    http::{HeaderValue, Request, header::CACHE_CONTROL},
+    http::{
+        HeaderValue, Request,
+        header::{CACHE_CONTROL, CONNECTION},
+    },
     response::{IntoResponse, Response},
 };
 use hyper::{
@@ -41,6 +44,7 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let routes = TowerToHyperService::new(app::router(Arc::clone(&app)));
+    let desk = Arc::new(Desk { app, routes, idle_timeout });
     let (places, open) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(MAX_HEAD_BYTES);
@@ -53,8 +57,8 @@ pub async fn serve(
         };
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(idle_timeout));
-        let (app, routes) = (Arc::clone(&app), routes.clone());
-        let service = service_fn(move |request| answer(&app, &routes, request));
+        let desk = Arc::clone(&desk);
+        let service = service_fn(move |request| Arc::clone(&desk).answer(request));
         let connection = open.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service));
         tokio::spawn(async move {
             if let Err(error) = connection.await {
@@ -66,7 +70,7 @@ pub async fn serve(
     drop(socket);
     tracing::info!("finishing open requests");
     // A request can wait for the key to open, and then for IDs.
-    if time::timeout(app.timeout * 2 + idle_timeout, open.shutdown()).await.is_err() {
+    if time::timeout(desk.app.timeout * 2 + idle_timeout, open.shutdown()).await.is_err() {
         tracing::warn!("some requests did not finish");
     }
 }
@@ -87,17 +91,21 @@ async fn accept(socket: &TcpListener) -> TcpStream {
     }
 }
 
-fn answer(
-    app: &App,
-    routes: &TowerToHyperService<Router>,
-    request: Request<Incoming>,
-) -> impl Future<Output = Result<Response, Infallible>> + use<> {
-    let call = guard::admit(&request, app.token.as_ref()).map(|()| routes.call(request));
-    async {
-        let mut response = match call {
-            Ok(call) => call.await?,
-            Err(problem) => problem.into_response(),
-        };
+/// What every connection shares.
+struct Desk {
+    app: Arc<App>,
+    routes: TowerToHyperService<Router>,
+    idle_timeout: Duration,
+}
+
+impl Desk {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let mut response =
+            match guard::admit(request, self.app.token.as_ref(), self.idle_timeout).await {
+                Ok(request) => self.routes.call(request).await?,
+                // Its body may be unread, so the connection cannot be used again.
+                Err(problem) => ([(CONNECTION, "close")], problem).into_response(),
+            };
         // A cached ID is a duplicate, and a cached 404 hides a new key.
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Ok(response)

@@ -87,7 +87,10 @@ fn load(service: &Service, ledger: &Ledger, served: &AtomicU64, done: &AtomicBoo
     ];
     // Bounded, in case the test has panicked.
     for line in lines.iter().cycle().take(100_000).take_while(|_| !done.load(Relaxed)) {
-        let Ok(answer) = service.try_ask(line, None) else { return };
+        let Ok(answer) = service.try_ask(line, None).inspect_err(|error| println!("{error}"))
+        else {
+            return;
+        };
         if answer.status == 503 {
             continue;
         }

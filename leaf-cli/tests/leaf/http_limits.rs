@@ -1,6 +1,6 @@
 //! What the service refuses, and what it keeps bounded.
 
-use std::{fs, thread, time::Duration};
+use std::{fs, io::Write, thread, time::Duration};
 
 use leaf_any::{Key, NewKey};
 use leaf_testkit::{block_on, faults::Proxy, servers::Database};
@@ -49,18 +49,32 @@ fn slow_and_oversized_requests_are_cut_off() {
     succeeds(url, "create orders");
     let service = Service::start(url, "--idle-timeout 1s");
     let head = "POST /api/segment/get/orders HTTP/1.1\r\nHost: leaf\r\n";
-    let [silent, slow, long_head, long_body] = [
+    let [silent, slow, slow_body, long_head, long_body, long_chunk] = [
         String::new(),
         head.to_owned(),
+        format!("{head}Content-Length: 2\r\n\r\n"),
         format!("{head}Padding: {}\r\n\r\n", "x".repeat(40_000)),
         format!("{head}Content-Length: 1000000000\r\n\r\n"),
+        format!("{head}Transfer-Encoding: chunked\r\n\r\n800\r\n{}", "x".repeat(2048)),
     ]
     .map(|bytes| service.send(&bytes))
     .map(rest_of);
     assert_eq!([silent, slow], ["", ""]);
-    assert!(long_head.starts_with("HTTP/1.1 431"), "{long_head}");
-    assert!(long_body.starts_with("HTTP/1.1 413"), "{long_body}");
+    let statuses = [slow_body, long_head, long_body, long_chunk].map(|it| it[9..12].to_owned());
+    assert_eq!(statuses, ["408", "431", "413", "413"]);
     assert_eq!(service.id("orders"), 1);
+}
+
+#[test]
+fn late_small_body_leaves_the_connection_usable() {
+    let url = &fresh_store(Database::Sqlite);
+    succeeds(url, "create orders");
+    let service = Service::start(url, "");
+    let head = "POST /api/segment/get/orders HTTP/1.1\r\n";
+    let mut stream = service.send(&format!("{head}Content-Length: 2\r\n\r\n"));
+    thread::sleep(Duration::from_millis(200));
+    write!(stream, "{{}}{head}Connection: close\r\n\r\n").unwrap();
+    assert_eq!(rest_of(stream).matches("200 OK").count(), 2);
 }
 
 #[test]
