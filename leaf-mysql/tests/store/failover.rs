@@ -17,6 +17,18 @@ fn member(id: u32) -> Process {
         .unwrap()
 }
 
+/// Each new replica replays the whole history, so that must grow slowly.
+fn slow_proxy(primary: &Process) -> Proxy {
+    let proxy = Proxy::start(&primary.url()).unwrap();
+    proxy.set_delay(std::time::Duration::from_millis(20));
+    proxy
+}
+
+async fn wait_until_applied(replica: &Process, transactions: &str) {
+    let wait = format!("SELECT 1 WHERE WAIT_FOR_EXECUTED_GTID_SET('{transactions}', 90) = 0");
+    assert_eq!(run(&replica.url(), wait).await.len(), 1, "the replica did not catch up");
+}
+
 async fn replica_of(primary: &Process, id: u32) -> Process {
     let (replica, port) = (member(id), primary.port());
     run(
@@ -30,7 +42,7 @@ async fn replica_of(primary: &Process, id: u32) -> Process {
     )
     .await;
     let written: String = run(&primary.url(), "SELECT @@gtid_executed").await[0].get_unchecked(0);
-    run(&replica.url(), format!("DO WAIT_FOR_EXECUTED_GTID_SET('{written}', 60)")).await;
+    wait_until_applied(&replica, &written).await;
     replica
 }
 
@@ -38,20 +50,14 @@ async fn replica_of(primary: &Process, id: u32) -> Process {
 async fn promote(replica: &Process) {
     let status = run(&replica.url(), "STOP REPLICA IO_THREAD; SHOW REPLICA STATUS").await;
     let received: String = status[0].get_unchecked("Retrieved_Gtid_Set");
-    run(
-        &replica.url(),
-        format!(
-            "DO WAIT_FOR_EXECUTED_GTID_SET('{received}', 60); STOP REPLICA; RESET REPLICA ALL;
-        SET GLOBAL read_only = OFF"
-        ),
-    )
-    .await;
+    wait_until_applied(replica, &received).await;
+    run(&replica.url(), "STOP REPLICA; RESET REPLICA ALL; SET GLOBAL read_only = OFF").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn semi_synchronous_replica_is_promoted() {
     let mut primary = member(1);
-    let proxy = Proxy::start(&primary.url()).unwrap();
+    let proxy = slow_proxy(&primary);
     let mut load = Load::start::<MySqlStore>(proxy.url()).await;
     for round in 0..rounds() {
         let replica = replica_of(&primary, round + 2).await;
@@ -77,7 +83,7 @@ async fn semi_synchronous_replica_is_promoted() {
 #[tokio::test(flavor = "multi_thread")]
 async fn lagging_replica_is_promoted() {
     let mut primary = member(1);
-    let proxy = Proxy::start(&primary.url()).unwrap();
+    let proxy = slow_proxy(&primary);
     let mut load = Load::start::<MySqlStore>(proxy.url()).await;
     for round in 0..rounds() {
         let replica = replica_of(&primary, round + 2).await;

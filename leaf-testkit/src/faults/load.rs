@@ -88,16 +88,11 @@ impl Load {
     pub async fn expect_refusal_then_recover(&mut self, store: impl SegmentStore) {
         const REFUSALS: [ErrorKind; 2] = [ErrorKind::CounterMovedBack, ErrorKind::UnknownKey];
         for sequence in &self.sequences {
-            let refused = async || {
-                let stats = sequence.stats();
-                stats
-                    .last_error()
-                    .filter(|e| REFUSALS.contains(&e.kind()) && stats.buffered() == 0)
-                    .map(drop)
+            let refused = async || match sequence.next_id().await {
+                Ok(id) => self.ledger.record(id..id + 1).map(|()| None).expect("no repeat"),
+                Err(error) => REFUSALS.contains(&error.kind()).then_some(()),
             };
             eventually("every allocator refuses", refused).await;
-            let error = sequence.next_id().await.expect_err("it issues nothing");
-            assert!(REFUSALS.contains(&error.kind()), "{error}");
         }
         self.count_fault();
 
