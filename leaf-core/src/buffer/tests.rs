@@ -197,3 +197,33 @@ fn loom_a_stop_repeats_nothing() {
         rig.assert_sound([a, b].concat());
     });
 }
+
+/// Loom gives an add the latest value whatever the ordering, so this looks through a plain load.
+#[test]
+fn loom_whoever_sees_the_new_end_sees_the_new_start() {
+    let look = |rig: &Rig| {
+        rig.buffer.cursor.take(|left| {
+            assert!(left <= 2, "the new end came with the old start");
+            1
+        })
+    };
+    let publish = |rig: &Rig| rig.buffer.cursor.publish(100..102);
+    let open = || {
+        let rig = Rig::open(Policy::on_demand(1));
+        rig.try_next();
+        rig
+    };
+    race(open, publish, look, |_, (), taken| assert!(taken.is_none_or(|it| it == (100..101))));
+}
+
+#[test]
+fn a_top_up_never_overtakes_the_prefetched_segment() {
+    loom::model(|| {
+        let rig = Rig::open(Policy::on_demand(1));
+        let order = Order::Segment { size: 1, cautious: false };
+        rig.buffer.accept_range(order, 10..11, None).unwrap();
+        assert_eq!(rig.try_next(), Some(1));
+        rig.buffer.accept_range(order, 20..21, None).unwrap();
+        assert_eq!(rig.try_twice(), [10, 20]);
+    });
+}
