@@ -34,16 +34,13 @@ const PARAMETERS: &[&str] = &[
     "user",
 ];
 
-/// Under a stricter level, all but one of the clients racing for a row would fail.
-const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
-
 pub(crate) struct Postgres {
     options: PgConnectOptions,
     /// Set once a connection turns out not to keep its prepared statement.
     is_pooled: AtomicBool,
-    /// A server process that waits for a lock does not notice that its client has gone. Without
-    /// this, each retry would leave one more behind, until the server had no connection to give.
-    lock_timeout: String,
+    has_conflicts: AtomicBool,
+    /// For one transaction, because a pooler does not keep a session's.
+    settings: String,
 }
 
 pub(crate) struct Connection {
@@ -58,8 +55,13 @@ impl Postgres {
         // PgBouncer refuses a start-up parameter that it does not know.
         let options = options.extra_float_digits(None).disable_statement_logging();
         let patience_ms = (config.timeout().as_millis() * 4).div_ceil(5);
-        let lock_timeout = format!("SET LOCAL lock_timeout = {patience_ms}; ");
-        Ok(Self { options, is_pooled: AtomicBool::new(false), lock_timeout })
+        // Under a stricter level, all but one of the clients racing for a row would fail. And a
+        // server process that waits for a lock does not notice that its client has gone, so each
+        // retry would leave one more behind.
+        let settings = format!(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {patience_ms}; "
+        );
+        Ok(Self { options, is_pooled: false.into(), has_conflicts: false.into(), settings })
     }
 }
 
@@ -95,14 +97,17 @@ impl Driver for Postgres {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
-        // The hot path can do without, because retries come on new connections.
-        let limit = if prepares && connection.prepared.is_some() { "" } else { &self.lock_timeout };
+        // The hot path goes without these until it meets trouble: the retry after a timeout comes
+        // on a new connection, and a conflict is remembered.
+        let is_routine =
+            prepares && connection.prepared.is_some() && !self.has_conflicts.load(Relaxed);
+        let settings = if is_routine { "" } else { &self.settings };
         let sql = if prepares {
             connection.execute(statement)
         } else {
             statement.inline(escaped_literal)
         };
-        let sql = AssertSqlSafe(format!("{READ_COMMITTED}; {limit}{sql}"));
+        let sql = AssertSqlSafe(format!("{settings}{sql}"));
         connection.server.fetch_all(sql).await.map(text_rows)
     }
 
@@ -113,7 +118,10 @@ impl Driver for Postgres {
             ("42P01", _) => Fault::MissingTable,
             ("23505" | "42P07" | "42710", _) => Fault::Duplicate,
             ("22003", _) => Fault::OutOfRange,
-            ("40001" | "40P01", _) => Fault::Conflict,
+            ("40001" | "40P01", _) => {
+                self.has_conflicts.store(true, Relaxed);
+                Fault::Conflict
+            }
             // The prepared statement is missing, or there already.
             ("26000" | "42P05", _) => {
                 self.is_pooled.store(true, Relaxed);
