@@ -9,10 +9,8 @@ use std::{
 };
 
 use leaf_core::{
-    Error, ErrorKind, Key, NewKey, Result,
-    backend::{
-        Audit, Change, Counter, Page, PageRequest, Request, Reservation, SegmentStore, async_trait,
-    },
+    Error, ErrorKind, Result,
+    backend::{Request, Reservation, SegmentStore},
 };
 use leaf_testkit::faults::{Link, Proxy};
 
@@ -51,11 +49,8 @@ impl Line {
     pub fn round_trips(&self) -> Option<u64> {
         self.proxy.as_ref().map(Proxy::round_trips)
     }
-}
 
-#[async_trait]
-impl SegmentStore for Line {
-    async fn reserve(&self, request: &Request) -> Result<Reservation> {
+    async fn watched_reserve(&self, request: &Request) -> Result<Reservation> {
         if self.is_cut.load(Relaxed) {
             return Err(Error::new(ErrorKind::Unavailable, "the benchmark cut the store off"));
         }
@@ -68,24 +63,6 @@ impl SegmentStore for Line {
         self.witness.granted(request.key(), reservation.range().unwrap_or_default());
         Ok(reservation)
     }
-
-    async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.store.create(key, new).await
-    }
-
-    async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.store.get(key).await
-    }
-
-    async fn list(&self, request: &PageRequest) -> Result<Page> {
-        self.store.list(request).await
-    }
-
-    async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
-        self.store.update(key, change).await
-    }
-
-    async fn audit(&self) -> Result<Audit> {
-        self.store.audit().await
-    }
 }
+
+leaf_core::forward_segment_store!([] Line, |self| self.store, |request| self.watched_reserve(request));

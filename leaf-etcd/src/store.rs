@@ -1,18 +1,14 @@
 //! Every write is a compare-and-swap on the whole value. Unlike a revision number, a value cannot
 //! match by chance after a restore.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant, SystemTime},
-};
+use std::time::{Duration, Instant, SystemTime};
 
 use etcd_client::{Client, Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp, TxnOpResponse};
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Change, Config, Counter, Page, PageRequest, Reconnecting, Request, Reservation,
-        SegmentStore, async_trait, backoff,
+        Audit, Change, Config, Counter, Memo, Page, PageRequest, Reconnecting, Request,
+        Reservation, SegmentStore, async_trait, backoff,
     },
 };
 use serde_json::Value;
@@ -26,14 +22,13 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(2);
 const MAX_BACKOFF: Duration = Duration::from_millis(64);
 /// Many times the store's timeout, since each try does reach the server.
 const CONTENTION_TIMEOUTS: u32 = 10;
-const MAX_REMEMBERED: usize = 250_000;
 /// Keeps a reply under gRPC's 4 MiB.
 const MAX_PAGE: usize = 2000;
 
 pub(crate) struct Store {
     link: Reconnecting<Etcd>,
     /// Each key's value when last seen. While it is current, a write is one round trip.
-    seen: Mutex<HashMap<Key, Vec<u8>>>,
+    seen: Memo<Vec<u8>>,
 }
 
 #[async_trait]
@@ -89,7 +84,7 @@ impl SegmentStore for Store {
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { link: Reconnecting::new(Etcd::new(&config)?, config)?, seen: Mutex::default() })
+        Ok(Self { link: Reconnecting::new(Etcd::new(&config)?, config)?, seen: Memo::default() })
     }
 
     pub fn config(&self) -> &Config {
@@ -117,7 +112,7 @@ impl Store {
         // A remembered value is only a guess: a swap confirms it, but a refusal would not.
         let writes =
             |value: &Vec<u8>| decode(key, value).is_ok_and(|found| change(&found).is_some());
-        let guess = self.seen().get(key).cloned().filter(writes);
+        let guess = self.seen.get(key).filter(writes);
         let mut current = if guess.is_some() { guess } else { self.read(key).await? };
         let mut conflicts: u32 = 0;
         while Instant::now() < give_up {
@@ -157,37 +152,22 @@ impl Store {
         let reply =
             self.run(|client| async move { client.kv_client().txn(txn.clone()).await }).await?;
         if reply.succeeded() {
-            self.remember(key, Some(value));
+            self.seen.set(key, Some(value));
             return Ok(Ok(()));
         }
         let found = match reply.op_responses().first() {
             Some(TxnOpResponse::Get(found)) => first_value(found.kvs()),
             _ => None,
         };
-        self.remember(key, found.clone());
+        self.seen.set(key, found.clone());
         Ok(Err(found))
     }
 
     async fn read(&self, key: &Key) -> Result<Option<Vec<u8>>> {
         let reply = self.run(|mut client| async move { client.get(self.name(key), None).await });
         let found = first_value(reply.await?.kvs());
-        self.remember(key, found.clone());
+        self.seen.set(key, found.clone());
         Ok(found)
-    }
-
-    fn remember(&self, key: &Key, value: Option<Vec<u8>>) {
-        let mut seen = self.seen();
-        if seen.len() >= MAX_REMEMBERED {
-            seen.clear();
-        }
-        match value {
-            Some(value) => seen.insert(key.clone(), value),
-            None => seen.remove(key),
-        };
-    }
-
-    fn seen(&self) -> MutexGuard<'_, HashMap<Key, Vec<u8>>> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn name(&self, key: &Key) -> String {

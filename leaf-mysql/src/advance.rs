@@ -4,24 +4,16 @@
 //! speed. So once a key's step is known, one prepared `UPDATE` advances the counter on condition
 //! that the step is unchanged.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use leaf_core::Key;
+use leaf_core::{Key, backend::Memo};
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::connection::MySql;
 
-const MAX_REMEMBERED: usize = 250_000;
-
 #[derive(Default)]
 pub(crate) struct Shortcut {
-    steps: Mutex<HashMap<Key, Option<i64>>>,
+    steps: Memo<Option<i64>>,
     is_closed: AtomicBool,
 }
 
@@ -49,7 +41,7 @@ pub(crate) async fn advance(
     let read =
         format!("SELECT LAST_INSERT_ID(), {step} FROM {name} WHERE {is_key} AND ROW_COUNT() > 0");
     let rows = pool.run(&by.statement(format!("{update}; {read}"))).await?;
-    shortcut.remember(by.key, rows.first().map(|row| row.int(1)));
+    shortcut.steps.set(by.key, rows.first().map(|row| row.int(1)));
     Ok(rows)
 }
 
@@ -59,21 +51,6 @@ impl Shortcut {
     }
 
     fn step(&self, key: &Key) -> Option<Option<i64>> {
-        self.steps().get(key).copied().filter(|_| !self.is_closed.load(Relaxed))
-    }
-
-    fn remember(&self, key: &Key, step: Option<Option<i64>>) {
-        let mut steps = self.steps();
-        if steps.len() >= MAX_REMEMBERED {
-            steps.clear();
-        }
-        match step {
-            Some(step) => steps.insert(key.clone(), step),
-            None => steps.remove(key),
-        };
-    }
-
-    fn steps(&self) -> MutexGuard<'_, HashMap<Key, Option<i64>>> {
-        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
+        self.steps.get(key).filter(|_| !self.is_closed.load(Relaxed))
     }
 }

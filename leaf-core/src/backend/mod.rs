@@ -8,6 +8,7 @@ mod config;
 mod counter;
 mod given;
 mod layout;
+mod memo;
 mod page;
 mod reconnecting;
 mod reservation;
@@ -30,6 +31,7 @@ pub use self::{
 };
 #[doc(hidden)]
 pub use self::{
+    memo::Memo,
     reconnecting::{Connector, Reconnecting, TlsFiles},
     retry::backoff,
 };

@@ -58,17 +58,23 @@ pub trait SegmentStore: Send + Sync + 'static {
 }
 
 /// Implements [`SegmentStore`] for a wrapper by handing each call to the store inside it.
+/// A last argument replaces `reserve`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! forward_segment_store {
     ([$($generics:tt)*] $wrapper:ty, |$this:ident| $inner:expr) => {
+        $crate::forward_segment_store!(
+            [$($generics)*] $wrapper, |$this| $inner, |request| $inner.reserve(request)
+        );
+    };
+    ([$($generics:tt)*] $wrapper:ty, |$this:ident| $inner:expr, |$request:ident| $reserve:expr) => {
         const _: () = {
             use $crate::{Key, NewKey, Result, backend::*};
 
             #[async_trait]
             impl<$($generics)*> SegmentStore for $wrapper {
-                async fn reserve(&$this, request: &Request) -> Result<Reservation> {
-                    $inner.reserve(request).await
+                async fn reserve(&$this, $request: &Request) -> Result<Reservation> {
+                    $reserve.await
                 }
 
                 async fn create(&$this, key: &Key, new: &NewKey) -> Result<bool> {
