@@ -83,10 +83,13 @@ async fn connect() -> MongoStore {
         }
         admin(&router, doc! { "shardCollection": "leaf.leaf_alloc", "key": { "_id": "hashed" } })
             .await;
+        admin(&router, doc! { "balancerStop": 1 }).await;
         servers.insert(0, router);
         servers
     };
-    MongoStore::connect(SERVERS.get_or_init(start).await[0].url()).await.unwrap()
+    // Four servers on a small machine can stall for longer than the default timeout.
+    let builder = MongoStore::builder(SERVERS.get_or_init(start).await[0].url());
+    builder.timeout(std::time::Duration::from_secs(60)).connect().await.unwrap()
 }
 
 leaf_testkit::conformance_tests!(connect);
