@@ -54,3 +54,10 @@ pub(crate) fn len(range: &Range<i64>) -> u64 {
 pub(crate) fn room(next: i64, ceiling: i64) -> u64 {
     len(&(next..ceiling.saturating_add(1)))
 }
+
+/// Takes up to `most` IDs from the front of `range`.
+pub(crate) fn split_off(range: &mut Range<i64>, most: u64) -> Range<i64> {
+    let start = range.start;
+    range.start += len(range).min(most).cast_signed();
+    start..range.start
+}

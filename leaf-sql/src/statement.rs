@@ -59,8 +59,8 @@ impl Statement {
 
     /// The SQL with its values written in, texts as `encode` spells them.
     ///
-    /// Binding would take a prepared statement, which holds one command, costs a round trip on
-    /// each new connection, and breaks behind a transaction pooler.
+    /// Binding would take the driver's prepared statement, which holds one command, costs a round
+    /// trip on each new connection, and breaks behind a transaction pooler.
     pub fn inline(&self, encode: fn(&str) -> String) -> String {
         self.fill(|value| value.literal(encode))
     }

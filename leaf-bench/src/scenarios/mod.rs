@@ -24,13 +24,16 @@ pub async fn run(plan: &Plan, contenders: Vec<Contender>) -> Result<Report> {
     let (mut report, total) = (Report::new(plan), contenders.len());
     for (index, contender) in contenders.into_iter().enumerate() {
         let mut subject = Subject::new(contender, plan);
-        let label = format!("[{}/{total}] {}", index + 1, subject.name);
+        let label = format!("[{}/{total}] {}", index + 1, subject.contender.name);
         let result = measure(&mut subject, &label).await;
-        subject.witness.verdict(&subject.name)?;
+        subject.witness.verdict(&subject.contender.name)?;
         match result {
             Ok(measured) => report.data.stores.push(measured),
             Err(error) => {
-                report.data.failed.push(Absent { name: subject.name, why: error.to_string() });
+                report
+                    .data
+                    .failed
+                    .push(Absent { name: subject.contender.name, why: error.to_string() });
             }
         }
     }
@@ -41,7 +44,7 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
     let line = subject.direct().await?;
     // First, so that the audit has a table to look at.
     subject::key(&line, "shared").await?;
-    let mut measured = Measured::new(&subject.name, &line.audit().await?);
+    let mut measured = Measured::new(&subject.contender.name, &line.audit().await?);
     measured.uses_proxy = subject.try_proxy().await;
     for scenario in &subject.plan.scenarios {
         (subject.plan.progress)(&format!("{label}: {}", scenario.name()));
@@ -55,7 +58,7 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
             Scenario::Outage => measured.outage = outage::run(subject).await?,
             Scenario::Waste => measured.waste = waste::run(subject).await?,
         }
-        subject.witness.verdict(&subject.name)?;
+        subject.witness.verdict(&subject.contender.name)?;
     }
     measured.ids_checked = subject.witness.granted_count();
     Ok(measured)

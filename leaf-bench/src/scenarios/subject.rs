@@ -11,7 +11,6 @@ use crate::{Contender, Plan, line::Line, witness::Witness};
 
 /// A store while it is being measured.
 pub struct Subject<'a> {
-    pub name: String,
     pub contender: Contender,
     pub plan: &'a Plan,
     pub witness: Arc<Witness>,
@@ -20,8 +19,7 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(contender: Contender, plan: &'a Plan) -> Self {
-        let name = contender.name.clone();
-        Self { name, contender, plan, witness: Arc::default(), uses_proxy: false }
+        Self { contender, plan, witness: Arc::default(), uses_proxy: false }
     }
 
     /// A new client with nothing between it and the store.

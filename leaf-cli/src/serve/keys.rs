@@ -6,7 +6,7 @@ use axum::{
     http::StatusCode,
 };
 use leaf_any::{
-    Key, Stats,
+    Stats,
     backend::{Page, PageRequest},
 };
 use serde::Deserialize;
@@ -56,7 +56,7 @@ pub async fn list(
 
 /// Restarts a key whose counter moved back, once that has been raised.
 pub async fn resume(State(app): Shared, key: KeyInPath) -> Result<StatusCode, Problem> {
-    let sequence = app.sequence(Key::new(&*key?)?.as_str()).await?;
+    let sequence = app.sequence(&key?).await?;
     app.aside(None, |_| async move { sequence.resume().await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -24,7 +24,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src dat
 struct Row<'a> {
     key: &'a Key,
     counter: Option<&'a Counter>,
-    stats: Option<Stats>,
+    stats: Option<&'a Stats>,
 }
 
 pub async fn status(
@@ -34,7 +34,8 @@ pub async fn status(
     let request = paging?.request()?;
     let audit = app.aside(None, |allocator| async move { allocator.store().audit().await });
     let (page, audit) = tokio::join!(read_page(&app, request.clone()), audit);
-    let (open, stats) = (app.allocator.stats(), |key| Some(app.allocator.opened(key)?.stats()));
+    let open = app.allocator.stats();
+    let stats = |key| open.get(open.binary_search_by_key(&key, Stats::key).ok()?);
     let mut rows: Vec<Row> = Vec::new();
     let counters = page.as_ref().map(|page| page.counters()).unwrap_or_default();
     rows.extend(counters.iter().map(|c| Row {
@@ -45,7 +46,7 @@ pub async fn status(
     // With the whole store in view or none of it, an open key that is not listed matters most.
     if page.as_ref().map_or(true, |page| page.cursor().or(request.cursor()).is_none()) {
         let unlisted = open.iter().filter(|open| counters.iter().all(|c| c.key() != open.key()));
-        let row = |open| Row { key: Stats::key(open), counter: None, stats: Some(open.clone()) };
+        let row = |open| Row { key: Stats::key(open), counter: None, stats: Some(open) };
         rows.extend(unlisted.take(request.limit()).map(row));
     }
     let markup = html! {

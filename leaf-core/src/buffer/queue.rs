@@ -76,7 +76,7 @@ impl Queue {
             Want::Open => true,
             Want::Range(_) => false,
             Want::Ids(missing) => {
-                let part = split_off(&mut segment, *missing);
+                let part = ids::split_off(&mut segment, *missing);
                 *missing -= ids::len(&part);
                 waiter.got.push(part);
                 *missing == 0
@@ -104,7 +104,7 @@ impl Queue {
     pub fn serve_ranges(&mut self, last: Ticket, mut range: Range<i64>) {
         let served = self.waiters.extract_if(..=last, |_, waiter| {
             let Want::Range(size) = waiter.want else { return false };
-            waiter.got.push(split_off(&mut range, size));
+            waiter.got.push(ids::split_off(&mut range, size));
             true
         });
         self.answered.0.extend(served.map(|(_, waiter)| (waiter.reply, Ok(waiter.got))));
@@ -128,11 +128,4 @@ impl Queue {
         }
         std::mem::take(&mut self.answered)
     }
-}
-
-/// Takes up to `most` IDs from the front of `range`.
-fn split_off(range: &mut Range<i64>, most: u64) -> Range<i64> {
-    let start = range.start;
-    range.start += ids::len(range).min(most).cast_signed();
-    start..range.start
 }

@@ -94,7 +94,7 @@ impl State {
         buffer.cursor.take(|_| most).or_else(|| {
             let segment = self.prefetched.pop_front()?;
             // Split before publishing, or other threads could leave this caller with nothing.
-            let taken = segment.start..segment.start + ids::len(&segment).min(most).cast_signed();
+            let taken = ids::split_off(&mut segment.clone(), most);
             self.switch_to(buffer, segment, taken.end);
             Some(taken)
         })
