@@ -49,7 +49,7 @@ async fn in_memory(store: &Store) -> Option<Finding> {
 }
 
 fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item = Finding> {
-    let field = store.key_field;
+    let field = store.shape.key_field;
     let expires =
         |index: &IndexModel| index.options.as_ref().is_some_and(|o| o.expire_after.is_some());
     let expiry = Finding::unsafe_because("a TTL index deletes idle counters", "drop that index");
@@ -57,7 +57,8 @@ fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item =
         format!("{field} has no unique index, so racing upserts can add a key twice"),
         format!("run createIndex({{{field}: 1}}, {{unique: true}})"),
     );
-    let lacks_unique = store.is_guid() && !indexes.iter().any(|index| is_unique_on(index, field));
+    let lacks_unique =
+        store.shape.is_guid && !indexes.iter().any(|index| is_unique_on(index, field));
     indexes
         .iter()
         .any(expires)

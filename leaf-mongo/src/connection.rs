@@ -5,10 +5,10 @@ use std::sync::{
 
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
 use mongodb::{
-    Client, ClientSession, Collection, Database,
+    Client, Database,
     bson::{Document, doc},
     error::{ErrorKind as Cause, WriteFailure},
-    options::{ClientOptions, CollectionOptions, ReadConcern, ReadPreference, WriteConcern},
+    options::{ClientOptions, ReadConcern, ReadPreference},
 };
 
 use crate::uncancellable::Uncancellable;
@@ -20,7 +20,7 @@ pub(crate) struct Mongo {
     options: ClientOptions,
     database: Mutex<Arc<Database>>,
     /// As of the last reply.
-    is_replicated: AtomicBool,
+    pub is_replicated: AtomicBool,
 }
 
 impl Mongo {
@@ -48,45 +48,13 @@ impl Mongo {
     /// What the server is a member of. `None` for a standalone.
     pub async fn replicas(&self) -> Result<Option<String>> {
         let hello = self.command("hello").await?;
-        let shard = (hello.get_str("msg") == Ok("isdbgrid")).then(|| "its shard".to_owned());
+        let shard = (hello.get_str("msg").ok() == Some("isdbgrid")).then(|| "its shard".to_owned());
         Ok(hello.get_str("setName").ok().map(|name| format!("replica set {name}")).or(shard))
     }
 
     pub async fn command(&self, name: &'static str) -> Result<Document> {
         let database = self.database();
         self.run(async move { database.run_command(doc! { name: 1 }).await }).await
-    }
-
-    /// Runs a write so that neither a crash nor a failover undoes it, whatever the URL says.
-    ///
-    /// No one write concern does that. A replica set needs a majority, but a standalone MongoDB 8
-    /// answers a majority write before its journal is synced, even with `j: true`. Only a
-    /// replicated server's reply has an operation time, which shows whether the choice was right.
-    pub async fn write<T, F>(
-        &self,
-        call: impl FnOnce(Collection<Document>, ClientSession) -> F + Send + 'static,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = mongodb::error::Result<(T, ClientSession)>> + Send,
-    {
-        let assumed = self.is_replicated.load(Relaxed);
-        let mut durable = if assumed { WriteConcern::majority() } else { WriteConcern::nodes(1) };
-        (durable.journal, durable.w_timeout) = (Some(true), Some(self.config.timeout()));
-        let (database, options) =
-            (self.database(), CollectionOptions::builder().write_concern(durable));
-        let collection = database.collection_with_options(self.config.table(), options.build());
-        let write = async move { call(collection, database.client().start_session().await?).await };
-        let (outcome, session) = self.run(write).await?;
-        let found =
-            session.operation_time().is_some() || (assumed && self.replicas().await?.is_some());
-        if found == assumed {
-            return Ok(outcome);
-        }
-        self.is_replicated.store(found, Relaxed);
-        let url = self.config.url();
-        let message = format!("{url} changed between a standalone and a replica set: try again");
-        Err(Error::new(ErrorKind::Unavailable, message))
     }
 
     /// Runs a call within the store's timeout, which is the sole way to free a silent connection.
@@ -133,15 +101,23 @@ fn server_error(error: &mongodb::error::Error) -> Option<(i32, &str)> {
     }
 }
 
-fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
-    let kind = match (&*error.kind, code(&error)) {
+/// Whether a second try may do better, as after a dead connection or a change of primary.
+pub(crate) fn is_passing(error: &mongodb::error::Error) -> bool {
+    kind(error) == ErrorKind::Unavailable && !matches!(*error.kind, Cause::ServerSelection { .. })
+}
+
+fn kind(error: &mongodb::error::Error) -> ErrorKind {
+    match (&*error.kind, code(error)) {
         (Cause::Authentication { .. }, _) | (_, Some(13 | 18 | 8000)) => ErrorKind::Denied,
         (Cause::InvalidArgument { .. } | Cause::InvalidTlsConfig { .. }, _)
         | (Cause::IncompatibleServer { .. }, _)
         | (_, Some(2 | 61 | 73 | 85 | 86 | 121)) => ErrorKind::InvalidInput,
         (_, Some(14 | 11000)) => ErrorKind::InvalidData,
         _ => ErrorKind::Unavailable,
-    };
+    }
+}
+
+fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
     let detail = match (&*error.kind, server_error(&error)) {
         // Past the first cause, the message describes the whole topology.
         (Cause::ServerSelection { message, .. }, _) => {
@@ -155,5 +131,5 @@ fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
         (_, Some((_, message))) => message.to_owned(),
         (cause, None) => cause.to_string(),
     };
-    config.driver_error(kind, detail, error)
+    config.driver_error(kind(&error), detail, error)
 }

@@ -2,8 +2,10 @@
 
 mod audit;
 mod connection;
+mod shape;
 mod store;
 mod uncancellable;
+mod write;
 
 use std::{fmt, sync::Arc};
 

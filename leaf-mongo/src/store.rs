@@ -4,40 +4,46 @@ use futures_util::TryStreamExt;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Change, Config, Counter, CounterHolds, Layout, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Audit, Change, Config, Counter, Layout, Page, PageRequest, Request, Reservation,
+        SegmentStore, async_trait,
     },
 };
 use mongodb::{
-    ClientSession, Collection, IndexModel,
-    bson::{Bson, DateTime, Document, doc},
-    options::{Collation, FindOneAndUpdateOptions, FindOptions, IndexOptions, UpdateModifications},
+    Collection, IndexModel,
+    bson::{Document, RawBson, doc},
+    options::{Collation, FindOptions, IndexOptions},
 };
 
 use crate::{
     audit::{audit, indexes, is_unique_on},
-    connection::{Mongo, code},
+    connection::Mongo,
+    shape::{DOUBLE_CEILING, Shape},
+    write::{Before, Write},
 };
-
-/// Past this a double no longer counts by ones.
-const LARGEST_DOUBLE: i64 = 1 << 53;
-const DUPLICATE_KEY: i32 = 11000;
 
 pub(crate) struct Store {
     pub mongo: Mongo,
-    pub key_field: &'static str,
-    counter_field: &'static str,
-    holds: CounterHolds,
+    pub shape: Shape,
     /// Overriding a collation is slow, so it stops once the audit has seen that there is none.
     pub may_be_collated: AtomicBool,
+    /// Telling doubles from integers is slow, so it starts once a range has to pass 2^53.
+    has_large_counters: AtomicBool,
 }
 
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        let key = request.key();
-        let before = self.modify(key, vec![self.advance(request)].into()).await?;
-        Ok(request.against(&self.counter(key.clone(), &before)?))
+        if !self.has_large_counters.load(Relaxed) {
+            let small = request.clone().with_ceiling(DOUBLE_CEILING);
+            let before = self.advance(&small).await?;
+            let answer = request.against(&before);
+            if answer.range() == small.against(&before).range() {
+                return Ok(answer);
+            }
+            // Only the lower ceiling stood in the way, so nothing has moved yet.
+            self.has_large_counters.store(true, Relaxed);
+        }
+        Ok(request.against(&self.advance(request).await?))
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -46,23 +52,13 @@ impl SegmentStore for Store {
         if self.get(key).await?.is_some() {
             return Ok(false);
         }
-        let first = new.first_id() - self.holds.offset();
-        let mut document = doc! { self.key_field: key.as_str(), self.counter_field: first };
-        if self.is_guid() {
+        if self.shape.is_guid {
             self.ensure_unique_index().await?;
         } else {
             self.refuse_forgotten_layout().await?;
-            document.insert("step", new.step());
-            document.insert("description", new.description());
-            document = self.touched(document);
         }
-        let insert = async move |collection: Collection<Document>, mut session: ClientSession| {
-            match collection.insert_one(document).session(&mut session).await {
-                Err(error) if code(&error) == Some(DUPLICATE_KEY) => Ok((false, session)),
-                result => result.map(|_| (true, session)),
-            }
-        };
-        let created = self.mongo.write(insert).await?;
+        let upsert = Write { may_insert: true, ..self.write(key, self.shape.create(new)) };
+        let created = matches!(upsert.run(&self.mongo).await?, Before::Nothing);
         if created || self.get(key).await?.is_some() {
             return Ok(created);
         }
@@ -73,11 +69,13 @@ impl SegmentStore for Store {
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        let options = FindOptions::builder().collation(bytewise()).limit(2).build();
-        match &self.find(self.collection(), doc! { self.key_field: key.as_str() }, options).await?[..]
-        {
+        // Under a collection's own collation, different keys can be equal.
+        let bytewise = Collation::builder().locale("simple").build();
+        let options = FindOptions::builder().collation(bytewise).limit(2).build();
+        let filter = doc! { self.shape.key_field: key.as_str() };
+        match &self.find(self.collection(), filter, options).await?[..] {
             [] => Ok(None),
-            [document] => self.counter(key.clone(), document).map(Some),
+            [document] => self.shape.counter(key.clone(), document).map(Some),
             _ => Err(Error::new(
                 ErrorKind::InvalidData,
                 format!("key {key:?} has several documents: keep only the highest"),
@@ -86,33 +84,22 @@ impl SegmentStore for Store {
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
-        let field = self.key_field;
+        let field = self.shape.key_field;
         let filter = doc! { field: { "$gt": request.cursor().unwrap_or_default() } };
         let options = FindOptions::builder().sort(doc! { field: 1 }).limit(request.limit() as i64);
         let found = self.find(self.collection(), filter, options.build()).await?;
         let named =
-            found.iter().filter_map(|doc| Some((Key::new(doc.get_str(field).ok()?).ok()?, doc)));
-        let counters = named.map(|(key, document)| self.counter(key, document));
-        let last = found.iter().rev().find_map(|document| document.get_str(field).ok());
+            found.iter().filter_map(|doc| Some((Key::new(self.shape.key_of(doc)?).ok()?, doc)));
+        let counters = named.map(|(key, document)| self.shape.counter(key, document));
+        let last = found.iter().rev().find_map(|document| self.shape.key_of(document));
         let cursor = last.filter(|_| found.len() >= request.limit()).map(str::to_owned);
         Ok(Page::new(counters.collect::<Result<_>>()?, cursor))
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        let mut update = Document::new();
-        if let Some(next_id) = change.next_id() {
-            update.insert("$max", doc! { self.counter_field: next_id - self.holds.offset() });
-        }
-        if change.step().is_some() && self.is_guid() {
-            return Err(Error::invalid("the guid layout stores no step: set it in the policy"));
-        }
-        if !self.is_guid() {
-            let step = change.step().map(|step| doc! { "step": step });
-            update.insert("$set", self.touched(step.unwrap_or_default()));
-        }
-        if !update.is_empty() {
-            self.modify(key, update.into()).await?;
+        if let Some(update) = self.shape.change(change)? {
+            self.modify(key, update).await?;
         }
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
@@ -124,13 +111,12 @@ impl SegmentStore for Store {
 
 impl Store {
     pub async fn new(config: Config) -> Result<Self> {
-        let (key_field, counter_field) = match config.layout() {
-            Layout::Guid => ("idtype", "nextid"),
-            _ => ("_id", "max_id"),
-        };
-        let holds = config.layout().holds();
-        let mongo = Mongo::new(config).await?;
-        Ok(Self { mongo, key_field, counter_field, holds, may_be_collated: true.into() })
+        Ok(Self {
+            shape: Shape::new(config.layout()),
+            mongo: Mongo::new(config).await?,
+            may_be_collated: true.into(),
+            has_large_counters: false.into(),
+        })
     }
 
     pub fn config(&self) -> &Config {
@@ -141,45 +127,23 @@ impl Store {
         self.mongo.database().collection(self.config().table())
     }
 
-    pub fn is_guid(&self) -> bool {
-        *self.config().layout() == Layout::Guid
-    }
-
-    /// Adds to a counter that has room, and leaves any other value as it is.
-    ///
-    /// `$inc` would start a missing field at 0, so it needs this guard in its filter. But a filter
-    /// on more than the key goes through the query planner, which costs a quarter of the speed.
-    fn advance(&self, request: &Request) -> Document {
-        let (counter, offset) = (&format!("${}", self.counter_field), self.holds.offset());
-        let (size, highest) = (request.size().cast_signed(), request.highest_start() - offset);
-        let is_double = doc! { "$eq": [{ "$type": counter }, "double"] };
-        let highest = doc! { "$cond": [is_double, highest.min(LARGEST_DOUBLE - size), highest] };
-        // Every other type sorts below or above all numbers.
-        let fits =
-            doc! { "$and": [{ "$gte": [counter, -offset] }, { "$lte": [counter, highest] }] };
-        let advanced = doc! { "$cond": [fits, { "$add": [counter, size] }, counter] };
-        doc! { "$set": self.touched(doc! { self.counter_field: advanced }) }
-    }
-
-    fn touched(&self, mut fields: Document) -> Document {
-        if !self.is_guid() {
-            fields.insert("update_time", DateTime::now());
-        }
-        fields
+    /// Gives the counter as it was before. It has moved only if the request fitted.
+    async fn advance(&self, request: &Request) -> Result<Counter> {
+        let before = self.modify(request.key(), self.shape.advance(request)).await?;
+        self.shape.counter(request.key().clone(), &before)
     }
 
     /// Gives the document as it was before.
-    async fn modify(&self, key: &Key, update: UpdateModifications) -> Result<Document> {
-        let filter = doc! { self.key_field: key.as_str() };
-        let collation = self.may_be_collated.load(Relaxed).then(bytewise);
-        let options = FindOneAndUpdateOptions::builder().collation(collation).build();
-        let call = async move |collection: Collection<Document>, mut session: ClientSession| {
-            let modify = collection.find_one_and_update(filter, update).with_options(options);
-            Ok((modify.session(&mut session).await?, session))
-        };
-        let found = self.mongo.write(call).await?;
-        let is_ours = |found: &Document| found.get_str(self.key_field) == Ok(key.as_str());
-        found.filter(is_ours).ok_or_else(|| Error::unknown_key(key))
+    async fn modify(&self, key: &Key, update: RawBson) -> Result<Document> {
+        match self.write(key, update).run(&self.mongo).await? {
+            Before::Document(found) if self.shape.key_of(&found) == Some(key.as_str()) => Ok(found),
+            _ => Err(Error::unknown_key(key)),
+        }
+    }
+
+    fn write(&self, key: &Key, update: RawBson) -> Write {
+        let overrides_collation = self.may_be_collated.load(Relaxed);
+        Write { filter: self.shape.filter(key), update, may_insert: false, overrides_collation }
     }
 
     async fn find(
@@ -193,27 +157,15 @@ impl Store {
         self.mongo.run(call).await
     }
 
-    fn counter(&self, key: Key, document: &Document) -> Result<Counter> {
-        let stored = document.get(self.counter_field).unwrap_or(&Bson::Null);
-        let next_id = whole_number(stored).and_then(|stored| self.holds.next_id(stored));
-        let next_id = next_id.ok_or_else(|| Error::invalid_counter(&key, stored))?;
-        let mut counter = Counter::new(key, next_id);
-        if matches!(stored, Bson::Double(_)) {
-            counter = counter.with_ceiling(LARGEST_DOUBLE - 1 + self.holds.offset());
-        }
-        let step = document.get("step").and_then(whole_number).filter(|_| !self.is_guid());
-        let description = document.get_str("description").ok().map(str::to_owned);
-        Ok(counter.with_step(step).with_description(description))
-    }
-
     /// Without one, racing creates would each insert a document.
     async fn ensure_unique_index(&self) -> Result<()> {
         let found = indexes(self).await?.unwrap_or_default();
-        if found.iter().any(|index| is_unique_on(index, self.key_field)) {
+        if found.iter().any(|index| is_unique_on(index, self.shape.key_field)) {
             return Ok(());
         }
         let unique = IndexOptions::builder().unique(true).build();
-        let index = IndexModel::builder().keys(doc! { self.key_field: 1 }).options(unique).build();
+        let index =
+            IndexModel::builder().keys(doc! { self.shape.key_field: 1 }).options(unique).build();
         let collection = self.collection();
         self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
     }
@@ -237,19 +189,5 @@ impl Store {
             Err(error) if error.kind() != ErrorKind::Denied => Err(error),
             _ => Ok(()),
         }
-    }
-}
-
-/// Overrides a collection's collation, under which different keys can be equal.
-fn bytewise() -> Collation {
-    Collation::builder().locale("simple").build()
-}
-
-fn whole_number(value: &Bson) -> Option<i64> {
-    match *value {
-        Bson::Int32(number) => Some(number.into()),
-        Bson::Int64(number) => Some(number),
-        Bson::Double(number) if number.fract() == 0.0 => Some(number as i64),
-        _ => None,
     }
 }

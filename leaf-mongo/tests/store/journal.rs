@@ -11,7 +11,7 @@ use leaf_testkit::{
     servers::{Database, Process, Recipe},
     take, with_options,
 };
-use mongodb::bson::doc;
+use mongodb::bson::{Document, doc};
 
 use crate::admin;
 
@@ -20,9 +20,32 @@ async fn pause_journal(server: &Process, mode: &str) {
     admin(server, pause).await;
 }
 
+fn recipe() -> Recipe {
+    Recipe::new(Database::Mongo).args("--setParameter enableTestCommands=1")
+}
+
+async fn fail_one_write(server: &Process, mut how: Document) {
+    how.insert("failCommands", vec!["findAndModify"]);
+    let once = doc! { "configureFailPoint": "failCommand", "mode": { "times": 1 }, "data": how };
+    admin(server, once).await;
+}
+
+#[tokio::test]
+async fn a_dropped_write_is_tried_again_and_an_unconfirmed_one_fails() {
+    let server = recipe().start().unwrap();
+    let store = MongoStore::connect(server.url()).await.unwrap();
+    fail_one_write(&server, doc! { "closeConnection": true }).await;
+    let key = new_counter(&store, 1, 1).await;
+
+    let error = doc! { "code": 189, "errmsg": "the primary stepped down" };
+    fail_one_write(&server, doc! { "writeConcernError": error }).await;
+    let unconfirmed = store.reserve(&Request::new(key.clone(), 5)).await;
+    assert_fails(unconfirmed, ErrorKind::Unavailable, "stepped down");
+    assert_eq!(take(&store, &key, 5).await, 6..11);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_waits_for_the_journal_also_when_the_kind_of_server_changes() {
-    let recipe = || Recipe::new(Database::Mongo).args("--setParameter enableTestCommands=1");
     let (alone, member) =
         (recipe().start().unwrap(), recipe().args("--replSet one").start().unwrap());
     admin(&member, doc! { "replSetInitiate": {} }).await;

@@ -2,7 +2,7 @@ use leaf_mongo::{
     Allocator,
     ErrorKind::*,
     Key, MongoStore, NewKey,
-    backend::{Request, Safety, SegmentStore},
+    backend::{Request, Reservation, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, assert_shares_a_counter, fresh_key, new_counter,
@@ -64,6 +64,30 @@ async fn every_number_type_counts_exactly_or_stops() {
         broken.insert("_id", key.as_str());
         counters.insert_one(broken).await.unwrap();
         assert_fails(store.reserve(&Request::new(key, 1)).await, InvalidData, "");
+    }
+}
+
+#[tokio::test]
+async fn only_integers_pass_the_largest_exact_double() {
+    let first = (1i64 << 53) - 5;
+    for (layout, [name, counter], offset) in
+        [("leaf_alloc", ["_id", "max_id"], 0), ("guid", ["idtype", "nextid"], 1)]
+    {
+        let (counters, url) = fresh_collection().await;
+        let url = with_options(&url, &format!("leaf_layout={layout}"));
+        let store = MongoStore::connect(url).await.unwrap();
+        let start = first - offset;
+        let documents =
+            [doc! { name: "long", counter: start }, doc! { name: "double", counter: start as f64 }];
+        counters.insert_many(documents).await.unwrap();
+        // The store guards in one way before it has met a large counter, and in another after.
+        for next in [first, first + 6] {
+            let refused = store.reserve(&Request::new(key("double"), 6)).await.unwrap();
+            assert_eq!(refused, Reservation::short(5));
+            assert_eq!(take(&store, &key("long"), 6).await, next..next + 6);
+        }
+        assert_eq!(take(&store, &key("double"), 5).await, first..first + 5);
+        assert_eq!(store.get(&key("long")).await.unwrap().unwrap().next_id(), first + 12);
     }
 }
 
