@@ -8,15 +8,20 @@ use leaf_core::{
         SegmentStore, async_trait,
     },
 };
-use redis::{Cmd, FromRedisValue, RedisError};
+use redis::{Cmd, FromRedisValue, RedisError, ToRedisArgs};
 
 use crate::{
     audit::audit,
     connection::{Connection, Node, Redis, wrap},
 };
 
-/// Sent whole each time, so that a restart or a failover cannot leave the server without it.
-const SCRIPT: &str = include_str!("counter.lua");
+// Sent whole each time, so that a restart or a failover cannot leave the server without them.
+const RESERVE: &str =
+    concat!(include_str!("scripts/at_most.lua"), include_str!("scripts/reserve.lua"));
+const UPDATE: &str =
+    concat!(include_str!("scripts/at_most.lua"), include_str!("scripts/update.lua"));
+const CREATE: &str = include_str!("scripts/create.lua");
+
 const SCAN_BATCH: u32 = 1000;
 const READS_IN_FLIGHT: usize = 100;
 
@@ -33,9 +38,9 @@ impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
         let key = request.key();
         let highest = Some(request.highest_start()).filter(|highest| *highest >= 0);
-        let values = [request.size().to_string(), number_or_blank(highest)];
-        let (moved, before) = self.write("reserve", key, &values).await?;
-        let before = counter(key, before)?.ok_or_else(|| Error::unknown_key(key))?;
+        let values = (request.size(), number_or_blank(highest));
+        let (moved, max_id, step): (bool, _, _) = self.write(RESERVE, key, values).await?;
+        let before = counter(key, (max_id, step, None))?.ok_or_else(|| Error::unknown_key(key))?;
         let answer = request.against(&before);
         if answer.range().is_some() != moved {
             return Err(Error::invalid_counter(key, "oddly spelt"));
@@ -45,9 +50,7 @@ impl SegmentStore for Store {
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
         new.validate()?;
-        let mut values = vec![new.first_id().to_string(), new.step().to_string()];
-        values.extend(new.description().map(str::to_owned));
-        Ok(self.write("create", key, &values).await?.0)
+        self.write(CREATE, key, (new.first_id(), new.step(), new.description())).await
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
@@ -67,8 +70,8 @@ impl SegmentStore for Store {
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
         let values = [change.next_id(), change.step()].map(number_or_blank);
-        let (_, after) = self.write("update", key, &values).await?;
-        counter(key, after)?.ok_or_else(|| Error::unknown_key(key))
+        counter(key, self.write(UPDATE, key, &values).await?)?
+            .ok_or_else(|| Error::unknown_key(key))
     }
 
     async fn audit(&self) -> Result<Audit> {
@@ -104,12 +107,17 @@ impl Store {
         format!("{}:{key}", self.config().table())
     }
 
-    /// Runs the script, and says whether it acted.
-    async fn write(&self, action: &str, key: &Key, values: &[String]) -> Result<(bool, Fields)> {
+    /// Runs a script on the time and `values`, and waits for the replicas.
+    async fn write<T: FromRedisValue>(
+        &self,
+        script: &str,
+        key: &Key,
+        values: impl ToRedisArgs,
+    ) -> Result<T> {
         let (config, name, wanted) = (self.config(), self.name(key.as_str()), self.wait_replicas);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut pipeline = redis::pipe();
-        pipeline.cmd("EVAL").arg(SCRIPT).arg(1).arg(&name).arg(action).arg(now).arg(values);
+        pipeline.cmd("EVAL").arg(script).arg(1).arg(&name).arg(now).arg(values);
         if wanted > 0 {
             // A third, so that a second try on a new connection still ends in time.
             let patience_ms = config.timeout().as_millis().div_ceil(3) as u64;
@@ -119,7 +127,7 @@ impl Store {
             let failed = |error: RedisError| wrap(config, error);
             let mut replies =
                 connection.pipeline(&name, &pipeline).await.map_err(failed)?.into_iter();
-            let outcome = FromRedisValue::from_redis_value(replies.next().unwrap_or_default());
+            let outcome = T::from_redis_value(replies.next().unwrap_or_default());
             match replies.next().map_or(Ok(0), u16::from_redis_value).unwrap_or_default() {
                 copies if copies >= wanted => outcome.map_err(|error| failed(error.into())),
                 copies => Err(Error::new(

@@ -1,0 +1,7 @@
+local key, now, least, step = KEYS[1], unpack(ARGV)
+local counter = redis.call('HMGET', key, 'max_id')[1]
+if counter and least ~= '' and (counter:find('^-') or at_most(counter, least)) then
+  redis.call('HSET', key, 'update_time', now, 'max_id', least)
+end
+if counter and step ~= '' then redis.call('HSET', key, 'update_time', now, 'step', step) end
+return redis.call('HMGET', key, 'max_id', 'step', 'description')
