@@ -8,7 +8,7 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Config, async_trait},
 };
-use leaf_sql::{Driver, Fault, Row, Statement, connect_options, text_rows};
+use leaf_sql::{Driver, Fault, Row, Statement, Value, connect_options, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, PgConnection, error::DatabaseError,
     postgres::PgConnectOptions,
@@ -75,10 +75,15 @@ impl Connection {
             hasher.write(hot.sql.as_bytes());
             let name = format!("leaf_{:016x}", hasher.finish());
             let text = hot.sql.replace('?', "$");
-            sql = format!("PREPARE {name} (unknown, bigint, bigint, bigint) AS {text}; ");
+            sql = format!("PREPARE {name} (unknown, bigint, bigint) AS {text}; ");
             name
         });
-        let values: Vec<String> = hot.values.iter().map(|it| it.literal(escaped_literal)).collect();
+        let spell = |value: &Value| match value {
+            // In quotes it is read as a bigint at once, which spares the server a cast.
+            Value::Int(number) => format!("'{number}'"),
+            text => text.literal(escaped_literal),
+        };
+        let values: Vec<String> = hot.values.iter().map(spell).collect();
         format!("{sql}EXECUTE {name} ({})", values.join(", "))
     }
 }

@@ -148,9 +148,9 @@ impl<D: Dialect> SqlStore<D> {
         if highest < 0 {
             return Ok(None);
         }
-        let guard = format!("{} AND {counter} BETWEEN ?3 AND ?4", self.is_key());
         let (lowest, highest) = (-holds.offset(), highest - holds.offset());
-        let by = Advance { key, size, lowest, highest, guard };
+        let guard = format!("{} AND {counter} BETWEEN {lowest} AND ?3", self.is_key());
+        let by = Advance { key, size, highest, guard };
         let rows = D::advance(&self.pool, &self.table, &by).await;
         let rows = no_rows_on(rows, &[Fault::MissingTable, Fault::OutOfRange])?;
         let Some(row) = self.only_row(key, rows)? else { return Ok(None) };
