@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use leaf_core::Key;
 use serde::Serialize;
 
-use super::subject::{Subject, key, reserve};
+use super::subject::{Subject, key, reserve, round_trips};
 use crate::{Plan, contender::Bare, figures::Spread, line::Line};
 
 const COUNTED_CALLS: u32 = 50;
@@ -21,7 +21,7 @@ pub struct Row {
 }
 
 pub async fn run(subject: &mut Subject<'_>) -> anyhow::Result<Row> {
-    let round_trips = round_trips(subject).await?;
+    let round_trips = warm_round_trips(subject).await?;
     let rates = match subject.contender.bare.take() {
         // In a task, which is where an allocator reserves.
         Some(bare) => {
@@ -70,13 +70,9 @@ async fn warm_up(line: &Line, key: &Key) -> anyhow::Result<()> {
     reserve(line, key, 1).await
 }
 
-async fn round_trips(subject: &Subject<'_>) -> anyhow::Result<Option<f64>> {
+async fn warm_round_trips(subject: &Subject<'_>) -> anyhow::Result<Option<f64>> {
     let line = subject.indirect(Duration::ZERO).await?;
     let key = key(&line, "ours").await?;
     warm_up(&line, &key).await?;
-    let Some(before) = line.round_trips() else { return Ok(None) };
-    for _ in 0..COUNTED_CALLS {
-        reserve(&line, &key, 1).await?;
-    }
-    Ok(line.round_trips().map(|after| (after - before) as f64 / f64::from(COUNTED_CALLS)))
+    round_trips(&line, &key, COUNTED_CALLS).await
 }

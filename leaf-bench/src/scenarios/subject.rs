@@ -37,14 +37,9 @@ impl<'a> Subject<'a> {
     /// A proxy is no use for a file, under a checked certificate, or if the driver goes round it
     /// to the members of a cluster.
     pub async fn try_proxy(&mut self) -> bool {
-        const CALLS: u64 = 10;
         let carries_traffic = async {
             let line = self.proxied().await?;
-            let (key, before) = (key(&line, "proxy").await?, line.round_trips());
-            for _ in 0..CALLS {
-                reserve(&line, &key, 1).await?;
-            }
-            anyhow::Ok(line.round_trips() >= before.map(|before| before + CALLS))
+            anyhow::Ok(round_trips(&line, &key(&line, "proxy").await?, 10).await? >= Some(1.0))
         };
         self.uses_proxy = carries_traffic.await.unwrap_or(false);
         self.uses_proxy
@@ -75,4 +70,13 @@ pub async fn open(store: impl SegmentStore, name: &str, policy: Policy) -> Resul
 pub async fn reserve(line: &Line, key: &Key, size: u64) -> anyhow::Result<()> {
     let reservation = line.reserve(&Request::new(key.clone(), size)).await?;
     reservation.range().map(drop).with_context(|| format!("key {key:?} has run out of IDs"))
+}
+
+/// The mean round trips of a reservation, over that many calls. `None` without a proxy.
+pub async fn round_trips(line: &Line, key: &Key, calls: u32) -> anyhow::Result<Option<f64>> {
+    let Some(before) = line.round_trips() else { return Ok(None) };
+    for _ in 0..calls {
+        reserve(line, key, 1).await?;
+    }
+    Ok(line.round_trips().map(|after| (after - before) as f64 / f64::from(calls)))
 }
