@@ -4,10 +4,7 @@ use anyhow::Context;
 use etcd_client::{Compare, CompareOp, KvClient, Txn, TxnOp};
 use leaf_core::{Key, backend::async_trait};
 use leaf_testkit::servers::Database;
-use mongodb::{
-    bson::{Document, doc},
-    options::{ReturnDocument, WriteConcern},
-};
+use mongodb::bson::rawdoc;
 use redis::{AsyncConnectionConfig, aio::MultiplexedConnection};
 use sqlx::{
     ConnectOptions, MySqlConnection, PgConnection, Row, SqliteConnection,
@@ -30,7 +27,7 @@ pub(super) async fn connect(database: Database, url: &str) -> anyhow::Result<Box
         }
         Database::Mongo => {
             let database = mongodb::Client::with_uri_str(url).await?.default_database();
-            Box::new(database.context("the URL names no database")?.collection::<Document>(TABLE))
+            Box::new(database.context("the URL names no database")?)
         }
         Database::Redis | Database::Valkey => {
             let patient = AsyncConnectionConfig::new().set_response_timeout(None);
@@ -86,15 +83,19 @@ impl Bare for PgConnection {
 }
 
 #[async_trait]
-impl Bare for mongodb::Collection<Document> {
+impl Bare for mongodb::Database {
     async fn advance(&mut self, key: &Key, size: i64) -> anyhow::Result<i64> {
-        // On a standalone server, this is what waits for the journal.
-        let mut durable = WriteConcern::nodes(1);
-        durable.journal = Some(true);
-        let add = doc! { "$inc": { "max_id": size } };
-        let call = self.find_one_and_update(doc! { "_id": key.as_str() }, add);
-        let after = call.return_document(ReturnDocument::After).write_concern(durable).await?;
-        Ok(after.context("the key is gone")?.get_i64("max_id")?)
+        // Raw, as the store's is, because the driver's typed call is slower.
+        let add = rawdoc! {
+            "findAndModify": TABLE,
+            "query": { "_id": key.as_str() },
+            "update": { "$inc": { "max_id": size } },
+            "new": true,
+            // On a standalone server, this is what waits for the journal.
+            "writeConcern": { "w": 1, "j": true },
+        };
+        let reply = self.run_raw_command(add).as_raw().await?;
+        Ok(reply.get_document("value").context("the key is gone")?.get_i64("max_id")?)
     }
 }
 
