@@ -13,15 +13,22 @@ const MAX_CHUNK: u64 = 4096;
 /// happens to the sequence, and dropping it leaves the rest as a gap.
 #[derive(Debug)]
 pub struct Local {
-    sequence: Sequence,
     chunk: Range<i64>,
+    /// Boxed, so that no call or drop takes the handle's address. A hot loop can then keep the
+    /// chunk in registers.
+    supply: Box<Supply>,
+}
+
+#[derive(Debug)]
+struct Supply {
+    sequence: Sequence,
     chunk_size: u64,
 }
 
 impl Local {
     #[inline]
     pub(crate) fn new(sequence: Sequence) -> Self {
-        Self { sequence, chunk: 0..0, chunk_size: FIRST_CHUNK }
+        Self { chunk: 0..0, supply: Box::new(Supply { sequence, chunk_size: FIRST_CHUNK }) }
     }
 
     /// As [`Sequence::next_id`], and as safe to cancel.
@@ -30,43 +37,41 @@ impl Local {
     /// As [`Sequence::next_id`].
     #[inline]
     pub async fn next_id(&mut self) -> Result<i64> {
-        if self.chunk.is_empty() && self.take_chunk() {
-            tokio::task::yield_now().await;
+        if self.chunk.is_empty() {
+            let should_yield;
+            (self.chunk, should_yield) = self.supply.next_chunk();
+            if should_yield {
+                tokio::task::yield_now().await;
+            }
         }
         match self.chunk.next() {
             Some(id) => Ok(id),
-            None => self.sequence.next_id().await,
+            None => self.supply.sequence.next_id().await,
         }
     }
 
     /// As [`Sequence::try_next_id`].
     #[inline]
     pub fn try_next_id(&mut self) -> Option<i64> {
-        if let Some(id) = self.chunk.next() {
-            return Some(id);
+        if self.chunk.is_empty() {
+            (self.chunk, _) = self.supply.next_chunk();
         }
-        self.take_chunk();
         self.chunk.next()
-    }
-
-    /// Says whether a refill would like this task to yield.
-    #[inline]
-    fn take_chunk(&mut self) -> bool {
-        // The call gets a clone and not `self`, so that a hot loop keeps the chunk in registers.
-        let (chunk, should_yield) = next_chunk(self.sequence.clone(), self.chunk_size);
-        self.chunk = chunk;
-        self.chunk_size = (self.chunk_size * 2).min(MAX_CHUNK);
-        should_yield
     }
 }
 
-#[cold]
-fn next_chunk(Sequence { shared }: Sequence, most: u64) -> (Range<i64>, bool) {
-    match shared.buffer.take_chunk(most) {
-        Some(chunk) => {
-            let should_yield = shared.buffer.rings_at(chunk.end - 1) && shared.answer_alarm();
-            (chunk, should_yield)
+impl Supply {
+    /// Also says whether a refill would like this task to yield.
+    #[cold]
+    fn next_chunk(&mut self) -> (Range<i64>, bool) {
+        let (shared, most) = (&self.sequence.shared, self.chunk_size);
+        self.chunk_size = (most * 2).min(MAX_CHUNK);
+        match shared.buffer.take_chunk(most) {
+            Some(chunk) => {
+                let should_yield = shared.buffer.rings_at(chunk.end - 1) && shared.answer_alarm();
+                (chunk, should_yield)
+            }
+            None => (shared.take_after_miss().map_or(0..0, |id| id..id + 1), false),
         }
-        None => (shared.take_after_miss().map_or(0..0, |id| id..id + 1), false),
     }
 }

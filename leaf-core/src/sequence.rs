@@ -64,11 +64,12 @@ impl Sequence {
     #[inline]
     pub async fn next_id(&self) -> Result<i64> {
         let buffer = &self.shared.buffer;
-        match buffer.take_one() {
-            Some(id) if !buffer.rings_at(id) => Ok(id),
-            // Boxed, to keep the future that every call builds a few words long.
-            drawn => Box::pin(self.finish_next_id(drawn)).await,
-        }
+        let rest = match buffer.take_one() {
+            Some(id) if !buffer.rings_at(id) => return Ok(id),
+            drawn => Box::pin(self.finish_next_id(drawn)),
+        };
+        // Boxed and awaited apart from the draw, so that the usual call saves nothing in its future.
+        rest.await
     }
 
     #[cold]
