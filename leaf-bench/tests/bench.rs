@@ -63,6 +63,11 @@ async fn any_store_goes_through_every_scenario() {
     assert!(
         on_demand["waited"].as_u64() > Some(0) && on_demand["p99_seconds"].as_f64() > Some(0.01)
     );
+    for row in store["tail"].as_array().unwrap() {
+        let rising = ["p50", "p99", "p99_9", "p99_99"]
+            .map(|p| row[format!("{p}_seconds")].as_f64().unwrap());
+        assert!(rising.is_sorted(), "{row}");
+    }
     assert_eq!([&floor["calls"], &floor["waited"]], [6000, 0]);
     assert!(store["outage"][0]["recovery_seconds"].is_object());
     assert_eq!(store["waste"][0]["never_issued"]["median"], 90.0);

@@ -151,8 +151,9 @@ fn tail(data: &Data) -> Table {
         title: format!("Tail latency at {} IDs a second", count(data.ids_per_second.into())),
         method: "Calls start on schedule whether or not earlier ones have ended, and latency runs \
                  from the intended start. One thread drives the policies side by side, and a lane \
-                 that does nothing: the noise floor, which has every stall of that thread. The first second, a cold start, is counted \
-                 apart; the repeats are the windows that follow it.",
+                 that does nothing: the noise floor, which has every stall of that thread. The \
+                 first second, a cold start, is counted apart; the repeats are the windows that \
+                 follow it. Percentiles pool them, and the brackets give p99.9's least and most.",
         scenario: Some(Scenario::Tail),
         header: &[
             "Store",
@@ -169,12 +170,14 @@ fn tail(data: &Data) -> Table {
             data,
             |store| &store.tail,
             |row| {
+                // A median of the repeats could fall below the pooled p99 beside it.
+                let pooled = |repeats: Spread| Spread { median: row.p99_9_seconds, ..repeats };
                 [
                     format!("+{} ms", row.added_delay_ms),
                     row.policy.clone(),
                     time(row.p50_seconds),
                     time(row.p99_seconds),
-                    spread(row.p99_9_seconds, time),
+                    spread(row.p99_9_seconds_by_repeat.map(pooled), time),
                     time(row.p99_99_seconds),
                     format!("{} of {}", row.waited, count(row.calls as f64)),
                     row.waited_in_first_second.to_string(),

@@ -25,8 +25,10 @@ pub struct Row {
     pub waited_in_first_second: u64,
     pub p50_seconds: f64,
     pub p99_seconds: f64,
-    pub p99_9_seconds: Option<Spread>,
+    pub p99_9_seconds: f64,
     pub p99_99_seconds: f64,
+    /// The other percentiles pool the repeats.
+    pub p99_9_seconds_by_repeat: Option<Spread>,
     #[serde(skip)]
     pub latencies: Latencies,
     /// Seconds since the start, and the worst latency then.
@@ -73,8 +75,9 @@ fn row(added_delay_ms: u64, policy: String, lane: &Lane, schedule: Schedule) -> 
         waited_in_first_second: early,
         p50_seconds: latencies.seconds_at(50.0),
         p99_seconds: latencies.seconds_at(99.0),
-        p99_9_seconds: Spread::of(lane.windows.iter().map(|window| window.seconds_at(99.9))),
+        p99_9_seconds: latencies.seconds_at(99.9),
         p99_99_seconds: latencies.seconds_at(99.99),
+        p99_9_seconds_by_repeat: Spread::of(lane.windows.iter().map(|it| it.seconds_at(99.9))),
         timeline: points.map(|(at, worst)| (f64::from(at) * slice, worst.as_secs_f64())).collect(),
         latencies,
     }
