@@ -29,11 +29,12 @@ struct Subject {
 
 type Way = fn(&Subject, u64);
 
-const WAYS: [(&str, Way); 4] = [
+const WAYS: [(&str, Way); 5] = [
     ("fetch_add", fetch_add),
     ("try_next_id", try_next_id),
     ("next_id", next_id),
     ("local", local),
+    ("empty_loop", empty_loop),
 ];
 
 fn fetch_add(subject: &Subject, count: u64) {
@@ -60,6 +61,13 @@ fn local(subject: &Subject, count: u64) {
     let mut local = subject.sequence.local();
     for _ in 0..count {
         black_box(local.try_next_id().unwrap_or_else(|| subject.after_miss()));
+    }
+}
+
+/// The harness alone, which no way can beat.
+fn empty_loop(_: &Subject, count: u64) {
+    for number in 0..count {
+        black_box(number);
     }
 }
 

@@ -131,7 +131,8 @@ impl Sequence {
         self.shared.blocking_request(Want::Ids(count))
     }
 
-    /// Makes a handle for one thread or task that counts without atomics.
+    /// Makes a handle for one thread or task that counts without atomics. Making one allocates,
+    /// so keep it for many IDs.
     #[inline]
     pub fn local(&self) -> Local {
         Local::new(self.clone())
