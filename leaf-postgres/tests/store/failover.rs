@@ -31,6 +31,13 @@ async fn wait_for_standby(primary: &Process, condition: &str) {
     eventually(condition, async || run(&primary.url(), &query).await.pop()).await;
 }
 
+/// A query that waited for the promotion would hold a snapshot, which can block the last replay.
+async fn promote(standby: &Process) {
+    run(&standby.url(), "SELECT pg_promote(wait => false)").await;
+    let query = "SELECT WHERE NOT pg_is_in_recovery()";
+    eventually("the promotion", async || run(&standby.url(), query).await.pop()).await;
+}
+
 async fn make_synchronous(primary: &Process) {
     run(&primary.url(), "ALTER SYSTEM SET synchronous_standby_names = '*'").await;
     run(&primary.url(), "SELECT pg_reload_conf()").await;
@@ -55,7 +62,7 @@ async fn synchronous_standby_is_promoted() {
         }
         proxy.redirect(standby.port());
         load.expect_failures().await;
-        run(&standby.url(), "SELECT pg_promote()").await;
+        promote(&standby).await;
         load.expect_progress().await;
         primary = standby;
     }
@@ -71,7 +78,7 @@ async fn lagging_standby_is_promoted() {
         let standby = standby_of(&primary).await;
         let store = PostgresStore::connect(proxy.url()).await.unwrap();
         assert_finds(&store, Safety::AtRisk, "asynchronous").await;
-        run(&standby.url(), "SELECT pg_promote()").await;
+        promote(&standby).await;
         load.expect_progress().await;
         assert!(primary.kill());
         proxy.redirect(standby.port());
