@@ -80,7 +80,11 @@ pub struct NewKey {
 impl Default for NewKey {
     /// First ID 1, stored step 1000, no description.
     fn default() -> Self {
-        Self { first_id: 1, step: crate::policy::DEFAULT_STEP.cast_signed(), description: None }
+        Self {
+            first_id: 1,
+            step: crate::buffer::policy::DEFAULT_STEP.cast_signed(),
+            description: None,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod counter;
 mod given;
 mod layout;
 mod memo;
+pub(crate) mod memory;
 mod page;
 mod reconnecting;
 mod reservation;

@@ -15,8 +15,11 @@
 mod cursor;
 mod meter;
 mod orders;
+pub(crate) mod policy;
 mod queue;
+mod settings;
 mod state;
+mod stats;
 mod sync;
 
 use std::{ops::Range, sync::PoisonError};
@@ -31,8 +34,10 @@ use self::{
 pub(crate) use self::{
     orders::Order,
     queue::{Ticket, Want},
+    settings::Settings,
 };
-use crate::{Error, Ids, Key, Result, Stats, ids, options::Settings};
+pub use self::{policy::Policy, stats::Stats};
+use crate::{Error, Ids, Key, Result, ids};
 
 pub(crate) struct Buffer {
     pub key: Key,

@@ -2,8 +2,8 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Buffer, Ticket, Want, state::State, sync::now};
-use crate::{Error, ErrorKind, MAX_BATCH, Result, backend::Counter, ids, policy::Observed};
+use super::{Buffer, Ticket, Want, policy::Observed, state::State, sync::now};
+use crate::{Error, ErrorKind, MAX_BATCH, Result, backend::Counter, ids};
 
 /// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
 const MAX_UNATTENDED_TRIES: u32 = 5;

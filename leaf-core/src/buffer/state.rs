@@ -7,9 +7,11 @@ use super::{
     cursor::NEVER,
     meter::{Meter, Pacer},
     queue::Queue,
+    settings::Settings,
+    stats::Tally,
     sync::now,
 };
-use crate::{Error, ids, options::Settings, stats::Tally};
+use crate::{Error, ids};
 
 /// All of a buffer that is behind its lock.
 pub(super) struct State {

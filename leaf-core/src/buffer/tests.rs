@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::SeqCst};
 use loom::{sync::Arc, thread};
 
 use super::*;
-use crate::{ErrorKind, Options, Policy, backend::Counter};
+use crate::{ErrorKind, Options, backend::Counter};
 
 /// A buffer and a counter. Whoever gets the lease does the refill task's work.
 struct Rig {

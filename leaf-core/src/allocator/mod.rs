@@ -1,3 +1,8 @@
+//! The registry of open keys, and their options.
+
+mod builder;
+mod options;
+
 use std::{
     collections::{HashMap, hash_map},
     fmt,
@@ -7,12 +12,12 @@ use std::{
 
 use tokio::runtime::Handle;
 
+pub use self::{builder::AllocatorBuilder, options::Options};
 use crate::{
-    AllocatorBuilder, Error, ErrorKind, Key, NewKey, Options, Result, Sequence, Stats,
+    Error, ErrorKind, Key, NewKey, Result, Sequence, Stats,
     backend::SegmentStore,
-    buffer::{Buffer, Want},
-    options::Settings,
-    refill::guarded,
+    buffer::{Buffer, Settings, Want},
+    dispatch::guarded,
     sequence::{Shared, check_count, empty_reply},
 };
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Error, MAX_ID, Policy, Result, key::check_id};
+use crate::{Error, MAX_ID, Policy, Result, buffer::Settings, key::check_id};
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -62,25 +62,5 @@ impl Options {
             )));
         }
         Ok(settings)
-    }
-}
-
-/// [`Options`], completed and checked.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Settings {
-    pub policy: Policy,
-    pub timeout: Duration,
-    pub ceiling: i64,
-    pub floor: i64,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            policy: Policy::adaptive(),
-            timeout: Duration::from_secs(5),
-            ceiling: MAX_ID,
-            floor: 1,
-        }
     }
 }

@@ -1,13 +1,25 @@
+//! The handles that callers draw IDs from.
+
+mod chained;
+mod local;
+mod time_ordered;
+mod wait;
+
 use std::{fmt, sync::Arc};
 
 use tokio::runtime::Handle;
 
+pub use self::{
+    chained::Chained,
+    local::Local,
+    time_ordered::{TimeFormat, TimeOrdered},
+};
 use crate::{
-    Error, ErrorKind, Ids, Key, Local, MAX_BATCH, Result, Stats,
+    Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats,
     backend::SegmentStore,
     buffer::{Buffer, Duty, Want},
+    dispatch,
     key::check_up_to,
-    refill,
 };
 
 /// The IDs of one key. Clones are cheap and share one buffer.
@@ -29,7 +41,7 @@ impl Shared {
     /// Does the caller's part, and says whether it should also yield.
     pub fn perform(self: &Arc<Self>, duty: Duty) -> bool {
         if let Some(lease) = duty.spawn {
-            refill::spawn(self, lease);
+            dispatch::spawn(self, lease);
         }
         duty.should_yield
     }
@@ -156,7 +168,7 @@ impl Sequence {
             return Ok(());
         }
         Handle::try_current().map_err(|_| Error::no_runtime())?;
-        let counter = refill::guarded(buffer.settings.timeout, store.get(&buffer.key)).await?;
+        let counter = dispatch::guarded(buffer.settings.timeout, store.get(&buffer.key)).await?;
         buffer.resume(counter.ok_or_else(|| Error::unknown_key(&buffer.key))?.next_id())
     }
 }

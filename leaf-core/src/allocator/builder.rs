@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::{Allocator, Options, Policy, Result, backend::SegmentStore, options::Settings};
+use crate::{Allocator, Options, Policy, Result, backend::SegmentStore, buffer::Settings};
 
 /// Sets the defaults for an [`Allocator`]'s keys.
 #[must_use]
