@@ -32,7 +32,7 @@ pub(crate) async fn advance(
         let quick = if let Some(known) = known { quick.int(known) } else { quick.text(None) };
         let rows = pool.run(&quick).await?;
         if let Some(row) = rows.first() {
-            return Ok(vec![Row::of_ints(&[row.int(0), known]); rows.len()]);
+            return Ok(vec![Row::of_ints(&[row.first().int(), known]); rows.len()]);
         }
     }
 
@@ -41,7 +41,7 @@ pub(crate) async fn advance(
     let read =
         format!("SELECT LAST_INSERT_ID(), {step} FROM {name} WHERE {is_key} AND ROW_COUNT() > 0");
     let rows = pool.run(&by.statement(format!("{update}; {read}"))).await?;
-    shortcut.steps.set(by.key, rows.first().map(|row| row.int(1)));
+    shortcut.steps.set(by.key, rows.first().map(Row::cells).map(|[_counter, step]| step.int()));
     Ok(rows)
 }
 

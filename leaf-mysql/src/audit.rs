@@ -18,29 +18,31 @@ pub(crate) async fn audit(pool: &Pool<MySql>, table: &Table) -> Result<Audit> {
                     GROUP BY index_name HAVING GROUP_CONCAT(column_name) = {key})"
         ))
         .await?;
-    let version = row.text(0).unwrap_or_default();
+    let [version, flush_mode, log_bin, sync_binlog, is_read_only, engine_name, has_unique_key] =
+        row.cells();
+    let version = version.text().unwrap_or_default();
     let is_mariadb = version.contains("MariaDB");
     let number = version.split('-').next().unwrap_or_default();
     let mut audit =
         Audit::new(format!("{} {number}", if is_mariadb { "MariaDB" } else { "MySQL" }))
-            .with(flushing(row.int(1).unwrap_or_default()));
-    if let Some(name) = row.text(5) {
-        let lacks_unique_key = table.lacks_unique_key().filter(|_| row.int(6) != Some(1));
-        if row.int(6) != Some(1) {
+            .with(flushing(flush_mode.int().unwrap_or_default()));
+    if let Some(name) = engine_name.text() {
+        let lacks_unique_key = table.lacks_unique_key().filter(|_| !has_unique_key.is_true());
+        if !has_unique_key.is_true() {
             // It would miss a second row for the key that has another step.
             pool.driver.shortcut.close();
         }
         audit = audit.with(engine(table, name)).with_all(lacks_unique_key);
     }
-    if row.int(2) == Some(1) {
+    if log_bin.is_true() {
         audit = audit.with(replication(pool, is_mariadb).await?);
-        if row.int(3) != Some(1) {
+        if sync_binlog.int() != Some(1) {
             let fact = "the binary log is not synced, so power loss can roll a commit back";
             audit = audit.with(Finding::at_risk(fact, "set sync_binlog=1"));
         }
     }
     let read_only = Finding::at_risk("the server is read-only", "connect to the primary");
-    Ok(audit.with_all((row.int(4) == Some(1)).then_some(read_only)))
+    Ok(audit.with_all(is_read_only.is_true().then_some(read_only)))
 }
 
 fn flushing(setting: i64) -> Finding {
@@ -70,7 +72,7 @@ async fn replication(pool: &Pool<MySql>, is_mariadb: bool) -> Result<Finding> {
         "SHOW GLOBAL STATUS WHERE Value = 'ON' AND Variable_name IN \
          ('Rpl_semi_sync_source_status', 'Rpl_semi_sync_master_status')",
     );
-    if status.await?.text(0).is_some() {
+    if status.await?.first().text().is_some() {
         return semi_synchronous(pool).await;
     }
     Ok(match pool.query(if is_mariadb { "SHOW SLAVE HOSTS" } else { "SHOW REPLICAS" }).await {
@@ -87,11 +89,12 @@ async fn semi_synchronous(pool: &Pool<MySql>) -> Result<Finding> {
          ('rpl_semi_sync_source_timeout', 'rpl_semi_sync_master_timeout')",
     );
     let timeout = timeout.await?;
-    Ok(match timeout.int(1).unwrap_or_default() {
+    let [name, milliseconds] = timeout.cells();
+    Ok(match milliseconds.int().unwrap_or_default() {
         HOUR_MS.. => Finding::safe("commits wait for a semi-synchronous replica"),
         ms => Finding::at_risk(
             format!("replication turns asynchronous once a replica is silent for {ms} ms"),
-            format!("set {} to 4294967295", timeout.text(0).unwrap_or("its timeout")),
+            format!("set {} to 4294967295", name.text().unwrap_or("its timeout")),
         ),
     })
 }

@@ -21,23 +21,24 @@ pub(crate) async fn audit(pool: &Pool<Postgres>, table: &Table) -> Result<Audit>
                     AND indnkeyatts = 1 AND attnum = indkey[0] AND attname = {key})"
         ))
         .await?;
-    let holds = |column: usize| row.text(column) == Some("t");
-    let syncing = if holds(1) {
+    let [version, fsync, is_standby, is_synchronous, has_standbys, is_logged, has_unique_key] =
+        row.cells();
+    let syncing = if fsync.is_true() {
         Finding::safe("fsync is on, and every reservation commits synchronously")
     } else {
         Finding::at_risk("fsync is off, so power loss can lose commits", "set fsync = on")
     };
-    let mut audit = Audit::new(format!("PostgreSQL {}", row.text(0).unwrap_or_default()))
+    let mut audit = Audit::new(format!("PostgreSQL {}", version.text().unwrap_or_default()))
         .with(syncing)
-        .with(replication(holds(2), holds(3), holds(4)));
-    if row.text(5).is_some() {
+        .with(replication(is_standby.is_true(), is_synchronous.is_true(), has_standbys.is_true()));
+    if is_logged.text().is_some() {
         let unlogged = Finding::unsafe_because(
             format!("{name} is unlogged, so a crash empties it"),
             format!("run ALTER TABLE {name} SET LOGGED"),
         );
         audit = audit
-            .with_all((!holds(5)).then_some(unlogged))
-            .with_all(table.lacks_unique_key().filter(|_| !holds(6)));
+            .with_all((!is_logged.is_true()).then_some(unlogged))
+            .with_all(table.lacks_unique_key().filter(|_| !has_unique_key.is_true()));
     }
     Ok(audit)
 }

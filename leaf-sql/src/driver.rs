@@ -74,13 +74,33 @@ impl Row {
         Self(cells.iter().map(|cell| cell.map(|number| number.to_string())).collect())
     }
 
-    /// `None` for NULL, and for bytes that are not UTF-8.
-    pub fn text(&self, column: usize) -> Option<&str> {
-        self.0.get(column)?.as_deref()
+    /// The first cells, for the caller to name. One that the row lacks is NULL.
+    pub fn cells<const N: usize>(&self) -> [Cell<'_>; N] {
+        std::array::from_fn(|column| Cell(self.0.get(column).and_then(Option::as_deref)))
     }
 
-    pub fn int(&self, column: usize) -> Option<i64> {
-        self.text(column)?.parse().ok()
+    pub fn first(&self) -> Cell<'_> {
+        let [first] = self.cells();
+        first
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Cell<'a>(Option<&'a str>);
+
+impl<'a> Cell<'a> {
+    /// `None` for NULL, and for bytes that are not UTF-8.
+    pub fn text(self) -> Option<&'a str> {
+        self.0
+    }
+
+    pub fn int(self) -> Option<i64> {
+        self.0?.parse().ok()
+    }
+
+    /// PostgreSQL writes `t`, and the others 1.
+    pub fn is_true(self) -> bool {
+        matches!(self.0, Some("t" | "1"))
     }
 }
 

@@ -13,7 +13,7 @@ mod table;
 #[doc(hidden)]
 pub use self::{
     dialect::Dialect,
-    driver::{Driver, Failure, Fault, Row, connect_options, text_rows},
+    driver::{Cell, Driver, Failure, Fault, Row, connect_options, text_rows},
     pool::Pool,
     statement::{Advance, Statement, Value},
     store::SqlStore,

@@ -12,7 +12,7 @@ use leaf_core::{
 };
 
 use crate::{
-    Advance, Dialect, Failure, Fault, Pool, Row, Statement, Table, column::largest_number,
+    Advance, Cell, Dialect, Failure, Fault, Pool, Row, Statement, Table, column::largest_number,
 };
 
 /// The key of a table that has no key column.
@@ -96,9 +96,9 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             return Ok(Page::default());
         }
         let ceiling = self.read_ceiling().await?;
-        let named = rows.iter().filter_map(|row| Some((Key::new(row.text(3)?).ok()?, row)));
+        let named = rows.iter().filter_map(|row| Some((Key::new(key_of(row)?).ok()?, row)));
         let counters = named.map(|(key, row)| self.counter(key, row, ceiling));
-        let last = rows.iter().rev().find_map(|row| row.text(3));
+        let last = rows.iter().rev().find_map(key_of);
         let cursor = last.filter(|_| rows.len() >= request.limit()).map(str::to_owned);
         Ok(Page::new(counters.collect::<Result<_>>()?, cursor))
     }
@@ -154,8 +154,9 @@ impl<D: Dialect> SqlStore<D> {
         let rows = D::advance(&self.pool, &self.table, &by).await;
         let rows = no_rows_on(rows, &[Fault::MissingTable, Fault::OutOfRange])?;
         let Some(row) = self.only_row(key, rows)? else { return Ok(None) };
-        let end = self.next_id(key, &row)?;
-        Ok(Some(Reservation::granted(end - size..end).with_step(row.int(1))))
+        let [stored, step] = row.cells();
+        let end = self.next_id(key, stored)?;
+        Ok(Some(Reservation::granted(end - size..end).with_step(step.int())))
     }
 
     fn insert(&self, key: &Key, new: &NewKey) -> Result<Statement> {
@@ -201,7 +202,7 @@ impl<D: Dialect> SqlStore<D> {
         let mut largest = i64::MAX;
         if let Some(query) = D::counter_type(&self.table) {
             let row = self.pool.query_row(query).await?;
-            let found = row.text(0).unwrap_or("of an unknown type");
+            let found = row.first().text().unwrap_or("of an unknown type");
             largest = largest_number(found).ok_or_else(|| {
                 let message = format!("{counter} of {name} is {found}: make it a BIGINT");
                 Error::new(ErrorKind::InvalidData, message)
@@ -221,16 +222,22 @@ impl<D: Dialect> SqlStore<D> {
         Err(Error::new(ErrorKind::InvalidData, message))
     }
 
-    fn next_id(&self, key: &Key, row: &Row) -> Result<i64> {
-        let next_id = row.int(0).and_then(|stored| self.table.holds.next_id(stored));
-        next_id.ok_or_else(|| Error::invalid_counter(key, row.text(0).unwrap_or("NULL")))
+    fn next_id(&self, key: &Key, stored: Cell<'_>) -> Result<i64> {
+        let next_id = stored.int().and_then(|stored| self.table.holds.next_id(stored));
+        next_id.ok_or_else(|| Error::invalid_counter(key, stored.text().unwrap_or("NULL")))
     }
 
     fn counter(&self, key: Key, row: &Row, ceiling: i64) -> Result<Counter> {
-        let next_id = self.next_id(&key, row)?;
-        let counter = Counter::new(key, next_id).with_ceiling(ceiling).with_step(row.int(1));
-        Ok(counter.with_description(row.text(2).map(str::to_owned)))
+        let [stored, step, description] = row.cells();
+        let next_id = self.next_id(&key, stored)?;
+        let counter = Counter::new(key, next_id).with_ceiling(ceiling).with_step(step.int());
+        Ok(counter.with_description(description.text().map(str::to_owned)))
     }
+}
+
+fn key_of(row: &Row) -> Option<&str> {
+    let [_counter, _step, _description, key] = row.cells();
+    key.text()
 }
 
 fn is<T>(result: &Result<T, Failure>, fault: Fault) -> bool {

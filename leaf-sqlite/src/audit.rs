@@ -27,12 +27,13 @@ pub(crate) async fn audit(pool: &Pool<Sqlite>, table: &Table) -> Result<Audit> {
              FROM pragma_journal_mode, pragma_synchronous"
         ))
         .await?;
-    let journal = row.text(1).unwrap_or_default();
-    let syncing = match row.int(2) {
+    let [version, journal, synchronous, has_unique_key] = row.cells();
+    let journal = journal.text().unwrap_or_default();
+    let syncing = match synchronous.int() {
         Some(FULL..) => Finding::safe(format!("every commit is synced (journal_mode={journal})")),
         _ => Finding::at_risk("commits are not synced", "use a SQLite build that allows syncing"),
     };
-    Ok(Audit::new(format!("SQLite {}", row.text(0).unwrap_or_default()))
+    Ok(Audit::new(format!("SQLite {}", version.text().unwrap_or_default()))
         .with(syncing)
-        .with_all(table.lacks_unique_key().filter(|_| row.int(3) != Some(1))))
+        .with_all(table.lacks_unique_key().filter(|_| !has_unique_key.is_true())))
 }

@@ -47,7 +47,7 @@ impl Dialect for Sqlite {
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
         let pages = Statement { creates: true, ..Statement::new("PRAGMA page_count") };
         // The journal mode of a file that has other tables is its owner's choice.
-        if pool.run(&pages).await?.first().and_then(|row| row.int(0)) == Some(0) {
+        if pool.run(&pages).await?.first().and_then(|row| row.first().int()) == Some(0) {
             pool.query("PRAGMA journal_mode = WAL").await?;
         }
         let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);

@@ -44,7 +44,7 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let routes = TowerToHyperService::new(app::router(Arc::clone(&app)));
-    let desk = Arc::new(Desk { app, routes, idle_timeout });
+    let responder = Arc::new(Responder { app, routes, idle_timeout });
     let (places, open) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(MAX_HEAD_BYTES);
@@ -57,8 +57,8 @@ pub async fn serve(
         };
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(idle_timeout));
-        let desk = Arc::clone(&desk);
-        let service = service_fn(move |request| Arc::clone(&desk).answer(request));
+        let responder = Arc::clone(&responder);
+        let service = service_fn(move |request| Arc::clone(&responder).answer(request));
         let connection = open.watch(http.serve_connection(TokioIo::new(Box::pin(stream)), service));
         tokio::spawn(async move {
             if let Err(error) = connection.await {
@@ -70,7 +70,7 @@ pub async fn serve(
     drop(socket);
     tracing::info!("finishing open requests");
     // A request can wait for the key to open, and then for IDs.
-    if time::timeout(desk.app.timeout * 2 + idle_timeout, open.shutdown()).await.is_err() {
+    if time::timeout(responder.app.timeout * 2 + idle_timeout, open.shutdown()).await.is_err() {
         tracing::warn!("some requests did not finish");
     }
 }
@@ -92,13 +92,13 @@ async fn accept(socket: &TcpListener) -> TcpStream {
 }
 
 /// What every connection shares.
-struct Desk {
+struct Responder {
     app: Arc<App>,
     routes: TowerToHyperService<Router>,
     idle_timeout: Duration,
 }
 
-impl Desk {
+impl Responder {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
         let mut response =
             match guard::admit(request, self.app.token.as_ref(), self.idle_timeout).await {

@@ -1,6 +1,6 @@
 use std::{fmt, marker::PhantomData, time::Duration};
 
-use super::{Config, Layout, Safety, SegmentStore, StoreUrl, async_trait, given::Given};
+use super::{Config, Layout, Safety, SegmentStore, StoreUrl, async_trait, raw_options::RawOptions};
 use crate::{Error, ErrorKind, Result};
 
 /// A store that is opened from a URL. Implementing this gives it a [`StoreBuilder`].
@@ -24,14 +24,18 @@ pub trait Backend: SegmentStore + Sized {
 #[must_use]
 pub struct StoreBuilder<S> {
     url: Result<StoreUrl>,
-    options: Given,
+    options: RawOptions,
     store: PhantomData<fn() -> S>,
 }
 
 impl<S: Backend> StoreBuilder<S> {
     /// Starts from a URL. Any fault in it is reported by [`connect`](Self::connect).
     pub fn new(url: impl AsRef<str>) -> Self {
-        Self { url: StoreUrl::parse(url.as_ref()), options: Given::default(), store: PhantomData }
+        Self {
+            url: StoreUrl::parse(url.as_ref()),
+            options: RawOptions::default(),
+            store: PhantomData,
+        }
     }
 
     /// `leaf_layout`: where counters live and what their numbers mean.

@@ -2,7 +2,7 @@ use std::{error::Error as StdError, fmt, str::FromStr, time::Duration};
 
 use super::{
     Layout, StoreUrl,
-    given::{CUSTOM_OPTIONS, Given, check_name},
+    raw_options::{CUSTOM_OPTIONS, RawOptions, check_name},
 };
 use crate::{Error, ErrorKind, Result, key::check_up_to};
 
@@ -18,7 +18,7 @@ const COMMON_OPTIONS: &[&str] =
 #[derive(Clone)]
 pub struct Config {
     url: StoreUrl,
-    options: Given,
+    options: RawOptions,
     layout: Layout,
     table: String,
     timeout: Duration,
@@ -26,7 +26,7 @@ pub struct Config {
 
 impl Config {
     /// Moves the `leaf_*` parameters out of `url`. Those in `options` take their place.
-    pub(super) fn new(mut url: StoreUrl, mut options: Given, extra: &[&str]) -> Result<Self> {
+    pub(super) fn new(mut url: StoreUrl, mut options: RawOptions, extra: &[&str]) -> Result<Self> {
         let is_ours = |name: &&str| name.to_ascii_lowercase().starts_with("leaf_");
         let names: Vec<String> = url.parameter_names().filter(is_ours).map(str::to_owned).collect();
         for name in names {

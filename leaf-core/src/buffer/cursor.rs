@@ -14,17 +14,17 @@ use std::{
 
 use super::sync::AtomicU64;
 
-/// An alarm that no ID reaches.
+/// A checkpoint that no ID reaches.
 pub(super) const NEVER: u64 = u64::MAX;
 
 pub(super) struct Cursor {
     next: OwnLine,
     end: AtomicU64,
     /// Whoever draws this ID or a later one must look at the refill state.
-    alarm: AtomicU64,
+    checkpoint: AtomicU64,
 }
 
-/// Keeps the adds from evicting `end` and `alarm` from other cores' caches. Twice the
+/// Keeps the adds from evicting `end` and `checkpoint` from other cores' caches. Twice the
 /// alignment would take an open key past a kibibyte.
 #[repr(align(64))]
 struct OwnLine(AtomicU64);
@@ -34,7 +34,7 @@ impl Cursor {
         Self {
             next: OwnLine(AtomicU64::new(0)),
             end: AtomicU64::new(0),
-            alarm: AtomicU64::new(NEVER),
+            checkpoint: AtomicU64::new(NEVER),
         }
     }
 
@@ -56,8 +56,8 @@ impl Cursor {
     }
 
     #[inline]
-    pub fn rings_at(&self, id: i64) -> bool {
-        id.cast_unsigned() >= self.alarm.load(Relaxed)
+    pub fn reaches_checkpoint(&self, id: i64) -> bool {
+        id.cast_unsigned() >= self.checkpoint.load(Relaxed)
     }
 
     // The rest is called only under the buffer's lock.
@@ -84,7 +84,7 @@ impl Cursor {
         self.end.store(0, Release);
     }
 
-    pub fn set_alarm(&self, id: u64) {
-        self.alarm.store(id, Relaxed);
+    pub fn set_checkpoint(&self, id: u64) {
+        self.checkpoint.store(id, Relaxed);
     }
 }

@@ -3,10 +3,10 @@
 //! Callers draw from the [`Cursor`] without a lock. All else happens under one mutex that is never
 //! held across a store call. The buffer is in one of three states:
 //!
-//! - **Idle.** The cursor's alarm is at the prefetch point. The caller who reaches it, or who
-//!   finds the buffer empty, gets the one [`Lease`] and spawns the refill task with it.
-//! - **Refilling.** That task asks for an [`Order`], carries it out and reports back, until
-//!   nothing is needed. The alarm now tells busy tasks when to yield to it.
+//! - **Idle.** The cursor's checkpoint is at the prefetch point. The caller who reaches it, or who
+//!   finds the buffer empty, gets the one [`RefillPermit`] and spawns the refill task with it.
+//! - **Refilling.** That task asks for a [`Need`], meets it and reports back, until
+//!   nothing is needed. The checkpoint now tells busy tasks when to yield to it.
 //! - **Stopped.** The counter moved back. The buffer is empty and calls fail until `resume`.
 //!
 //! Callers queue for IDs only while the buffer is empty, and a new segment serves them before it
@@ -14,7 +14,7 @@
 
 mod cursor;
 mod meter;
-mod orders;
+mod needs;
 pub(crate) mod policy;
 mod queue;
 mod settings;
@@ -32,7 +32,7 @@ use self::{
     sync::{Mutex, MutexGuard},
 };
 pub(crate) use self::{
-    orders::Order,
+    needs::Need,
     queue::{Ticket, Want},
     settings::Settings,
 };
@@ -48,7 +48,7 @@ pub(crate) struct Buffer {
 
 /// The right to refill. It resolves when the buffer is dropped, which ends the refill.
 #[must_use]
-pub(crate) struct Lease(pub oneshot::Receiver<()>);
+pub(crate) struct RefillPermit(pub oneshot::Receiver<()>);
 
 /// The answer to a caller who is willing to wait.
 pub(crate) enum Reply {
@@ -58,8 +58,8 @@ pub(crate) enum Reply {
 
 /// What a caller must do for the buffer after releasing its lock.
 #[must_use]
-pub(crate) struct Duty {
-    pub spawn: Option<Lease>,
+pub(crate) struct FollowUp {
+    pub spawn: Option<RefillPermit>,
     /// A refill is under way, and may need this thread.
     pub should_yield: bool,
 }
@@ -79,31 +79,31 @@ impl Buffer {
         self.cursor.take(|left| most.min(left.div_ceil(8)))
     }
 
-    /// Whether the caller who drew `id` must call [`Self::answer_alarm`].
+    /// Whether the caller who drew `id` must call [`Self::pass_checkpoint`].
     #[inline]
-    pub fn rings_at(&self, id: i64) -> bool {
-        self.cursor.rings_at(id)
+    pub fn reaches_checkpoint(&self, id: i64) -> bool {
+        self.cursor.reaches_checkpoint(id)
     }
 
-    pub fn answer_alarm(&self) -> Duty {
-        self.lock().settle(self)
+    pub fn pass_checkpoint(&self) -> FollowUp {
+        self.lock().start_refill_if_needed(self)
     }
 
     /// Takes one ID after the cursor came up empty, or sets off a refill.
-    pub fn take_after_miss(&self) -> (Option<i64>, Duty) {
+    pub fn take_after_miss(&self) -> (Option<i64>, FollowUp) {
         let mut state = self.lock();
         let id = state.take(self, 1).map(|range| range.start);
         if id.is_none() {
             state.note_miss();
         }
-        (id, state.settle(self))
+        (id, state.start_refill_if_needed(self))
     }
 
     /// Serves a caller from memory, or queues it.
-    pub fn request(&self, want: Want) -> (Reply, Duty) {
+    pub fn request(&self, want: Want) -> (Reply, FollowUp) {
         let mut state = self.lock();
         let reply = self.serve_or_queue(&mut state, want);
-        (reply, state.settle(self))
+        (reply, state.start_refill_if_needed(self))
     }
 
     fn serve_or_queue(&self, state: &mut State, mut want: Want) -> Reply {

@@ -3,7 +3,7 @@ use std::{collections::VecDeque, ops::Range};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Buffer, Duty, Lease,
+    Buffer, FollowUp, RefillPermit,
     cursor::NEVER,
     meter::{Meter, Pacer},
     queue::Queue,
@@ -27,7 +27,7 @@ pub(super) struct State {
     pub quiet_until: Option<Instant>,
     pub queue: Queue,
     pub refill: Option<Refill>,
-    pub last_order_was_range: bool,
+    pub last_need_was_range: bool,
     /// Whether direct ranges share a reservation, as they do until one does not fit.
     pub merges_ranges: bool,
     pub stopped: Option<Error>,
@@ -47,7 +47,7 @@ pub(super) struct State {
 
 /// The refill that is under way.
 pub(super) struct Refill {
-    _lease: oneshot::Sender<()>,
+    _permit: oneshot::Sender<()>,
     pacer: Pacer,
     pub failed_tries: u32,
 }
@@ -62,7 +62,7 @@ impl State {
             quiet_until: None,
             queue: Queue::default(),
             refill: None,
-            last_order_was_range: false,
+            last_need_was_range: false,
             merges_ranges: true,
             stopped: None,
             opened: false,
@@ -106,8 +106,8 @@ impl State {
     pub fn switch_to(&mut self, buffer: &Buffer, segment: Range<i64>, next: i64) {
         let after = buffer.settings.policy.prefetch_after(ids::len(&segment));
         self.trigger = after.map_or(NEVER, |count| segment.start.cast_unsigned() + count - 1);
-        // Set first, so that nobody draws past the trigger under an old alarm.
-        buffer.cursor.set_alarm(self.trigger);
+        // Set first, so that nobody draws past the trigger under an old checkpoint.
+        buffer.cursor.set_checkpoint(self.trigger);
         buffer.cursor.publish(next..segment.end);
         self.segment = segment;
     }
@@ -125,21 +125,21 @@ impl State {
         self.stopped.is_none() && self.room_in(buffer.settings.ceiling) > 0
     }
 
-    /// Starts a refill if one is needed, and moves the alarm on.
-    pub fn settle(&mut self, buffer: &Buffer) -> Duty {
+    /// Starts a refill if one is needed, and moves the checkpoint on.
+    pub fn start_refill_if_needed(&mut self, buffer: &Buffer) -> FollowUp {
         let mut spawn = None;
         if self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(buffer)) {
             let (sender, receiver) = oneshot::channel();
-            self.refill = Some(Refill { _lease: sender, pacer: Pacer::new(), failed_tries: 0 });
-            spawn = Some(Lease(receiver));
+            self.refill = Some(Refill { _permit: sender, pacer: Pacer::new(), failed_tries: 0 });
+            spawn = Some(RefillPermit(receiver));
         }
-        self.set_alarm(buffer);
-        Duty { spawn, should_yield: self.refill.is_some() }
+        self.set_checkpoint(buffer);
+        FollowUp { spawn, should_yield: self.refill.is_some() }
     }
 
-    pub fn set_alarm(&mut self, buffer: &Buffer) {
+    pub fn set_checkpoint(&mut self, buffer: &Buffer) {
         let armed = self.prefetched.is_empty() && self.may_prefetch(buffer);
-        buffer.cursor.set_alarm(match &mut self.refill {
+        buffer.cursor.set_checkpoint(match &mut self.refill {
             Some(refill) => {
                 let rest = buffer.cursor.rest();
                 rest.start + refill.pacer.stride(rest.end - rest.start) - 1

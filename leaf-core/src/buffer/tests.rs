@@ -7,7 +7,7 @@ use loom::{sync::Arc, thread};
 use super::*;
 use crate::{ErrorKind, Options, backend::Counter};
 
-/// A buffer and a counter. Whoever gets the lease does the refill task's work.
+/// A buffer and a counter. Whoever gets the permit does the refill task's work.
 struct Rig {
     buffer: Buffer,
     counter: AtomicI64,
@@ -23,39 +23,39 @@ impl Rig {
         Arc::new(rig)
     }
 
-    fn perform(&self, duty: Duty) {
-        let Some(_lease) = duty.spawn else { return };
-        while let Some(order) = self.buffer.next_order() {
+    fn follow_up(&self, follow_up: FollowUp) {
+        let Some(_permit) = follow_up.spawn else { return };
+        while let Some(need) = self.buffer.next_need() {
             assert_eq!(self.refills.fetch_add(1, SeqCst), 0, "two reservations are in flight");
-            let result = match order {
-                Order::Read => {
-                    self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1))
-                }
-                Order::Segment { size, .. } | Order::Range { size, .. } => {
+            let result = match need {
+                Need::Read => self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1)),
+                Need::Segment { size, .. } | Need::Range { size, .. } => {
                     let start = self.counter.fetch_add(size as i64, SeqCst);
-                    self.buffer.accept_range(order, start..start + size as i64, None)
+                    self.buffer.accept_range(need, start..start + size as i64, None)
                 }
             };
             if let Err(error) = result {
-                self.buffer.accept_failure(order, error);
+                self.buffer.accept_failure(need, error);
             }
             self.refills.fetch_sub(1, SeqCst);
         }
     }
 
     fn request(&self, want: Want) -> Reply {
-        let (reply, duty) = self.buffer.request(want);
-        self.perform(duty);
+        let (reply, follow_up) = self.buffer.request(want);
+        self.follow_up(follow_up);
         reply
     }
 
     fn try_next(&self) -> Option<i64> {
-        let (id, duty) = match self.buffer.take_one() {
-            Some(id) if self.buffer.rings_at(id) => (Some(id), self.buffer.answer_alarm()),
+        let (id, follow_up) = match self.buffer.take_one() {
+            Some(id) if self.buffer.reaches_checkpoint(id) => {
+                (Some(id), self.buffer.pass_checkpoint())
+            }
             Some(id) => return Some(id),
             None => self.buffer.take_after_miss(),
         };
-        self.perform(duty);
+        self.follow_up(follow_up);
         id
     }
 
@@ -220,10 +220,10 @@ fn loom_whoever_sees_the_new_end_sees_the_new_start() {
 fn a_top_up_never_overtakes_the_prefetched_segment() {
     loom::model(|| {
         let rig = Rig::open(Policy::on_demand(1));
-        let order = Order::Segment { size: 1, cautious: false };
-        rig.buffer.accept_range(order, 10..11, None).unwrap();
+        let need = Need::Segment { size: 1, cautious: false };
+        rig.buffer.accept_range(need, 10..11, None).unwrap();
         assert_eq!(rig.try_next(), Some(1));
-        rig.buffer.accept_range(order, 20..21, None).unwrap();
+        rig.buffer.accept_range(need, 20..21, None).unwrap();
         assert_eq!(rig.try_twice(), [10, 20]);
     });
 }

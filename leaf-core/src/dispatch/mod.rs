@@ -1,4 +1,4 @@
-//! The task that carries a buffer's orders to the store. It lives only while there are some.
+//! The task that carries a buffer's needs to the store. It lives only while there are some.
 
 use std::{
     ops::Range,
@@ -13,7 +13,7 @@ use futures_util::{FutureExt, future::select};
 use crate::{
     Error, ErrorKind, Key, Result,
     backend::{Change, Counter, Request, SegmentStore, backoff},
-    buffer::{Lease, Order},
+    buffer::{Need, RefillPermit},
     ids,
     sequence::Shared,
 };
@@ -25,7 +25,7 @@ const MAX_BACKOFF: Duration = Duration::from_millis(500);
 /// How often to ask again for "what is left" while other processes take it too.
 const MAX_SHORT_TRIES: u32 = 16;
 
-pub(crate) fn spawn(shared: &Arc<Shared>, lease: Lease) {
+pub(crate) fn spawn(shared: &Arc<Shared>, permit: RefillPermit) {
     let task = Task {
         shared: Arc::downgrade(shared),
         store: Arc::clone(&shared.store),
@@ -35,7 +35,7 @@ pub(crate) fn spawn(shared: &Arc<Shared>, lease: Lease) {
         finished: false,
     };
     shared.runtime.spawn(async move {
-        select(pin!(task.run()), lease.0).await;
+        select(pin!(task.run()), permit.0).await;
     });
 }
 
@@ -51,12 +51,11 @@ struct Task {
 
 impl Task {
     async fn run(mut self) {
-        while let Some(order) = self.shared.upgrade().and_then(|shared| shared.buffer.next_order())
-        {
-            let Err(error) = self.attempt(order).await else { continue };
+        while let Some(need) = self.shared.upgrade().and_then(|shared| shared.buffer.next_need()) {
+            let Err(error) = self.attempt(need).await else { continue };
             self.log_failure(&error);
             let failures =
-                self.shared.upgrade().and_then(|shared| shared.buffer.accept_failure(order, error));
+                self.shared.upgrade().and_then(|shared| shared.buffer.accept_failure(need, error));
             if let Some(failures) = failures {
                 tokio::time::sleep(backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)).await;
             }
@@ -64,24 +63,24 @@ impl Task {
         self.finished = true;
     }
 
-    async fn attempt(&self, order: Order) -> Result<()> {
+    async fn attempt(&self, need: Need) -> Result<()> {
         // A store that is always ready must not keep this thread from the callers' timers.
         tokio::task::coop::consume_budget().await;
         let owner = || self.shared.upgrade().ok_or_else(Error::no_runtime);
-        let (size, exact) = match order {
-            Order::Read => {
+        let (size, exact) = match need {
+            Need::Read => {
                 let counter = guarded(self.timeout, self.read()).await?;
                 return owner()?.buffer.accept_counter(&counter);
             }
-            Order::Segment { size, .. } => (size, false),
-            Order::Range { size, .. } => (size, true),
+            Need::Segment { size, .. } => (size, false),
+            Need::Range { size, .. } => (size, true),
         };
         let (range, step) = guarded(self.timeout, self.reserve(size, exact)).await?;
         tracing::debug!(key = ?self.key, start = range.start, end = range.end, "reserved a range");
         if let Some(step @ ..1) = step {
             tracing::warn!(key = ?self.key, step, "ignoring a stored step below 1");
         }
-        owner()?.buffer.accept_range(order, range, step)
+        owner()?.buffer.accept_range(need, range, step)
     }
 
     async fn read(&self) -> Result<Counter> {

@@ -68,7 +68,8 @@ impl Supply {
         self.chunk_size = (most * 2).min(MAX_CHUNK);
         match shared.buffer.take_chunk(most) {
             Some(chunk) => {
-                let should_yield = shared.buffer.rings_at(chunk.end - 1) && shared.answer_alarm();
+                let should_yield =
+                    shared.buffer.reaches_checkpoint(chunk.end - 1) && shared.pass_checkpoint();
                 (chunk, should_yield)
             }
             None => (shared.take_after_miss().map_or(0..0, |id| id..id + 1), false),

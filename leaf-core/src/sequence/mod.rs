@@ -17,7 +17,7 @@ pub use self::{
 use crate::{
     Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats,
     backend::SegmentStore,
-    buffer::{Buffer, Duty, Want},
+    buffer::{Buffer, FollowUp, Want},
     dispatch,
     key::check_up_to,
 };
@@ -39,22 +39,22 @@ pub(crate) struct Shared {
 
 impl Shared {
     /// Does the caller's part, and says whether it should also yield.
-    pub fn perform(self: &Arc<Self>, duty: Duty) -> bool {
-        if let Some(lease) = duty.spawn {
-            dispatch::spawn(self, lease);
+    pub fn follow_up(self: &Arc<Self>, follow_up: FollowUp) -> bool {
+        if let Some(permit) = follow_up.spawn {
+            dispatch::spawn(self, permit);
         }
-        duty.should_yield
+        follow_up.should_yield
     }
 
     #[cold]
-    pub fn answer_alarm(self: &Arc<Self>) -> bool {
-        self.perform(self.buffer.answer_alarm())
+    pub fn pass_checkpoint(self: &Arc<Self>) -> bool {
+        self.follow_up(self.buffer.pass_checkpoint())
     }
 
     #[cold]
     pub fn take_after_miss(self: &Arc<Self>) -> Option<i64> {
-        let (id, duty) = self.buffer.take_after_miss();
-        self.perform(duty);
+        let (id, follow_up) = self.buffer.take_after_miss();
+        self.follow_up(follow_up);
         id
     }
 }
@@ -77,7 +77,7 @@ impl Sequence {
     pub async fn next_id(&self) -> Result<i64> {
         let buffer = &self.shared.buffer;
         let rest = match buffer.take_one() {
-            Some(id) if !buffer.rings_at(id) => return Ok(id),
+            Some(id) if !buffer.reaches_checkpoint(id) => return Ok(id),
             drawn => Box::pin(self.finish_next_id(drawn)),
         };
         // Boxed and awaited apart from the draw, so that the usual call saves nothing in its future.
@@ -89,7 +89,7 @@ impl Sequence {
         let Some(id) = drawn else {
             return only_id(self.shared.request(Want::Ids(1)).await?);
         };
-        if self.shared.answer_alarm() {
+        if self.shared.pass_checkpoint() {
             // Tokio never preempts, so a loop of ready calls would starve the refill.
             tokio::task::yield_now().await;
         }
@@ -104,8 +104,8 @@ impl Sequence {
         let Some(id) = self.shared.buffer.take_one() else {
             return self.shared.take_after_miss();
         };
-        if self.shared.buffer.rings_at(id) {
-            self.shared.answer_alarm();
+        if self.shared.buffer.reaches_checkpoint(id) {
+            self.shared.pass_checkpoint();
         }
         Some(id)
     }

@@ -21,8 +21,8 @@ type Receiver = oneshot::Receiver<Result<Ids>>;
 
 impl Shared {
     pub async fn request(self: &Arc<Self>, want: Want) -> Result<Ids> {
-        let (reply, duty) = self.buffer.request(want);
-        let should_yield = self.perform(duty);
+        let (reply, follow_up) = self.buffer.request(want);
+        let should_yield = self.follow_up(follow_up);
         match reply {
             Reply::Now(result) => {
                 if should_yield {
@@ -30,27 +30,29 @@ impl Shared {
                 }
                 result
             }
-            Reply::Later(ticket, receiver) => Place { shared: self, ticket }.wait(receiver).await,
+            Reply::Later(ticket, receiver) => {
+                QueueEntry { shared: self, ticket }.wait(receiver).await
+            }
         }
     }
 
     pub fn blocking_request(self: &Arc<Self>, want: Want) -> Result<Ids> {
-        let (reply, duty) = self.buffer.request(want);
-        self.perform(duty);
+        let (reply, follow_up) = self.buffer.request(want);
+        self.follow_up(follow_up);
         match reply {
             Reply::Now(result) => result,
-            Reply::Later(ticket, receiver) => Place { shared: self, ticket }.park(receiver),
+            Reply::Later(ticket, receiver) => QueueEntry { shared: self, ticket }.park(receiver),
         }
     }
 }
 
 /// A place in the queue, given up on drop so that a caller who left is not counted as demand.
-struct Place<'a> {
+struct QueueEntry<'a> {
     shared: &'a Shared,
     ticket: Ticket,
 }
 
-impl Place<'_> {
+impl QueueEntry<'_> {
     async fn wait(self, receiver: Receiver) -> Result<Ids> {
         let timeout = self.shared.buffer.settings.timeout;
         let reply = if Handle::try_current().is_ok() {
@@ -100,7 +102,7 @@ impl Place<'_> {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueEntry<'_> {
     fn drop(&mut self) {
         self.shared.buffer.leave(self.ticket);
     }

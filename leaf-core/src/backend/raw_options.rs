@@ -10,9 +10,9 @@ pub(super) const CUSTOM_OPTIONS: &[&str] =
 
 /// The `leaf_*` options as text, which is the one form that URLs and builders share.
 #[derive(Clone, Default)]
-pub(super) struct Given(pub BTreeMap<String, String>);
+pub(super) struct RawOptions(pub BTreeMap<String, String>);
 
-impl Given {
+impl RawOptions {
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }

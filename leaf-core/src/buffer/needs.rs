@@ -14,7 +14,7 @@ const QUIET_PERIOD: Duration = Duration::from_millis(100);
 
 /// One thing to ask of the store.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Order {
+pub(crate) enum Need {
     /// Read the counter, for its step and to check the floor without moving it.
     Read,
     /// Reserve up to `size` IDs for the buffer. A `cautious` one was cut down after a failure.
@@ -25,11 +25,11 @@ pub(crate) enum Order {
 
 impl Buffer {
     /// The next thing to do. `None` ends the refill.
-    pub fn next_order(&self) -> Option<Order> {
+    pub fn next_need(&self) -> Option<Need> {
         let mut state = self.lock();
         let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
         match state.queue.first() {
-            Some(_) if !state.opened => return Some(Order::Read),
+            Some(_) if !state.opened => return Some(Need::Read),
             Some((first, Want::Range(_))) => return Some(state.take_turns(self, first)),
             Some(_) => return Some(state.plan_segment(self)),
             None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(self),
@@ -40,7 +40,7 @@ impl Buffer {
         None
     }
 
-    /// Takes in the counter that [`Order::Read`] found.
+    /// Takes in the counter that [`Need::Read`] found.
     pub fn accept_counter(&self, counter: &Counter) -> Result<()> {
         let mut state = self.lock();
         state.advance(self, counter.next_id()..counter.next_id())?;
@@ -50,31 +50,30 @@ impl Buffer {
         Ok(())
     }
 
-    /// Takes in the range that the store granted for `order`.
-    pub fn accept_range(&self, order: Order, range: Range<i64>, step: Option<i64>) -> Result<()> {
+    /// Takes in the range that the store granted for `need`.
+    pub fn accept_range(&self, need: Need, range: Range<i64>, step: Option<i64>) -> Result<()> {
         self.update(|state| {
             state.advance(self, range.clone())?;
             state.learn_step(step);
             state.tally.reservations += 1;
-            if let Order::Range { last, .. } = order {
+            if let Need::Range { last, .. } = need {
                 state.queue.serve_ranges(last, range);
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.
-                state.overdue = matches!(order, Order::Segment { cautious: true, .. });
+                state.overdue = matches!(need, Need::Segment { cautious: true, .. });
                 state.stock(self, range);
             }
-            state.set_alarm(self);
+            state.set_checkpoint(self);
             Ok(())
         })
     }
 
     /// Takes in a failure. Gives the number of failures in a row if the task should back off.
-    pub fn accept_failure(&self, order: Order, error: Error) -> Option<u32> {
+    pub fn accept_failure(&self, need: Need, error: Error) -> Option<u32> {
         self.update(|state| {
             state.tally.failures += 1;
             state.tally.last_error = Some(error.clone());
-            if let (Order::Range { first, last, .. }, ErrorKind::Exhausted) = (order, error.kind())
-            {
+            if let (Need::Range { first, last, .. }, ErrorKind::Exhausted) = (need, error.kind()) {
                 // Smaller requests may still fit.
                 state.merges_ranges = false;
                 if first == last {
@@ -110,16 +109,16 @@ impl Buffer {
 
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
-    fn take_turns(&mut self, buffer: &Buffer, first: Ticket) -> Order {
-        self.last_order_was_range = !(self.last_order_was_range && self.prefetch_is_due(buffer));
-        if !self.last_order_was_range {
+    fn take_turns(&mut self, buffer: &Buffer, first: Ticket) -> Need {
+        self.last_need_was_range = !(self.last_need_was_range && self.prefetch_is_due(buffer));
+        if !self.last_need_was_range {
             return self.plan_segment(buffer);
         }
         let (size, last) = self.queue.ranges_within(if self.merges_ranges { MAX_BATCH } else { 0 });
-        Order::Range { size, first, last }
+        Need::Range { size, first, last }
     }
 
-    fn plan_segment(&mut self, buffer: &Buffer) -> Order {
+    fn plan_segment(&mut self, buffer: &Buffer) -> Need {
         let policy = &buffer.settings.policy;
         let demand = self.queue.demand();
         let issued = self.issued(buffer);
@@ -139,7 +138,7 @@ impl State {
         // The failed try may have burnt its range, and so may this one.
         let least = policy.base_step(self.stored_step).max(demand);
         let cautious = recovering && size > least;
-        Order::Segment { size: if cautious { least } else { size }, cautious }
+        Need::Segment { size: if cautious { least } else { size }, cautious }
     }
 
     /// Checks what the store said against the highest end seen, and raises that.
@@ -189,6 +188,6 @@ impl State {
 
     fn end_refill(&mut self, buffer: &Buffer) {
         self.refill = None;
-        self.set_alarm(buffer);
+        self.set_checkpoint(buffer);
     }
 }
