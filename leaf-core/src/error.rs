@@ -1,7 +1,5 @@
 use std::{error::Error as StdError, fmt, sync::Arc};
 
-use crate::Key;
-
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -53,26 +51,6 @@ impl Error {
         Self(Arc::new(Inner { kind, retryable, message, source: None }))
     }
 
-    /// The error for a key that has no counter.
-    pub fn unknown_key(key: &Key) -> Self {
-        let message = format!(
-            "the store has no key {key:?}: create it if it is new; if it was lost, create it \
-             with a first ID above every ID issued"
-        );
-        Self::new(ErrorKind::UnknownKey, message)
-    }
-
-    /// The error for a stored value that is not a counter.
-    pub fn invalid_counter(key: &Key, found: impl fmt::Display) -> Self {
-        let found: String = found.to_string().chars().take(64).collect();
-        let message = format!(
-            "the counter of key {key:?} is {found}, not a whole number from 0 to {}: set it \
-             above every ID issued",
-            i64::MAX
-        );
-        Self::new(ErrorKind::InvalidData, message)
-    }
-
     /// Keeps the driver's error as the source.
     #[must_use]
     pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
@@ -93,25 +71,6 @@ impl Error {
     #[doc(hidden)]
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
-    }
-
-    pub(crate) fn exhausted(key: &Key, left: u64) -> Self {
-        let state = match left {
-            0 => "no IDs left".to_owned(),
-            _ => format!("only {left} IDs left"),
-        };
-        let message = format!(
-            "key {key:?} has {state} under its ceiling: raise the ceiling or widen the column"
-        );
-        Self::new(ErrorKind::Exhausted, message)
-    }
-
-    pub(crate) fn moved_back(key: &Key, next: i64, mark: i64) -> Self {
-        let message = format!(
-            "the counter of key {key:?} moved back: it is at {next}, and IDs below {mark} may be \
-             in use; raise it to at least {mark}, with a margin for other processes, then resume"
-        );
-        Self::new(ErrorKind::CounterMovedBack, message)
     }
 
     pub(crate) fn no_runtime() -> Self {

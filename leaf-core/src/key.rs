@@ -2,6 +2,7 @@ use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
 
 use crate::{Error, MAX_BATCH, MAX_ID, Result};
 
+pub(crate) const DEFAULT_STEP: u64 = 1000;
 const MAX_KEY_BYTES: usize = 128;
 /// The width of `description` in Meituan Leaf's table.
 const MAX_DESCRIPTION_CHARS: usize = 256;
@@ -80,11 +81,7 @@ pub struct NewKey {
 impl Default for NewKey {
     /// First ID 1, stored step 1000, no description.
     fn default() -> Self {
-        Self {
-            first_id: 1,
-            step: crate::buffer::policy::DEFAULT_STEP.cast_signed(),
-            description: None,
-        }
+        Self { first_id: 1, step: DEFAULT_STEP.cast_signed(), description: None }
     }
 }
 

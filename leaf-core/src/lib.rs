@@ -7,6 +7,7 @@ mod dispatch;
 mod error;
 mod ids;
 mod key;
+mod key_errors;
 mod sequence;
 
 pub use allocator::{Allocator, AllocatorBuilder, Options};

@@ -1,18 +1,18 @@
 use etcd_client::GetOptions;
 use leaf_core::{
     ErrorKind, Result,
-    backend::{Audit, Finding},
+    backend::{Audit, Finding, Reconnecting},
 };
 
-use crate::{connection::prefix, store::Store};
+use crate::connection::{Etcd, prefix, run};
 
 /// A history this long that was never compacted suggests that nothing will compact it.
 const LONG_HISTORY: i64 = 10_000;
 
-pub(crate) async fn audit(store: &Store) -> Result<Audit> {
-    let name = &prefix(store.config());
+pub(crate) async fn audit(link: &Reconnecting<Etcd>) -> Result<Audit> {
+    let name = &prefix(&link.config);
     let read = |revision: i64| {
-        store.run(move |mut client| async move {
+        run(link, move |mut client| async move {
             client.get(name.as_str(), Some(GetOptions::new().with_revision(revision))).await
         })
     };
@@ -24,7 +24,7 @@ pub(crate) async fn audit(store: &Store) -> Result<Audit> {
             "start etcd with --auto-compaction-retention=1h",
         )
     });
-    let (server, alarms) = match store.run(|mut client| async move { client.status().await }).await
+    let (server, alarms) = match run(link, |mut client| async move { client.status().await }).await
     {
         Ok(status) => (format!("etcd {}", status.version()), status.errors().to_vec()),
         Err(error) if error.kind() == ErrorKind::Denied => ("etcd".to_owned(), Vec::new()),

@@ -3,7 +3,7 @@ use std::error::Error as _;
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Config, Connector, TlsFiles, async_trait},
+    backend::{Config, Connector, Reconnecting, TlsFiles, async_trait},
 };
 use tonic::Code;
 
@@ -84,4 +84,16 @@ pub(crate) fn wrap(config: &Config, error: etcd_client::Error) -> Error {
         detail += ": compact, defragment and disarm the alarm";
     }
     config.driver_error(kind, detail, error)
+}
+
+/// Makes a call on the shared connection.
+pub(crate) async fn run<T, F>(link: &Reconnecting<Etcd>, call: impl Fn(Client) -> F) -> Result<T>
+where
+    F: Future<Output = Result<T, etcd_client::Error>>,
+{
+    let wrapped = |client: Client| {
+        let reply = call(client);
+        async { reply.await.map_err(|error| wrap(&link.config, error)) }
+    };
+    link.run(wrapped).await
 }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use etcd_client::{Client, Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp, TxnOpResponse};
+use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp, TxnOpResponse};
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{
     audit::audit,
-    connection::{Etcd, prefix, wrap},
+    connection::{Etcd, prefix, run},
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(2);
@@ -58,8 +58,11 @@ impl SegmentStore for Store {
         // `0` is the character after `/`.
         let range = GetOptions::new().with_range(format!("{}0", self.config().table()));
         let (from, range) = (from.as_str(), &range.with_limit(limit as i64));
-        let reply = self
-            .run(|mut client| async move { client.get(from, Some(range.clone())).await })
+        let reply =
+            run(
+                &self.link,
+                |mut client| async move { client.get(from, Some(range.clone())).await },
+            )
             .await?;
         let named = reply.kvs().iter().filter_map(|entry| {
             Some((entry.key_str().ok()?.strip_prefix(&prefix)?, entry.value()))
@@ -78,7 +81,7 @@ impl SegmentStore for Store {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(self).await
+        audit(&self.link).await
     }
 }
 
@@ -89,17 +92,6 @@ impl Store {
 
     pub fn config(&self) -> &Config {
         &self.link.config
-    }
-
-    pub async fn run<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T, etcd_client::Error>>,
-    {
-        let wrapped = |client: Client| {
-            let reply = call(client);
-            async { reply.await.map_err(|error| wrap(self.config(), error)) }
-        };
-        self.link.run(wrapped).await
     }
 
     /// Writes what `change` makes of the counter, if anything, and gives the counter as it was.
@@ -150,7 +142,8 @@ impl Store {
             .and_then([put])
             .or_else([TxnOp::get(self.name(key), None)]);
         let reply =
-            self.run(|client| async move { client.kv_client().txn(txn.clone()).await }).await?;
+            run(&self.link, |client| async move { client.kv_client().txn(txn.clone()).await })
+                .await?;
         if reply.succeeded() {
             self.seen.set(key, Some(value));
             return Ok(Ok(()));
@@ -164,7 +157,8 @@ impl Store {
     }
 
     async fn read(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        let reply = self.run(|mut client| async move { client.get(self.name(key), None).await });
+        let reply =
+            run(&self.link, |mut client| async move { client.get(self.name(key), None).await });
         let found = first_value(reply.await?.kvs());
         self.seen.set(key, found.clone());
         Ok(found)

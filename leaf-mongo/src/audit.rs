@@ -7,26 +7,28 @@ use leaf_core::{
 };
 use mongodb::IndexModel;
 
-use crate::{connection::code, store::Store};
+use crate::{
+    connection::{Mongo, code},
+    shape::Shape,
+};
 
 const NO_SUCH_COLLECTION: i32 = 26;
 
-pub(crate) async fn audit(store: &Store) -> Result<Audit> {
-    let (replicas, build) =
-        (store.mongo.replicas().await?, store.mongo.command("buildInfo").await?);
+pub(crate) async fn audit(mongo: &Mongo, shape: &Shape) -> Result<Audit> {
+    let (replicas, build) = (mongo.replicas().await?, mongo.command("buildInfo").await?);
     let scope = replicas.map_or("the server".to_owned(), |set| format!("a majority of {set}"));
     let mut audit = Audit::new(format!("MongoDB {}", build.get_str("version").unwrap_or_default()))
         .with(Finding::safe(format!("every reservation is journalled by {scope}")));
     let engines = build.get_array("storageEngines").into_iter().flatten();
     if engines.into_iter().any(|engine| engine.as_str() == Some("inMemory")) {
-        audit = audit.with_all(in_memory(store).await);
+        audit = audit.with_all(in_memory(mongo).await);
     }
-    match indexes(store).await {
+    match indexes(mongo).await {
         Ok(indexes) => {
             // A collection's collation is that of its `_id` index too.
             let mut options = indexes.iter().flatten().flat_map(|index| &index.options);
-            store.may_be_collated.store(options.any(|it| it.collation.is_some()), Relaxed);
-            Ok(audit.with_all(indexes.iter().flat_map(|indexes| index_findings(store, indexes))))
+            mongo.may_be_collated.store(options.any(|it| it.collation.is_some()), Relaxed);
+            Ok(audit.with_all(indexes.iter().flat_map(|indexes| index_findings(shape, indexes))))
         }
         Err(error) if error.kind() == ErrorKind::Denied => Ok(audit.with(Finding::at_risk(
             "this user cannot see the collection's indexes",
@@ -36,8 +38,8 @@ pub(crate) async fn audit(store: &Store) -> Result<Audit> {
     }
 }
 
-async fn in_memory(store: &Store) -> Option<Finding> {
-    let status = store.mongo.command("serverStatus").await.unwrap_or_default();
+async fn in_memory(mongo: &Mongo) -> Option<Finding> {
+    let status = mongo.command("serverStatus").await.unwrap_or_default();
     match status.get_document("storageEngine").and_then(|engine| engine.get_bool("persistent")) {
         Ok(true) => None,
         Ok(false) => Some(Finding::unsafe_because("the data is only in memory", "use WiredTiger")),
@@ -48,8 +50,8 @@ async fn in_memory(store: &Store) -> Option<Finding> {
     }
 }
 
-fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item = Finding> {
-    let field = store.shape.key_field;
+fn index_findings(shape: &Shape, indexes: &[IndexModel]) -> impl Iterator<Item = Finding> {
+    let field = shape.key_field;
     let expires =
         |index: &IndexModel| index.options.as_ref().is_some_and(|o| o.expire_after.is_some());
     let expiry = Finding::unsafe_because("a TTL index deletes idle counters", "drop that index");
@@ -57,8 +59,7 @@ fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item =
         format!("{field} has no unique index, so racing upserts can add a key twice"),
         format!("run createIndex({{{field}: 1}}, {{unique: true}})"),
     );
-    let lacks_unique =
-        store.shape.is_guid && !indexes.iter().any(|index| is_unique_on(index, field));
+    let lacks_unique = shape.is_guid && !indexes.iter().any(|index| is_unique_on(index, field));
     indexes
         .iter()
         .any(expires)
@@ -68,15 +69,15 @@ fn index_findings(store: &Store, indexes: &[IndexModel]) -> impl Iterator<Item =
 }
 
 /// `None` if the collection does not exist.
-pub(crate) async fn indexes(store: &Store) -> Result<Option<Vec<IndexModel>>> {
-    let collection = store.collection();
+pub(crate) async fn indexes(mongo: &Mongo) -> Result<Option<Vec<IndexModel>>> {
+    let collection = mongo.collection();
     let call = async move {
         match collection.list_indexes().await {
             Err(error) if code(&error) == Some(NO_SUCH_COLLECTION) => Ok(None),
             cursor => cursor?.try_collect().await.map(Some),
         }
     };
-    store.mongo.run(call).await
+    mongo.run(call).await
 }
 
 pub(crate) fn is_unique_on(index: &IndexModel, field: &str) -> bool {

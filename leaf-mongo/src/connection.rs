@@ -5,7 +5,7 @@ use std::sync::{
 
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
 use mongodb::{
-    Client, Database,
+    Client, Collection, Database,
     bson::{Document, doc},
     error::{ErrorKind as Cause, WriteFailure},
     options::{ClientOptions, ReadConcern, ReadPreference},
@@ -21,6 +21,8 @@ pub(crate) struct Mongo {
     database: Mutex<Arc<Database>>,
     /// As of the last reply.
     pub is_replicated: AtomicBool,
+    /// Overriding a collation is slow, so it stops once the audit has seen that there is none.
+    pub may_be_collated: AtomicBool,
 }
 
 impl Mongo {
@@ -36,13 +38,23 @@ impl Mongo {
         options.connect_timeout.get_or_insert(config.timeout());
         options.max_pool_size.get_or_insert(MAX_CONNECTIONS);
         let database = Mutex::new(new_client(&config, &options)?);
-        let mongo = Self { config, options, database, is_replicated: AtomicBool::new(true) };
+        let mongo = Self {
+            config,
+            options,
+            database,
+            is_replicated: true.into(),
+            may_be_collated: true.into(),
+        };
         mongo.is_replicated.store(mongo.replicas().await?.is_some(), Relaxed);
         Ok(mongo)
     }
 
     pub fn database(&self) -> Arc<Database> {
         Arc::clone(&self.lock())
+    }
+
+    pub fn collection(&self) -> Collection<Document> {
+        self.database().collection(self.config.table())
     }
 
     /// What the server is a member of. `None` for a standalone.

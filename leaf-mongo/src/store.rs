@@ -22,10 +22,8 @@ use crate::{
 };
 
 pub(crate) struct Store {
-    pub mongo: Mongo,
-    pub shape: Shape,
-    /// Overriding a collation is slow, so it stops once the audit has seen that there is none.
-    pub may_be_collated: AtomicBool,
+    mongo: Mongo,
+    shape: Shape,
     /// Telling doubles from integers is slow, so it starts once a range has to pass 2^53.
     has_large_counters: AtomicBool,
 }
@@ -73,7 +71,7 @@ impl SegmentStore for Store {
         let bytewise = Collation::builder().locale("simple").build();
         let options = FindOptions::builder().collation(bytewise).limit(2).build();
         let filter = doc! { self.shape.key_field: key.as_str() };
-        match &self.find(self.collection(), filter, options).await?[..] {
+        match &self.find(self.mongo.collection(), filter, options).await?[..] {
             [] => Ok(None),
             [document] => self.shape.counter(key.clone(), document).map(Some),
             _ => Err(Error::new(
@@ -87,7 +85,7 @@ impl SegmentStore for Store {
         let field = self.shape.key_field;
         let filter = doc! { field: { "$gt": request.cursor().unwrap_or_default() } };
         let options = FindOptions::builder().sort(doc! { field: 1 }).limit(request.limit() as i64);
-        let found = self.find(self.collection(), filter, options.build()).await?;
+        let found = self.find(self.mongo.collection(), filter, options.build()).await?;
         let named =
             found.iter().filter_map(|doc| Some((Key::new(self.shape.key_of(doc)?).ok()?, doc)));
         let counters = named.map(|(key, document)| self.shape.counter(key, document));
@@ -105,7 +103,7 @@ impl SegmentStore for Store {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(self).await
+        audit(&self.mongo, &self.shape).await
     }
 }
 
@@ -114,17 +112,12 @@ impl Store {
         Ok(Self {
             shape: Shape::new(config.layout()),
             mongo: Mongo::new(config).await?,
-            may_be_collated: true.into(),
             has_large_counters: false.into(),
         })
     }
 
     pub fn config(&self) -> &Config {
         &self.mongo.config
-    }
-
-    pub fn collection(&self) -> Collection<Document> {
-        self.mongo.database().collection(self.config().table())
     }
 
     /// Gives the counter as it was before. It has moved only if the request fitted.
@@ -142,7 +135,7 @@ impl Store {
     }
 
     fn write(&self, key: &Key, update: RawBson) -> Write {
-        let overrides_collation = self.may_be_collated.load(Relaxed);
+        let overrides_collation = self.mongo.may_be_collated.load(Relaxed);
         Write { filter: self.shape.filter(key), update, may_insert: false, overrides_collation }
     }
 
@@ -159,20 +152,20 @@ impl Store {
 
     /// Without one, racing creates would each insert a document.
     async fn ensure_unique_index(&self) -> Result<()> {
-        let found = indexes(self).await?.unwrap_or_default();
+        let found = indexes(&self.mongo).await?.unwrap_or_default();
         if found.iter().any(|index| is_unique_on(index, self.shape.key_field)) {
             return Ok(());
         }
         let unique = IndexOptions::builder().unique(true).build();
         let index =
             IndexModel::builder().keys(doc! { self.shape.key_field: 1 }).options(unique).build();
-        let collection = self.collection();
+        let collection = self.mongo.collection();
         self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
     }
 
     async fn refuse_forgotten_layout(&self) -> Result<()> {
         let one = || FindOptions::builder().limit(1).build();
-        let sample = self.find(self.collection(), doc! {}, one()).await?.pop();
+        let sample = self.find(self.mongo.collection(), doc! {}, one()).await?.pop();
         if sample.as_ref().is_some_and(|document| document.contains_key("nextid")) {
             return Err(Error::invalid(format!(
                 "{} holds guid counters, and a new one among them would repeat their IDs: add \

@@ -4,18 +4,9 @@
 //! speed. So once a key's step is known, one prepared `UPDATE` advances the counter on condition
 //! that the step is unchanged.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use leaf_core::{Key, backend::Memo};
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::connection::MySql;
-
-#[derive(Default)]
-pub(crate) struct Shortcut {
-    steps: Memo<Option<i64>>,
-    is_closed: AtomicBool,
-}
 
 pub(crate) async fn advance(
     pool: &Pool<MySql>,
@@ -43,14 +34,4 @@ pub(crate) async fn advance(
     let rows = pool.run(&by.statement(format!("{update}; {read}"))).await?;
     shortcut.steps.set(by.key, rows.first().map(Row::cells).map(|[_counter, step]| step.int()));
     Ok(rows)
-}
-
-impl Shortcut {
-    pub fn close(&self) {
-        self.is_closed.store(true, Relaxed);
-    }
-
-    fn step(&self, key: &Key) -> Option<Option<i64>> {
-        self.steps.get(key).filter(|_| !self.is_closed.load(Relaxed))
-    }
 }

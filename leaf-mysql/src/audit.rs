@@ -4,7 +4,7 @@ use leaf_core::{
 };
 use leaf_sql::{Pool, Table};
 
-use crate::{connection::MySql, store::in_catalog};
+use crate::{catalog::in_catalog, connection::MySql};
 
 pub(crate) async fn audit(pool: &Pool<MySql>, table: &Table) -> Result<Audit> {
     let (place, key) =

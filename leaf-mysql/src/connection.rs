@@ -11,7 +11,7 @@ use sqlx::{
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use crate::advance::Shortcut;
+use crate::shortcut::Shortcut;
 
 const PARAMETERS: &[&str] = &[
     "socket",

@@ -2,7 +2,9 @@
 
 mod advance;
 mod audit;
+mod catalog;
 mod connection;
+mod shortcut;
 mod store;
 
 use std::sync::Arc;

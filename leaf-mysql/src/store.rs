@@ -4,7 +4,7 @@ use leaf_core::{
 };
 use leaf_sql::{Advance, Dialect, Failure, Fault, Pool, Row, Table};
 
-use crate::{advance::advance, audit::audit, connection::MySql};
+use crate::{advance::advance, audit::audit, catalog::in_catalog, connection::MySql};
 
 #[async_trait]
 impl Dialect for MySql {
@@ -62,10 +62,4 @@ impl Dialect for MySql {
     async fn audit(pool: &Pool<Self>, table: &Table) -> Result<Audit> {
         audit(pool, table).await
     }
-}
-
-/// A condition that picks the table's rows in `information_schema`.
-pub(crate) fn in_catalog(table: &Table) -> String {
-    let (schema, name) = table.literals();
-    format!("table_schema = {} AND table_name = {name}", schema.as_deref().unwrap_or("DATABASE()"))
 }

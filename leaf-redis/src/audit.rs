@@ -6,53 +6,53 @@ use leaf_core::{
 };
 use redis::InfoDict;
 
-use crate::{connection::Node, store::Store};
+use crate::{connection::Node, server::Server};
 
-pub(crate) async fn audit(store: &Store) -> Result<Audit> {
-    let mut server = "Redis".to_owned();
+pub(crate) async fn audit(server: &Server) -> Result<Audit> {
+    let mut name = "Redis".to_owned();
     let mut findings: Vec<Finding> = Vec::new();
-    for node in store.primaries().await? {
-        let info: InfoDict = match store.ask(&node, &redis::cmd("INFO")).await {
+    for node in server.primaries().await? {
+        let info: InfoDict = match server.ask(&node, &redis::cmd("INFO")).await {
             // Without a login at all, the next command fails too.
-            Err(error) if !error.is_retryable() && can_read(store).await? => {
+            Err(error) if !error.is_retryable() && can_read(server).await? => {
                 let fact = "this user cannot see whether the server keeps its data";
-                return Ok(Audit::new(server).with(Finding::at_risk(fact, "grant it +info")));
+                return Ok(Audit::new(name).with(Finding::at_risk(fact, "grant it +info")));
             }
             info => info?,
         };
-        let text = |name: &str| info.get::<String>(name).unwrap_or_default();
-        check_scheme(store, &node, &(text("redis_mode") + &text("server_mode")))?;
-        server = match text("valkey_version").as_str() {
+        let text = |field: &str| info.get::<String>(field).unwrap_or_default();
+        check_scheme(server, &node, &(text("redis_mode") + &text("server_mode")))?;
+        name = match text("valkey_version").as_str() {
             "" => format!("Redis {}", text("redis_version")),
             version => format!("Valkey {version}"),
         };
         for finding in [
-            persistence(store, &node, &text("aof_enabled")).await,
+            persistence(server, &node, &text("aof_enabled")).await,
             eviction(&text("maxmemory_policy")),
-            replication(store, &text("role"), info.get("connected_slaves").unwrap_or(0)),
+            replication(server, &text("role"), info.get("connected_slaves").unwrap_or(0)),
         ] {
             if !findings.contains(&finding) {
                 findings.push(finding);
             }
         }
     }
-    Ok(Audit::new(server).with_all(findings))
+    Ok(Audit::new(name).with_all(findings))
 }
 
-async fn can_read(store: &Store) -> Result<bool> {
-    let probe = format!("{}:", store.config().table());
-    store.ask::<bool>(&None, redis::cmd("EXISTS").arg(probe)).await.map(|_| true)
+async fn can_read(server: &Server) -> Result<bool> {
+    let probe = format!("{}:", server.config().table());
+    server.ask::<bool>(&None, redis::cmd("EXISTS").arg(probe)).await.map(|_| true)
 }
 
-fn check_scheme(store: &Store, node: &Node, mode: &str) -> Result<()> {
+fn check_scheme(server: &Server, node: &Node, mode: &str) -> Result<()> {
     if node.is_some() || !matches!(mode, "cluster" | "sentinel") {
         return Ok(());
     }
-    let message = format!("{} is in {mode} mode: use redis+{mode}://", store.config().url());
+    let message = format!("{} is in {mode} mode: use redis+{mode}://", server.config().url());
     Err(Error::invalid(message))
 }
 
-async fn persistence(store: &Store, node: &Node, aof_enabled: &str) -> Finding {
+async fn persistence(server: &Server, node: &Node, aof_enabled: &str) -> Finding {
     const REMEDY: &str = "set appendonly yes and appendfsync always";
     match aof_enabled {
         "1" => {}
@@ -63,7 +63,7 @@ async fn persistence(store: &Store, node: &Node, aof_enabled: &str) -> Finding {
     }
     let mut read = redis::cmd("CONFIG");
     read.arg("GET").arg("*appendfsync*");
-    let settings: HashMap<String, String> = store.ask(node, &read).await.unwrap_or_default();
+    let settings: HashMap<String, String> = server.ask(node, &read).await.unwrap_or_default();
     let setting = |name: &str| settings.get(name).map(String::as_str);
     match (setting("appendfsync"), setting("no-appendfsync-on-rewrite")) {
         (Some("always"), Some("yes")) => Finding::at_risk(
@@ -89,9 +89,9 @@ fn eviction(policy: &str) -> Finding {
     }
 }
 
-fn replication(store: &Store, role: &str, replicas: u16) -> Finding {
-    let replicas = replicas.max(store.link.connector.has_sentinels().into());
-    match store.wait_replicas {
+fn replication(server: &Server, role: &str, replicas: u16) -> Finding {
+    let replicas = replicas.max(server.link.connector.has_sentinels().into());
+    match server.wait_replicas {
         _ if role == "slave" => {
             Finding::at_risk("the server is a replica", "connect to the primary")
         }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod connection;
+mod server;
 mod store;
 
 use std::{fmt, sync::Arc};

@@ -1,19 +1,15 @@
-use std::{collections::BTreeSet, time::SystemTime};
+use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use leaf_core::{
-    Error, ErrorKind, Key, NewKey, Result,
+    Error, Key, NewKey, Result,
     backend::{
-        Audit, Change, Config, Counter, Page, PageRequest, Reconnecting, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, Change, Config, Counter, Page, PageRequest, Request, Reservation, SegmentStore,
+        async_trait,
     },
 };
-use redis::{Cmd, FromRedisValue, RedisError, ToRedisArgs};
 
-use crate::{
-    audit::audit,
-    connection::{Connection, Node, Redis, wrap},
-};
+use crate::{audit::audit, server::Server};
 
 // Sent whole each time, so that a restart or a failover cannot leave the server without them.
 const RESERVE: &str =
@@ -29,8 +25,7 @@ const READS_IN_FLIGHT: usize = 100;
 type Fields = (Option<Vec<u8>>, Option<Vec<u8>>, Option<Vec<u8>>);
 
 pub(crate) struct Store {
-    pub link: Reconnecting<Redis>,
-    pub wait_replicas: u16,
+    server: Server,
 }
 
 #[async_trait]
@@ -39,7 +34,7 @@ impl SegmentStore for Store {
         let key = request.key();
         let highest = Some(request.highest_start()).filter(|highest| *highest >= 0);
         let values = (request.size(), number_or_blank(highest));
-        let (moved, max_id, step): (bool, _, _) = self.write(RESERVE, key, values).await?;
+        let (moved, max_id, step): (bool, _, _) = self.server.write(RESERVE, key, values).await?;
         let before = counter(key, (max_id, step, None))?.ok_or_else(|| Error::unknown_key(key))?;
         let answer = request.against(&before);
         if answer.range().is_some() != moved {
@@ -50,13 +45,13 @@ impl SegmentStore for Store {
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
         new.validate()?;
-        self.write(CREATE, key, (new.first_id(), new.step(), new.description())).await
+        self.server.write(CREATE, key, (new.first_id(), new.step(), new.description())).await
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
         let mut read = redis::cmd("HMGET");
-        read.arg(self.name(key.as_str())).arg(&["max_id", "step", "description"]);
-        counter(key, self.ask(&None, &read).await?)
+        read.arg(self.server.name(key.as_str())).arg(&["max_id", "step", "description"]);
+        counter(key, self.server.ask(&None, &read).await?)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -70,85 +65,34 @@ impl SegmentStore for Store {
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
         let values = [change.next_id(), change.step()].map(number_or_blank);
-        counter(key, self.write(UPDATE, key, &values).await?)?
+        counter(key, self.server.write(UPDATE, key, &values).await?)?
             .ok_or_else(|| Error::unknown_key(key))
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(self).await
+        audit(&self.server).await
     }
 }
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        let wait_replicas = config.option("leaf_wait_replicas")?.unwrap_or(0);
-        Ok(Self { link: Reconnecting::new(Redis::new(&config)?, config)?, wait_replicas })
+        Ok(Self { server: Server::new(config)? })
     }
 
     pub fn config(&self) -> &Config {
-        &self.link.config
-    }
-
-    pub async fn ask<T: FromRedisValue>(&self, node: &Node, command: &Cmd) -> Result<T> {
-        let call = |connection: Connection| async move {
-            connection.ask(node, command).await.map_err(|error| wrap(self.config(), error))
-        };
-        self.link.run(call).await
-    }
-
-    pub async fn primaries(&self) -> Result<Vec<Node>> {
-        let call = |connection: Connection| async move {
-            connection.primaries().await.map_err(|error| wrap(self.config(), error))
-        };
-        self.link.run(call).await
-    }
-
-    fn name(&self, key: &str) -> String {
-        format!("{}:{key}", self.config().table())
-    }
-
-    /// Runs a script on the time and `values`, and waits for the replicas.
-    async fn write<T: FromRedisValue>(
-        &self,
-        script: &str,
-        key: &Key,
-        values: impl ToRedisArgs,
-    ) -> Result<T> {
-        let (config, name, wanted) = (self.config(), self.name(key.as_str()), self.wait_replicas);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut pipeline = redis::pipe();
-        pipeline.cmd("EVAL").arg(script).arg(1).arg(&name).arg(now).arg(values);
-        if wanted > 0 {
-            // A third, so that a second try on a new connection still ends in time.
-            let patience_ms = config.timeout().as_millis().div_ceil(3) as u64;
-            pipeline.cmd("WAIT").arg(wanted).arg(patience_ms);
-        }
-        let call = |connection: Connection| async {
-            let failed = |error: RedisError| wrap(config, error);
-            let mut replies =
-                connection.pipeline(&name, &pipeline).await.map_err(failed)?.into_iter();
-            let outcome = T::from_redis_value(replies.next().unwrap_or_default());
-            match replies.next().map_or(Ok(0), u16::from_redis_value).unwrap_or_default() {
-                copies if copies >= wanted => outcome.map_err(|error| failed(error.into())),
-                copies => Err(Error::new(
-                    ErrorKind::Unavailable,
-                    format!("{}: {copies} of {wanted} replicas confirmed the write", config.url()),
-                )),
-            }
-        };
-        self.link.run(call).await
+        self.server.config()
     }
 
     /// Scans everything for each page, because `SCAN` has no order and may repeat a key.
     async fn first_keys(&self, request: &PageRequest) -> Result<BTreeSet<Key>> {
-        let (prefix, after) = (self.name(""), request.cursor().unwrap_or_default());
+        let (prefix, after) = (self.server.name(""), request.cursor().unwrap_or_default());
         let mut keys: BTreeSet<Key> = BTreeSet::new();
-        for node in self.primaries().await? {
+        for node in self.server.primaries().await? {
             let mut position = Some(0u64);
             while let Some(from) = position {
                 let mut scan = redis::cmd("SCAN");
-                scan.arg(from).arg("MATCH").arg(self.name("*")).arg("COUNT").arg(SCAN_BATCH);
-                let (next, names): (u64, Vec<Vec<u8>>) = self.ask(&node, &scan).await?;
+                scan.arg(from).arg("MATCH").arg(self.server.name("*")).arg("COUNT").arg(SCAN_BATCH);
+                let (next, names): (u64, Vec<Vec<u8>>) = self.server.ask(&node, &scan).await?;
                 let names = names
                     .iter()
                     .filter_map(|name| str::from_utf8(name).ok()?.strip_prefix(&prefix));

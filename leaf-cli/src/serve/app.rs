@@ -1,4 +1,4 @@
-//! The routes, and the state that they share.
+//! The state that the routes share.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -6,19 +6,14 @@ use std::{
     time::Duration,
 };
 
-use axum::{
-    Router,
-    extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
-    routing::{get, post},
-};
+use axum::extract::State;
 use leaf_any::{Allocator, Error, ErrorKind, Key, Result, Sequence};
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
 };
 
-use super::{guard::Token, ids, keys, metrics, metrics::Metrics, page, problem::Problem};
+use super::{guard::Token, metrics::Metrics};
 
 /// With the lane for listings, half of a store's connections. The other half is for refills.
 const KEY_LANES: usize = 3;
@@ -38,26 +33,6 @@ pub struct App {
     pub timeout: Duration,
     lanes: [Arc<Mutex<()>>; KEY_LANES + 1],
     readiness: Mutex<Option<(Instant, bool)>>,
-}
-
-pub fn router(app: Arc<App>) -> Router {
-    let openapi = ([(CONTENT_TYPE, "application/json")], include_str!("../../openapi.json"));
-    Router::new()
-        .route("/api/segment/get/{key}", get(ids::one).post(ids::one).head(ids::none))
-        .route("/v1/keys/{key}/ids", post(ids::batch))
-        .route("/v1/keys/{key}/segments", post(ids::segment))
-        .route("/v1/keys/{key}/resume", post(keys::resume))
-        .route("/v1/keys", get(keys::list))
-        .route("/healthz", get(async || "ok"))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(metrics::scrape))
-        .route("/openapi.json", get(openapi))
-        .route("/", get(page::status))
-        .route("/cache", get(page::status))
-        .route("/db", get(page::status))
-        .fallback(async || Problem::no_route())
-        .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(app)
 }
 
 impl App {
@@ -105,7 +80,7 @@ impl App {
         timeout(self.timeout + GRACE, in_turn).await.ok().flatten().ok_or_else(busy)?
     }
 
-    async fn can_serve(&self) -> bool {
+    pub async fn can_serve(&self) -> bool {
         let mut last = self.readiness.lock().await;
         if let Some((_, verdict)) = last.filter(|(at, _)| at.elapsed() < READINESS_LIFE) {
             return verdict;
@@ -115,13 +90,5 @@ impl App {
             || matches!(timeout(READINESS_PATIENCE, probe).await, Ok(Ok(_)));
         *last = Some((Instant::now(), verdict));
         verdict
-    }
-}
-
-async fn ready(State(app): Shared) -> (StatusCode, &'static str) {
-    if app.can_serve().await {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "no IDs are buffered, and the store is away")
     }
 }

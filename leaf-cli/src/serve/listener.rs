@@ -27,10 +27,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutWriter;
 
-use super::{
-    app::{self, App},
-    guard,
-};
+use super::{app::App, guard, routes::router};
 
 const MAX_CONNECTIONS: usize = 10_000;
 const MAX_HEAD_BYTES: usize = 16 * 1024;
@@ -43,7 +40,7 @@ pub async fn serve(
     idle_timeout: Duration,
     stop: impl Future<Output = ()>,
 ) {
-    let routes = TowerToHyperService::new(app::router(Arc::clone(&app)));
+    let routes = TowerToHyperService::new(router(Arc::clone(&app)));
     let responder = Arc::new(Responder { app, routes, idle_timeout });
     let (places, open) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
     let mut http = http1::Builder::new();

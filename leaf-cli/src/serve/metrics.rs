@@ -1,13 +1,7 @@
 //! `/metrics`. Per-key figures come from a snapshot at each scrape, so requests pay nothing.
 
-use axum::{
-    extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
-};
 use leaf_any::Stats;
 use prometheus_client::{
-    encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -17,11 +11,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::app::Shared;
-
 /// Keys past these share the series whose label is empty, which no key's name is.
 const MAX_LABELS: usize = 500;
-const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Figure<T> = (&'static str, &'static str, fn(&Stats) -> T);
 type Labels = [(&'static str, String); 1];
@@ -53,7 +44,7 @@ impl Metrics {
         Self { reservation_seconds: Histogram::new(buckets), segment_ids: Counter::default() }
     }
 
-    fn registry(&self, keys: &[Stats]) -> Registry {
+    pub fn registry(&self, keys: &[Stats]) -> Registry {
         let mut registry = Registry::with_prefix("leaf");
         let latency = self.reservation_seconds.clone();
         registry.register("reservation_seconds", "How long the store took to reserve", latency);
@@ -86,11 +77,4 @@ fn series(keys: &[Stats]) -> impl Iterator<Item = (Labels, &[Stats])> {
 
 fn label(key: &str) -> Labels {
     [("key", key.to_owned())]
-}
-
-pub async fn scrape(State(app): Shared) -> Result<impl IntoResponse, StatusCode> {
-    let mut text = String::new();
-    let registry = app.metrics.registry(&app.allocator.stats());
-    encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(CONTENT_TYPE, FORMAT)], text))
 }

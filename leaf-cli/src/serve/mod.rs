@@ -8,6 +8,7 @@ mod listener;
 mod metrics;
 mod page;
 mod problem;
+mod routes;
 mod timed;
 
 use std::{

@@ -9,11 +9,14 @@ pub struct AllocatorBuilder {
     defaults: Options,
 }
 
-impl AllocatorBuilder {
-    pub(crate) fn new(store: Arc<dyn SegmentStore>) -> Self {
-        Self { store, defaults: Options::default() }
+impl Allocator {
+    /// Starts an allocator with other defaults for its keys.
+    pub fn builder(store: impl SegmentStore) -> AllocatorBuilder {
+        AllocatorBuilder { store: Arc::new(store), defaults: Options::default() }
     }
+}
 
+impl AllocatorBuilder {
     /// See [`Options::policy`].
     pub fn policy(self, policy: Policy) -> Self {
         Self { defaults: self.defaults.policy(policy), ..self }

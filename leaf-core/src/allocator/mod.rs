@@ -57,12 +57,7 @@ impl Allocator {
         Self::with_settings(Arc::new(store), Settings::default())
     }
 
-    /// Starts an allocator with other defaults for its keys.
-    pub fn builder(store: impl SegmentStore) -> AllocatorBuilder {
-        AllocatorBuilder::new(Arc::new(store))
-    }
-
-    pub(crate) fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings) -> Self {
+    fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings) -> Self {
         Self { inner: Arc::new(Inner { store, defaults, keys: RwLock::default() }) }
     }
 
@@ -214,7 +209,7 @@ impl Inner {
 
 /// Ignoring a second caller's ceiling or floor would break a promise made to it.
 fn check_settings(sequence: &Sequence, wanted: Option<Settings>) -> Result<()> {
-    if wanted.is_none_or(|wanted| wanted == sequence.shared.buffer.settings) {
+    if wanted.is_none_or(|wanted| wanted == sequence.shared.buffer.settings()) {
         return Ok(());
     }
     Err(Error::invalid(format!(

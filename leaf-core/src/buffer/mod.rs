@@ -15,7 +15,7 @@
 mod cursor;
 mod meter;
 mod needs;
-pub(crate) mod policy;
+mod policy;
 mod queue;
 mod settings;
 mod state;
@@ -35,20 +35,16 @@ pub(crate) use self::{
     needs::Need,
     queue::{Ticket, Want},
     settings::Settings,
+    state::{FollowUp, RefillPermit},
 };
 pub use self::{policy::Policy, stats::Stats};
 use crate::{Error, Ids, Key, Result, ids};
 
 pub(crate) struct Buffer {
     pub key: Key,
-    pub settings: Settings,
     cursor: Cursor,
     state: Mutex<State>,
 }
-
-/// The right to refill. It resolves when the buffer is dropped, which ends the refill.
-#[must_use]
-pub(crate) struct RefillPermit(pub oneshot::Receiver<()>);
 
 /// The answer to a caller who is willing to wait.
 pub(crate) enum Reply {
@@ -56,17 +52,13 @@ pub(crate) enum Reply {
     Later(Ticket, oneshot::Receiver<Result<Ids>>),
 }
 
-/// What a caller must do for the buffer after releasing its lock.
-#[must_use]
-pub(crate) struct FollowUp {
-    pub spawn: Option<RefillPermit>,
-    /// A refill is under way, and may need this thread.
-    pub should_yield: bool,
-}
-
 impl Buffer {
     pub fn new(key: Key, settings: Settings) -> Self {
-        Self { key, settings, cursor: Cursor::empty(), state: Mutex::new(State::new(&settings)) }
+        Self { key, cursor: Cursor::empty(), state: Mutex::new(State::new(settings)) }
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.lock().settings
     }
 
     #[inline]
@@ -86,24 +78,24 @@ impl Buffer {
     }
 
     pub fn pass_checkpoint(&self) -> FollowUp {
-        self.lock().start_refill_if_needed(self)
+        self.lock().start_refill_if_needed(&self.cursor)
     }
 
     /// Takes one ID after the cursor came up empty, or sets off a refill.
     pub fn take_after_miss(&self) -> (Option<i64>, FollowUp) {
         let mut state = self.lock();
-        let id = state.take(self, 1).map(|range| range.start);
+        let id = state.take(&self.cursor, 1).map(|range| range.start);
         if id.is_none() {
             state.note_miss();
         }
-        (id, state.start_refill_if_needed(self))
+        (id, state.start_refill_if_needed(&self.cursor))
     }
 
     /// Serves a caller from memory, or queues it.
     pub fn request(&self, want: Want) -> (Reply, FollowUp) {
         let mut state = self.lock();
         let reply = self.serve_or_queue(&mut state, want);
-        (reply, state.start_refill_if_needed(self))
+        (reply, state.start_refill_if_needed(&self.cursor))
     }
 
     fn serve_or_queue(&self, state: &mut State, mut want: Want) -> Reply {
@@ -116,11 +108,11 @@ impl Buffer {
             Want::Open | Want::Range(_) => {}
             Want::Ids(missing) => {
                 // A batch that cannot be met must not use up the last IDs.
-                let left = state.buffered(self) + state.room_in(self.settings.ceiling);
+                let left = state.buffered(&self.cursor) + state.room_in(state.settings.ceiling);
                 if *missing > left {
                     return Reply::Now(Err(Error::exhausted(&self.key, left)));
                 }
-                while let Some(range) = state.take(self, *missing) {
+                while let Some(range) = state.take(&self.cursor, *missing) {
                     *missing -= ids::len(&range);
                     got.push(range);
                     if *missing == 0 {
@@ -166,7 +158,7 @@ impl Buffer {
     pub fn stats(&self) -> Stats {
         let state = self.lock();
         let segment_left = self.cursor.left();
-        let issued = state.issued(self);
+        let issued = state.issued(&self.cursor);
         Stats {
             key: self.key.clone(),
             segment: state.segment.clone(),
@@ -174,7 +166,7 @@ impl Buffer {
             prefetched: state.prefetched_count(),
             issued,
             ids_per_second: state.meter.rate(issued),
-            step: self.settings.policy.base_step(state.stored_step),
+            step: state.settings.policy.base_step(state.stored_step),
             reserved_end: state.reserved_end,
             ceiling: state.ceiling,
             is_stopped: state.stopped.is_some(),

@@ -2,8 +2,8 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Buffer, Ticket, Want, policy::Observed, state::State, sync::now};
-use crate::{Error, ErrorKind, MAX_BATCH, Result, backend::Counter, ids};
+use super::{Buffer, Ticket, Want, cursor::Cursor, policy::Observed, state::State, sync::now};
+use crate::{Error, ErrorKind, Key, MAX_BATCH, Result, backend::Counter, ids};
 
 /// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
 const MAX_UNATTENDED_TRIES: u32 = 5;
@@ -30,20 +30,22 @@ impl Buffer {
         let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
         match state.queue.first() {
             Some(_) if !state.opened => return Some(Need::Read),
-            Some((first, Want::Range(_))) => return Some(state.take_turns(self, first)),
-            Some(_) => return Some(state.plan_segment(self)),
-            None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(self),
-            None if state.prefetch_is_due(self) => return Some(state.plan_segment(self)),
+            Some((first, Want::Range(_))) => return Some(state.take_turns(&self.cursor, first)),
+            Some(_) => return Some(state.plan_segment(&self.cursor)),
+            None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(&self.cursor),
+            None if state.prefetch_is_due(&self.cursor) => {
+                return Some(state.plan_segment(&self.cursor));
+            }
             None => {}
         }
-        state.end_refill(self);
+        state.end_refill(&self.cursor);
         None
     }
 
     /// Takes in the counter that [`Need::Read`] found.
     pub fn accept_counter(&self, counter: &Counter) -> Result<()> {
         let mut state = self.lock();
-        state.advance(self, counter.next_id()..counter.next_id())?;
+        state.advance(&self.key, counter.next_id()..counter.next_id())?;
         state.opened = true;
         state.ceiling = state.ceiling.min(counter.ceiling());
         state.learn_step(counter.step());
@@ -53,7 +55,7 @@ impl Buffer {
     /// Takes in the range that the store granted for `need`.
     pub fn accept_range(&self, need: Need, range: Range<i64>, step: Option<i64>) -> Result<()> {
         self.update(|state| {
-            state.advance(self, range.clone())?;
+            state.advance(&self.key, range.clone())?;
             state.learn_step(step);
             state.tally.reservations += 1;
             if let Need::Range { last, .. } = need {
@@ -61,9 +63,9 @@ impl Buffer {
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.
                 state.overdue = matches!(need, Need::Segment { cautious: true, .. });
-                state.stock(self, range);
+                state.stock(&self.cursor, range);
             }
-            state.set_checkpoint(self);
+            state.set_checkpoint(&self.cursor);
             Ok(())
         })
     }
@@ -90,9 +92,9 @@ impl Buffer {
             state.queue.fail_all(&error);
             // A key that never opened has issued nothing, so its next open may simply look again.
             if error.kind() == ErrorKind::CounterMovedBack && state.opened {
-                state.stop(self, error);
+                state.stop(&self.cursor, error);
             }
-            state.postpone(self);
+            state.postpone(&self.cursor);
             None
         })
     }
@@ -101,27 +103,27 @@ impl Buffer {
     pub fn abandon_refill(&self, error: &Error) {
         self.update(|state| {
             state.queue.fail_all(error);
-            state.postpone(self);
-            state.end_refill(self);
+            state.postpone(&self.cursor);
+            state.end_refill(&self.cursor);
         });
     }
 }
 
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
-    fn take_turns(&mut self, buffer: &Buffer, first: Ticket) -> Need {
-        self.last_need_was_range = !(self.last_need_was_range && self.prefetch_is_due(buffer));
+    fn take_turns(&mut self, cursor: &Cursor, first: Ticket) -> Need {
+        self.last_need_was_range = !(self.last_need_was_range && self.prefetch_is_due(cursor));
         if !self.last_need_was_range {
-            return self.plan_segment(buffer);
+            return self.plan_segment(cursor);
         }
         let (size, last) = self.queue.ranges_within(if self.merges_ranges { MAX_BATCH } else { 0 });
         Need::Range { size, first, last }
     }
 
-    fn plan_segment(&mut self, buffer: &Buffer) -> Need {
-        let policy = &buffer.settings.policy;
+    fn plan_segment(&mut self, cursor: &Cursor) -> Need {
+        let policy = self.settings.policy;
         let demand = self.queue.demand();
-        let issued = self.issued(buffer);
+        let issued = self.issued(cursor);
         let recovering = self.tally.failures_in_a_row > 0;
         let size = policy.size(&Observed {
             stored_step: self.stored_step,
@@ -142,9 +144,9 @@ impl State {
     }
 
     /// Checks what the store said against the highest end seen, and raises that.
-    fn advance(&mut self, buffer: &Buffer, range: Range<i64>) -> Result<()> {
+    fn advance(&mut self, key: &Key, range: Range<i64>) -> Result<()> {
         if range.start < self.reserved_end {
-            return Err(Error::moved_back(&buffer.key, range.start, self.reserved_end));
+            return Err(Error::moved_back(key, range.start, self.reserved_end));
         }
         self.reserved_end = range.end;
         self.quiet_until = None;
@@ -160,34 +162,34 @@ impl State {
         self.stored_step = usable.map(|step| step.cast_unsigned().min(MAX_BATCH));
     }
 
-    fn stock(&mut self, buffer: &Buffer, segment: Range<i64>) {
+    fn stock(&mut self, cursor: &Cursor, segment: Range<i64>) {
         self.received += ids::len(&segment);
-        if buffer.cursor.left() == 0 && self.prefetched.is_empty() {
+        if cursor.left() == 0 && self.prefetched.is_empty() {
             let rest = self.queue.serve(segment.clone());
-            self.switch_to(buffer, segment, rest.start);
+            self.switch_to(cursor, segment, rest.start);
         } else {
             self.prefetched.push_back(segment);
         }
     }
 
-    fn stop(&mut self, buffer: &Buffer, error: Error) {
-        self.received = self.issued(buffer);
-        buffer.cursor.close();
+    fn stop(&mut self, cursor: &Cursor, error: Error) {
+        self.received = self.issued(cursor);
+        cursor.close();
         self.segment = 0..0;
         self.prefetched.clear();
         self.stopped = Some(error);
     }
 
     /// Puts the prefetch off until more IDs have been drawn.
-    fn postpone(&mut self, buffer: &Buffer) {
-        let rest = buffer.cursor.rest();
+    fn postpone(&mut self, cursor: &Cursor) {
+        let rest = cursor.rest();
         self.trigger = self.trigger.max(rest.start + (rest.end - rest.start) / REARM_SHARES);
         self.overdue = false;
         self.quiet_until = Some(now() + QUIET_PERIOD);
     }
 
-    fn end_refill(&mut self, buffer: &Buffer) {
+    fn end_refill(&mut self, cursor: &Cursor) {
         self.refill = None;
-        self.set_checkpoint(buffer);
+        self.set_checkpoint(cursor);
     }
 }

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
-use crate::{Error, MAX_BATCH, Result, key::check_up_to};
+use crate::{
+    Error, MAX_BATCH, Result,
+    key::{DEFAULT_STEP, check_up_to},
+};
 
-pub(crate) const DEFAULT_STEP: u64 = 1000;
 /// A restart wastes the buffer, so a young process may not hold much more than it has used.
 const MAX_GROWTH: u64 = 8;
 /// Near the ceiling, leave room for other processes.

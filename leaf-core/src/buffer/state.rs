@@ -3,8 +3,7 @@ use std::{collections::VecDeque, ops::Range};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Buffer, FollowUp, RefillPermit,
-    cursor::NEVER,
+    cursor::{Cursor, NEVER},
     meter::{Meter, Pacer},
     queue::Queue,
     settings::Settings,
@@ -15,6 +14,7 @@ use crate::{Error, ids};
 
 /// All of a buffer that is behind its lock.
 pub(super) struct State {
+    pub settings: Settings,
     /// The segment that the cursor is in.
     pub segment: Range<i64>,
     /// The next segment. There are two only after a cautious retry was topped up.
@@ -52,9 +52,22 @@ pub(super) struct Refill {
     pub failed_tries: u32,
 }
 
+/// The right to refill. It resolves when the buffer is dropped, which ends the refill.
+#[must_use]
+pub(crate) struct RefillPermit(pub oneshot::Receiver<()>);
+
+/// What a caller must do for the buffer after releasing its lock.
+#[must_use]
+pub(crate) struct FollowUp {
+    pub spawn: Option<RefillPermit>,
+    /// A refill is under way, and may need this thread.
+    pub should_yield: bool,
+}
+
 impl State {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: Settings) -> Self {
         Self {
+            settings,
             segment: 0..0,
             prefetched: VecDeque::new(),
             trigger: NEVER,
@@ -79,12 +92,12 @@ impl State {
         self.prefetched.iter().map(ids::len).sum()
     }
 
-    pub fn buffered(&self, buffer: &Buffer) -> u64 {
-        buffer.cursor.left() + self.prefetched_count()
+    pub fn buffered(&self, cursor: &Cursor) -> u64 {
+        cursor.left() + self.prefetched_count()
     }
 
-    pub fn issued(&self, buffer: &Buffer) -> u64 {
-        self.received - self.buffered(buffer)
+    pub fn issued(&self, cursor: &Cursor) -> u64 {
+        self.received - self.buffered(cursor)
     }
 
     pub fn room_in(&self, ceiling: i64) -> u64 {
@@ -92,23 +105,23 @@ impl State {
     }
 
     /// Takes up to `most` IDs, moving on to the prefetched segment if need be.
-    pub fn take(&mut self, buffer: &Buffer, most: u64) -> Option<Range<i64>> {
-        buffer.cursor.take(|_| most).or_else(|| {
+    pub fn take(&mut self, cursor: &Cursor, most: u64) -> Option<Range<i64>> {
+        cursor.take(|_| most).or_else(|| {
             let segment = self.prefetched.pop_front()?;
             // Split before publishing, or other threads could leave this caller with nothing.
             let taken = ids::split_off(&mut segment.clone(), most);
-            self.switch_to(buffer, segment, taken.end);
+            self.switch_to(cursor, segment, taken.end);
             Some(taken)
         })
     }
 
     /// Makes `segment` the current one, with the IDs from `next` on still to draw.
-    pub fn switch_to(&mut self, buffer: &Buffer, segment: Range<i64>, next: i64) {
-        let after = buffer.settings.policy.prefetch_after(ids::len(&segment));
+    pub fn switch_to(&mut self, cursor: &Cursor, segment: Range<i64>, next: i64) {
+        let after = self.settings.policy.prefetch_after(ids::len(&segment));
         self.trigger = after.map_or(NEVER, |count| segment.start.cast_unsigned() + count - 1);
         // Set first, so that nobody draws past the trigger under an old checkpoint.
-        buffer.cursor.set_checkpoint(self.trigger);
-        buffer.cursor.publish(next..segment.end);
+        cursor.set_checkpoint(self.trigger);
+        cursor.publish(next..segment.end);
         self.segment = segment;
     }
 
@@ -116,32 +129,32 @@ impl State {
         self.overdue |= self.quiet_until.is_none_or(|until| now() >= until);
     }
 
-    pub fn prefetch_is_due(&self, buffer: &Buffer) -> bool {
-        let triggered = self.prefetched.is_empty() && buffer.cursor.rest().start > self.trigger;
-        (triggered || self.overdue) && self.may_prefetch(buffer)
+    pub fn prefetch_is_due(&self, cursor: &Cursor) -> bool {
+        let triggered = self.prefetched.is_empty() && cursor.rest().start > self.trigger;
+        (triggered || self.overdue) && self.may_prefetch()
     }
 
-    fn may_prefetch(&self, buffer: &Buffer) -> bool {
-        self.stopped.is_none() && self.room_in(buffer.settings.ceiling) > 0
+    fn may_prefetch(&self) -> bool {
+        self.stopped.is_none() && self.room_in(self.settings.ceiling) > 0
     }
 
     /// Starts a refill if one is needed, and moves the checkpoint on.
-    pub fn start_refill_if_needed(&mut self, buffer: &Buffer) -> FollowUp {
+    pub fn start_refill_if_needed(&mut self, cursor: &Cursor) -> FollowUp {
         let mut spawn = None;
-        if self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(buffer)) {
+        if self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(cursor)) {
             let (sender, receiver) = oneshot::channel();
             self.refill = Some(Refill { _permit: sender, pacer: Pacer::new(), failed_tries: 0 });
             spawn = Some(RefillPermit(receiver));
         }
-        self.set_checkpoint(buffer);
+        self.set_checkpoint(cursor);
         FollowUp { spawn, should_yield: self.refill.is_some() }
     }
 
-    pub fn set_checkpoint(&mut self, buffer: &Buffer) {
-        let armed = self.prefetched.is_empty() && self.may_prefetch(buffer);
-        buffer.cursor.set_checkpoint(match &mut self.refill {
+    pub fn set_checkpoint(&mut self, cursor: &Cursor) {
+        let armed = self.prefetched.is_empty() && self.may_prefetch();
+        cursor.set_checkpoint(match &mut self.refill {
             Some(refill) => {
-                let rest = buffer.cursor.rest();
+                let rest = cursor.rest();
                 rest.start + refill.pacer.stride(rest.end - rest.start) - 1
             }
             None if armed => self.trigger,

@@ -9,13 +9,13 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::select};
+use tokio::runtime::Handle;
 
 use crate::{
     Error, ErrorKind, Key, Result,
     backend::{Change, Counter, Request, SegmentStore, backoff},
-    buffer::{Need, RefillPermit},
+    buffer::{Buffer, Need, RefillPermit},
     ids,
-    sequence::Shared,
 };
 
 /// An attempt outlives a short caller's deadline, or a slow store could never fill the buffer.
@@ -25,23 +25,34 @@ const MAX_BACKOFF: Duration = Duration::from_millis(500);
 /// How often to ask again for "what is left" while other processes take it too.
 const MAX_SHORT_TRIES: u32 = 16;
 
-pub(crate) fn spawn(shared: &Arc<Shared>, permit: RefillPermit) {
+/// Whatever owns a key's buffer.
+pub(crate) trait Owner: AsRef<Buffer> + Send + Sync + 'static {}
+
+impl<T: AsRef<Buffer> + Send + Sync + 'static> Owner for T {}
+
+pub(crate) fn spawn<O: Owner>(
+    owner: &Arc<O>,
+    store: &Arc<dyn SegmentStore>,
+    runtime: &Handle,
+    permit: RefillPermit,
+) {
+    let buffer: &Buffer = (**owner).as_ref();
     let task = Task {
-        shared: Arc::downgrade(shared),
-        store: Arc::clone(&shared.store),
-        key: shared.buffer.key.clone(),
-        ceiling: shared.buffer.settings.ceiling,
-        timeout: shared.buffer.settings.timeout.max(MIN_ATTEMPT_TIMEOUT),
+        shared: Arc::downgrade(owner),
+        store: Arc::clone(store),
+        key: buffer.key.clone(),
+        ceiling: buffer.settings().ceiling,
+        timeout: buffer.settings().timeout.max(MIN_ATTEMPT_TIMEOUT),
         finished: false,
     };
-    shared.runtime.spawn(async move {
+    runtime.spawn(async move {
         select(pin!(task.run()), permit.0).await;
     });
 }
 
-struct Task {
+struct Task<O: Owner> {
     /// Weak, so that dropping the last handle ends the work.
-    shared: Weak<Shared>,
+    shared: Weak<O>,
     store: Arc<dyn SegmentStore>,
     key: Key,
     ceiling: i64,
@@ -49,13 +60,17 @@ struct Task {
     finished: bool,
 }
 
-impl Task {
+impl<O: Owner> Task<O> {
     async fn run(mut self) {
-        while let Some(need) = self.shared.upgrade().and_then(|shared| shared.buffer.next_need()) {
+        while let Some(need) =
+            self.shared.upgrade().and_then(|shared| (*shared).as_ref().next_need())
+        {
             let Err(error) = self.attempt(need).await else { continue };
             self.log_failure(&error);
-            let failures =
-                self.shared.upgrade().and_then(|shared| shared.buffer.accept_failure(need, error));
+            let failures = self
+                .shared
+                .upgrade()
+                .and_then(|shared| (*shared).as_ref().accept_failure(need, error));
             if let Some(failures) = failures {
                 tokio::time::sleep(backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)).await;
             }
@@ -70,7 +85,7 @@ impl Task {
         let (size, exact) = match need {
             Need::Read => {
                 let counter = guarded(self.timeout, self.read()).await?;
-                return owner()?.buffer.accept_counter(&counter);
+                return (*owner()?).as_ref().accept_counter(&counter);
             }
             Need::Segment { size, .. } => (size, false),
             Need::Range { size, .. } => (size, true),
@@ -80,7 +95,7 @@ impl Task {
         if let Some(step @ ..1) = step {
             tracing::warn!(key = ?self.key, step, "ignoring a stored step below 1");
         }
-        owner()?.buffer.accept_range(need, range, step)
+        (*owner()?).as_ref().accept_range(need, range, step)
     }
 
     async fn read(&self) -> Result<Counter> {
@@ -121,14 +136,14 @@ impl Task {
     }
 
     fn has_reserved(&self) -> bool {
-        self.shared.upgrade().is_some_and(|shared| shared.buffer.stats().reservations() > 0)
+        self.shared.upgrade().is_some_and(|shared| (*shared).as_ref().stats().reservations() > 0)
     }
 }
 
-impl Drop for Task {
+impl<O: Owner> Drop for Task<O> {
     fn drop(&mut self) {
         if let (false, Some(shared)) = (self.finished, self.shared.upgrade()) {
-            shared.buffer.abandon_refill(&Error::no_runtime());
+            (*shared).as_ref().abandon_refill(&Error::no_runtime());
         }
     }
 }

@@ -25,12 +25,19 @@ struct Supply {
     chunk_size: u64,
 }
 
-impl Local {
+impl Sequence {
+    /// Makes a handle for one thread or task that counts without atomics. Making one allocates,
+    /// so keep it for many IDs.
     #[inline]
-    pub(crate) fn new(sequence: Sequence) -> Self {
-        Self { chunk: 0..0, supply: Box::new(Supply { sequence, chunk_size: FIRST_CHUNK }) }
+    pub fn local(&self) -> Local {
+        Local {
+            chunk: 0..0,
+            supply: Box::new(Supply { sequence: self.clone(), chunk_size: FIRST_CHUNK }),
+        }
     }
+}
 
+impl Local {
     /// As [`Sequence::next_id`], and as safe to cancel.
     ///
     /// # Errors

@@ -2,6 +2,7 @@
 
 mod chained;
 mod local;
+mod shared;
 mod time_ordered;
 mod wait;
 
@@ -9,17 +10,14 @@ use std::{fmt, sync::Arc};
 
 use tokio::runtime::Handle;
 
+pub(crate) use self::shared::Shared;
 pub use self::{
     chained::Chained,
     local::Local,
     time_ordered::{TimeFormat, TimeOrdered},
 };
 use crate::{
-    Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats,
-    backend::SegmentStore,
-    buffer::{Buffer, FollowUp, Want},
-    dispatch,
-    key::check_up_to,
+    Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats, buffer::Want, dispatch, key::check_up_to,
 };
 
 /// The IDs of one key. Clones are cheap and share one buffer.
@@ -28,35 +26,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Sequence {
     pub(crate) shared: Arc<Shared>,
-}
-
-pub(crate) struct Shared {
-    pub buffer: Buffer,
-    pub store: Arc<dyn SegmentStore>,
-    /// Where refills run: the runtime that opened the key.
-    pub runtime: Handle,
-}
-
-impl Shared {
-    /// Does the caller's part, and says whether it should also yield.
-    pub fn follow_up(self: &Arc<Self>, follow_up: FollowUp) -> bool {
-        if let Some(permit) = follow_up.spawn {
-            dispatch::spawn(self, permit);
-        }
-        follow_up.should_yield
-    }
-
-    #[cold]
-    pub fn pass_checkpoint(self: &Arc<Self>) -> bool {
-        self.follow_up(self.buffer.pass_checkpoint())
-    }
-
-    #[cold]
-    pub fn take_after_miss(self: &Arc<Self>) -> Option<i64> {
-        let (id, follow_up) = self.buffer.take_after_miss();
-        self.follow_up(follow_up);
-        id
-    }
 }
 
 impl Sequence {
@@ -143,13 +112,6 @@ impl Sequence {
         self.shared.blocking_request(Want::Ids(count))
     }
 
-    /// Makes a handle for one thread or task that counts without atomics. Making one allocates,
-    /// so keep it for many IDs.
-    #[inline]
-    pub fn local(&self) -> Local {
-        Local::new(self.clone())
-    }
-
     /// Takes a snapshot of the buffer and its history.
     pub fn stats(&self) -> Stats {
         self.shared.buffer.stats()
@@ -168,7 +130,7 @@ impl Sequence {
             return Ok(());
         }
         Handle::try_current().map_err(|_| Error::no_runtime())?;
-        let counter = dispatch::guarded(buffer.settings.timeout, store.get(&buffer.key)).await?;
+        let counter = dispatch::guarded(buffer.settings().timeout, store.get(&buffer.key)).await?;
         buffer.resume(counter.ok_or_else(|| Error::unknown_key(&buffer.key))?.next_id())
     }
 }

@@ -11,10 +11,10 @@ use std::{
 use futures_util::future::{Either, select};
 use tokio::{runtime::Handle, sync::oneshot, task::coop::unconstrained, time};
 
+use super::shared::Shared;
 use crate::{
     Error, ErrorKind, Ids, Result,
     buffer::{Reply, Ticket, Want},
-    sequence::Shared,
 };
 
 type Receiver = oneshot::Receiver<Result<Ids>>;
@@ -54,7 +54,7 @@ struct QueueEntry<'a> {
 
 impl QueueEntry<'_> {
     async fn wait(self, receiver: Receiver) -> Result<Ids> {
-        let timeout = self.shared.buffer.settings.timeout;
+        let timeout = self.shared.buffer.settings().timeout;
         let reply = if Handle::try_current().is_ok() {
             time::timeout(timeout, receiver).await.ok()
         } else {
@@ -73,7 +73,7 @@ impl QueueEntry<'_> {
     }
 
     fn park(self, receiver: Receiver) -> Result<Ids> {
-        let deadline = Instant::now() + self.shared.buffer.settings.timeout;
+        let deadline = Instant::now() + self.shared.buffer.settings().timeout;
         let waker = Waker::from(Arc::new(Unparker(thread::current())));
         // Inside a task whose budget is spent, tokio would hide the reply.
         let mut receiver = pin!(unconstrained(receiver));
@@ -89,7 +89,7 @@ impl QueueEntry<'_> {
     fn timed_out(&self) -> Error {
         let buffer = &self.shared.buffer;
         let waited =
-            format!("waited {:?} for IDs of key {:?}", buffer.settings.timeout, buffer.key);
+            format!("waited {:?} for IDs of key {:?}", buffer.settings().timeout, buffer.key);
         match buffer.current_error() {
             Some(cause) => {
                 Error::new(ErrorKind::TimedOut, format!("{waited}: {cause}")).with_source(cause)

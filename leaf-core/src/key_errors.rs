@@ -1,0 +1,46 @@
+//! The errors that are about one key.
+
+use std::fmt;
+
+use crate::{Error, ErrorKind, Key};
+
+impl Error {
+    /// The error for a key that has no counter.
+    pub fn unknown_key(key: &Key) -> Self {
+        let message = format!(
+            "the store has no key {key:?}: create it if it is new; if it was lost, create it \
+             with a first ID above every ID issued"
+        );
+        Self::new(ErrorKind::UnknownKey, message)
+    }
+
+    /// The error for a stored value that is not a counter.
+    pub fn invalid_counter(key: &Key, found: impl fmt::Display) -> Self {
+        let found: String = found.to_string().chars().take(64).collect();
+        let message = format!(
+            "the counter of key {key:?} is {found}, not a whole number from 0 to {}: set it \
+             above every ID issued",
+            i64::MAX
+        );
+        Self::new(ErrorKind::InvalidData, message)
+    }
+
+    pub(crate) fn exhausted(key: &Key, left: u64) -> Self {
+        let state = match left {
+            0 => "no IDs left".to_owned(),
+            _ => format!("only {left} IDs left"),
+        };
+        let message = format!(
+            "key {key:?} has {state} under its ceiling: raise the ceiling or widen the column"
+        );
+        Self::new(ErrorKind::Exhausted, message)
+    }
+
+    pub(crate) fn moved_back(key: &Key, next: i64, mark: i64) -> Self {
+        let message = format!(
+            "the counter of key {key:?} moved back: it is at {next}, and IDs below {mark} may be \
+             in use; raise it to at least {mark}, with a margin for other processes, then resume"
+        );
+        Self::new(ErrorKind::CounterMovedBack, message)
+    }
+}
