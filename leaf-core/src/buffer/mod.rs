@@ -28,7 +28,7 @@ use tokio::sync::oneshot;
 
 use self::{
     cursor::Cursor,
-    state::State,
+    state::{Phase, State},
     sync::{Mutex, MutexGuard},
 };
 pub(crate) use self::{
@@ -99,7 +99,7 @@ impl Buffer {
     }
 
     fn serve_or_queue(&self, state: &mut State, mut want: Want) -> Reply {
-        if let Some(error) = &state.stopped {
+        if let Phase::Stopped(error) = &state.phase {
             return Reply::Now(Err(error.clone()));
         }
         let mut got = Ids::default();
@@ -138,18 +138,18 @@ impl Buffer {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.lock().stopped.is_some()
+        self.lock().is_stopped()
     }
 
     /// Leaves the stopped state if the counter, read as `next`, has been raised far enough.
     pub fn resume(&self, next: i64) -> Result<()> {
         let mut state = self.lock();
-        if state.stopped.is_some() {
+        if state.is_stopped() {
             if next < state.reserved_end {
                 return Err(Error::moved_back(&self.key, next, state.reserved_end));
             }
-            state.stopped = None;
-            state.quiet_until = None;
+            state.phase = Phase::Running;
+            state.prefetch.unpause();
             state.tally.failures_in_a_row = 0;
         }
         Ok(())
@@ -169,7 +169,7 @@ impl Buffer {
             step: state.settings.policy.base_step(state.stored_step),
             reserved_end: state.reserved_end,
             ceiling: state.ceiling,
-            is_stopped: state.stopped.is_some(),
+            is_stopped: state.is_stopped(),
             tally: state.tally.clone(),
         }
     }

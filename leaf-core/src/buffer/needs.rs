@@ -2,7 +2,13 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Buffer, Ticket, Want, cursor::Cursor, policy::Observed, state::State, sync::now};
+use super::{
+    Buffer, Ticket, Want,
+    cursor::Cursor,
+    policy::Observed,
+    state::{Phase, Prefetch, Purpose, Ranges, State},
+    sync::now,
+};
 use crate::{Error, ErrorKind, Key, MAX_BATCH, Result, backend::Counter, ids};
 
 /// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
@@ -29,7 +35,7 @@ impl Buffer {
         let mut state = self.lock();
         let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
         match state.queue.first() {
-            Some(_) if !state.opened => return Some(Need::Read),
+            Some(_) if matches!(state.phase, Phase::Unread) => return Some(Need::Read),
             Some((first, Want::Range(_))) => return Some(state.take_turns(&self.cursor, first)),
             Some(_) => return Some(state.plan_segment(&self.cursor)),
             None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(&self.cursor),
@@ -46,7 +52,7 @@ impl Buffer {
     pub fn accept_counter(&self, counter: &Counter) -> Result<()> {
         let mut state = self.lock();
         state.advance(&self.key, counter.next_id()..counter.next_id())?;
-        state.opened = true;
+        state.phase = Phase::Running;
         state.ceiling = state.ceiling.min(counter.ceiling());
         state.learn_step(counter.step());
         Ok(())
@@ -62,7 +68,8 @@ impl Buffer {
                 state.queue.serve_ranges(last, range);
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.
-                state.overdue = matches!(need, Need::Segment { cautious: true, .. });
+                let is_cautious = matches!(need, Need::Segment { cautious: true, .. });
+                state.prefetch = if is_cautious { Prefetch::Now } else { Prefetch::AtTrigger };
                 state.stock(&self.cursor, range);
             }
             state.set_checkpoint(&self.cursor);
@@ -77,7 +84,7 @@ impl Buffer {
             state.tally.last_error = Some(error.clone());
             if let (Need::Range { first, last, .. }, ErrorKind::Exhausted) = (need, error.kind()) {
                 // Smaller requests may still fit.
-                state.merges_ranges = false;
+                state.ranges = Ranges::OneByOne;
                 if first == last {
                     state.queue.fail(first, error);
                 }
@@ -91,7 +98,8 @@ impl Buffer {
             }
             state.queue.fail_all(&error);
             // A key that never opened has issued nothing, so its next open may simply look again.
-            if error.kind() == ErrorKind::CounterMovedBack && state.opened {
+            if error.kind() == ErrorKind::CounterMovedBack && !matches!(state.phase, Phase::Unread)
+            {
                 state.stop(&self.cursor, error);
             }
             state.postpone(&self.cursor);
@@ -112,11 +120,15 @@ impl Buffer {
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
     fn take_turns(&mut self, cursor: &Cursor, first: Ticket) -> Need {
-        self.last_need_was_range = !(self.last_need_was_range && self.prefetch_is_due(cursor));
-        if !self.last_need_was_range {
+        if self.last_reserved_for == Purpose::DirectRanges && self.prefetch_is_due(cursor) {
+            self.last_reserved_for = Purpose::Segment;
             return self.plan_segment(cursor);
         }
-        let (size, last) = self.queue.ranges_within(if self.merges_ranges { MAX_BATCH } else { 0 });
+        self.last_reserved_for = Purpose::DirectRanges;
+        let (size, last) = self.queue.ranges_within(match self.ranges {
+            Ranges::Merged => MAX_BATCH,
+            Ranges::OneByOne => 0,
+        });
         Need::Range { size, first, last }
     }
 
@@ -149,7 +161,7 @@ impl State {
             return Err(Error::moved_back(key, range.start, self.reserved_end));
         }
         self.reserved_end = range.end;
-        self.quiet_until = None;
+        self.prefetch.unpause();
         self.tally.failures_in_a_row = 0;
         if let Some(refill) = &mut self.refill {
             refill.failed_tries = 0;
@@ -177,15 +189,14 @@ impl State {
         cursor.close();
         self.segment = 0..0;
         self.prefetched.clear();
-        self.stopped = Some(error);
+        self.phase = Phase::Stopped(error);
     }
 
     /// Puts the prefetch off until more IDs have been drawn.
     fn postpone(&mut self, cursor: &Cursor) {
         let rest = cursor.rest();
         self.trigger = self.trigger.max(rest.start + (rest.end - rest.start) / REARM_SHARES);
-        self.overdue = false;
-        self.quiet_until = Some(now() + QUIET_PERIOD);
+        self.prefetch = Prefetch::PausedUntil(now() + QUIET_PERIOD);
     }
 
     fn end_refill(&mut self, cursor: &Cursor) {

@@ -21,19 +21,14 @@ pub(super) struct State {
     pub prefetched: VecDeque<Range<i64>>,
     /// Drawing this ID makes a prefetch due.
     pub trigger: u64,
-    /// A refill is due whatever the trigger says.
-    pub overdue: bool,
-    /// After a refill gave up, callers who cannot wait do not start another before this.
-    pub quiet_until: Option<Instant>,
+    pub prefetch: Prefetch,
     pub queue: Queue,
+    /// `None` while the buffer needs nothing from the store.
     pub refill: Option<Refill>,
-    pub last_need_was_range: bool,
-    /// Whether direct ranges share a reservation, as they do until one does not fit.
-    pub merges_ranges: bool,
-    pub stopped: Option<Error>,
+    pub last_reserved_for: Purpose,
+    pub ranges: Ranges,
+    pub phase: Phase,
 
-    /// Whether the counter has been read once.
-    pub opened: bool,
     /// A range that starts below this means that the counter moved back. Never falls.
     pub reserved_end: i64,
     /// The ceiling, or the column's limit if that is lower.
@@ -43,6 +38,48 @@ pub(super) struct State {
     pub received: u64,
     pub meter: Meter,
     pub tally: Tally,
+}
+
+/// Where a key is in its life.
+pub(super) enum Phase {
+    /// The counter has not been read yet.
+    Unread,
+    Running,
+    /// The counter moved back. The buffer is empty, and calls fail until `resume`.
+    Stopped(Error),
+}
+
+/// When to reserve a segment that nobody is waiting for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Prefetch {
+    /// Once the trigger is drawn, or a caller finds the buffer empty.
+    AtTrigger,
+    Now,
+    /// A refill gave up, so a caller who finds the buffer empty starts no other before this.
+    PausedUntil(Instant),
+}
+
+impl Prefetch {
+    pub fn unpause(&mut self) {
+        if let Self::PausedUntil(_) = self {
+            *self = Self::AtTrigger;
+        }
+    }
+}
+
+/// What a reservation is for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Purpose {
+    Segment,
+    DirectRanges,
+}
+
+/// How direct ranges are reserved.
+#[derive(Clone, Copy)]
+pub(super) enum Ranges {
+    Merged,
+    /// One did not fit.
+    OneByOne,
 }
 
 /// The refill that is under way.
@@ -71,14 +108,12 @@ impl State {
             segment: 0..0,
             prefetched: VecDeque::new(),
             trigger: NEVER,
-            overdue: false,
-            quiet_until: None,
+            prefetch: Prefetch::AtTrigger,
             queue: Queue::default(),
             refill: None,
-            last_need_was_range: false,
-            merges_ranges: true,
-            stopped: None,
-            opened: false,
+            last_reserved_for: Purpose::Segment,
+            ranges: Ranges::Merged,
+            phase: Phase::Unread,
             reserved_end: settings.floor,
             ceiling: settings.ceiling,
             stored_step: None,
@@ -126,16 +161,22 @@ impl State {
     }
 
     pub fn note_miss(&mut self) {
-        self.overdue |= self.quiet_until.is_none_or(|until| now() >= until);
+        if !matches!(self.prefetch, Prefetch::PausedUntil(until) if now() < until) {
+            self.prefetch = Prefetch::Now;
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.phase, Phase::Stopped(_))
     }
 
     pub fn prefetch_is_due(&self, cursor: &Cursor) -> bool {
         let triggered = self.prefetched.is_empty() && cursor.rest().start > self.trigger;
-        (triggered || self.overdue) && self.may_prefetch()
+        (triggered || self.prefetch == Prefetch::Now) && self.may_prefetch()
     }
 
     fn may_prefetch(&self) -> bool {
-        self.stopped.is_none() && self.room_in(self.settings.ceiling) > 0
+        !self.is_stopped() && self.room_in(self.settings.ceiling) > 0
     }
 
     /// Starts a refill if one is needed, and moves the checkpoint on.
