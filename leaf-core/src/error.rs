@@ -68,7 +68,12 @@ impl Error {
         self.0.retryable
     }
 
-    #[doc(hidden)]
+    /// Makes an error of the kind `InvalidInput`.
+    ///
+    /// ```
+    /// # use leaf_core::{Error, ErrorKind};
+    /// assert_eq!(Error::invalid("the URL names no host").kind(), ErrorKind::InvalidInput);
+    /// ```
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }

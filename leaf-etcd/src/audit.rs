@@ -1,8 +1,9 @@
 use etcd_client::GetOptions;
 use leaf_core::{
     ErrorKind, Result,
-    backend::{Audit, Finding, Reconnecting},
+    backend::{Audit, Finding},
 };
+use leaf_driver::Reconnecting;
 
 use crate::connection::{Etcd, prefix, run};
 
@@ -10,7 +11,7 @@ use crate::connection::{Etcd, prefix, run};
 const LONG_HISTORY: i64 = 10_000;
 
 pub(crate) async fn audit(link: &Reconnecting<Etcd>) -> Result<Audit> {
-    let name = &prefix(&link.config);
+    let name = &prefix(link.config());
     let read = |revision: i64| {
         run(link, move |mut client| async move {
             client.get(name.as_str(), Some(GetOptions::new().with_revision(revision))).await

@@ -3,8 +3,9 @@ use std::error::Error as _;
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Config, Connector, Reconnecting, TlsFiles, async_trait},
+    backend::{Config, async_trait},
 };
+use leaf_driver::{Connector, Reconnecting, TlsFiles};
 use tonic::Code;
 
 /// Talks to one member at a time. The driver's own balancing keeps sending calls to dead ones.
@@ -93,7 +94,7 @@ where
 {
     let wrapped = |client: Client| {
         let reply = call(client);
-        async { reply.await.map_err(|error| wrap(&link.config, error)) }
+        async { reply.await.map_err(|error| wrap(link.config(), error)) }
     };
     link.run(wrapped).await
 }

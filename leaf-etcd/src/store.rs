@@ -7,10 +7,11 @@ use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp, TxnOpRes
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Change, Config, Counter, Memo, Page, PageRequest, Reconnecting, Request,
-        Reservation, SegmentStore, async_trait, backoff,
+        Audit, Change, Config, Counter, Page, PageRequest, Request, Reservation, SegmentStore,
+        async_trait,
     },
 };
+use leaf_driver::{Memo, Reconnecting, backoff};
 use serde_json::Value;
 
 use crate::{
@@ -91,7 +92,7 @@ impl Store {
     }
 
     pub fn config(&self) -> &Config {
-        &self.link.config
+        self.link.config()
     }
 
     /// Writes what `change` makes of the counter, if anything, and gives the counter as it was.

@@ -84,7 +84,7 @@ impl Mongo {
         if Arc::ptr_eq(&used, &current) {
             *current = new_client(&self.config, &self.options)?;
         }
-        Err(self.config.timed_out())
+        Err(self.config.no_answer_within(self.config.timeout()))
     }
 
     fn lock(&self) -> MutexGuard<'_, Arc<Database>> {

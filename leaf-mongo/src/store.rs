@@ -8,6 +8,7 @@ use leaf_core::{
         SegmentStore, async_trait,
     },
 };
+use leaf_driver::{forgotten_layout, is_default_place};
 use mongodb::{
     Collection, IndexModel,
     bson::{Document, RawBson, doc},
@@ -173,12 +174,12 @@ impl Store {
                 self.config().table()
             )));
         }
-        if sample.is_some() || !self.config().is_default_place() {
+        if sample.is_some() || !is_default_place(self.config()) {
             return Ok(());
         }
         match self.find(self.mongo.database().collection(Layout::Guid.name()), doc! {}, one()).await
         {
-            Ok(found) if !found.is_empty() => Err(self.config().forgotten_layout(&Layout::Guid)),
+            Ok(found) if !found.is_empty() => Err(forgotten_layout(self.config(), &Layout::Guid)),
             Err(error) if error.kind() != ErrorKind::Denied => Err(error),
             _ => Ok(()),
         }

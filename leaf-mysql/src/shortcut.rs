@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use leaf_core::{Key, backend::Memo};
+use leaf_core::Key;
+use leaf_driver::Memo;
 
 /// The steps that let a reservation be one prepared `UPDATE`, until the table proves unfit for that.
 #[derive(Default)]

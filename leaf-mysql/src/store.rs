@@ -2,6 +2,7 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Layout, async_trait},
 };
+use leaf_driver::{forgotten_layout, is_default_place};
 use leaf_sql::{Advance, Dialect, Failure, Fault, Pool, Row, Table};
 
 use crate::{advance::advance, audit::audit, catalog::in_catalog, connection::MySql};
@@ -42,10 +43,10 @@ impl Dialect for MySql {
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
-        if pool.config.is_default_place() {
+        if is_default_place(&pool.config) {
             match pool.query("SELECT 1 FROM leaf_segment LIMIT 1").await {
                 Ok(_) => {
-                    let error = pool.config.forgotten_layout(&Layout::LeafSegment);
+                    let error = forgotten_layout(&pool.config, &Layout::LeafSegment);
                     return Err(Failure { fault: Fault::Other(error.kind()), error });
                 }
                 Err(Failure {

@@ -90,7 +90,7 @@ fn eviction(policy: &str) -> Finding {
 }
 
 fn replication(server: &Server, role: &str, replicas: u16) -> Finding {
-    let replicas = replicas.max(server.link.connector.has_sentinels().into());
+    let replicas = replicas.max(server.link.connector().has_sentinels().into());
     match server.wait_replicas {
         _ if role == "slave" => {
             Finding::at_risk("the server is a replica", "connect to the primary")

@@ -1,7 +1,8 @@
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Config, Connector, TlsFiles, async_trait},
+    backend::{Config, async_trait},
 };
+use leaf_driver::{Connector, TlsFiles};
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, Cmd, ConnectionAddr, ConnectionInfo,
     FromRedisValue, IntoConnectionInfo, Pipeline, RedisConnectionInfo, RedisError, RedisResult,

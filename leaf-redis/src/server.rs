@@ -2,10 +2,8 @@
 
 use std::time::SystemTime;
 
-use leaf_core::{
-    Error, ErrorKind, Key, Result,
-    backend::{Config, Reconnecting},
-};
+use leaf_core::{Error, ErrorKind, Key, Result, backend::Config};
+use leaf_driver::Reconnecting;
 use redis::{Cmd, FromRedisValue, RedisError, ToRedisArgs};
 
 use crate::connection::{Connection, Node, Redis, wrap};
@@ -22,7 +20,7 @@ impl Server {
     }
 
     pub fn config(&self) -> &Config {
-        &self.link.config
+        self.link.config()
     }
 
     pub async fn ask<T: FromRedisValue>(&self, node: &Node, command: &Cmd) -> Result<T> {

@@ -6,10 +6,8 @@ use std::{
     time::Duration,
 };
 
-use leaf_core::{
-    ErrorKind,
-    backend::{Config, backoff},
-};
+use leaf_core::{ErrorKind, backend::Config};
+use leaf_driver::backoff;
 use tokio::{sync::Semaphore, time::Instant};
 
 use crate::{Driver, Failure, Fault, Row, Statement};

@@ -25,6 +25,22 @@ pub struct Config {
 }
 
 impl Config {
+    /// Reads a URL as a [`StoreBuilder`](super::StoreBuilder) does, for a backend's own tests.
+    /// `options` are its `leaf_*` options beyond the common ones.
+    ///
+    /// ```
+    /// # use leaf_core::backend::Config;
+    /// let config = Config::from_url("etcd://db?leaf_table=ids", &[])?;
+    /// assert_eq!(config.table(), "ids");
+    /// # leaf_core::Result::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option.
+    pub fn from_url(url: &str, options: &[&str]) -> Result<Self> {
+        Self::new(StoreUrl::parse(url)?, RawOptions::default(), options)
+    }
+
     /// Moves the `leaf_*` parameters out of `url`. Those in `options` take their place.
     pub(super) fn new(mut url: StoreUrl, mut options: RawOptions, extra: &[&str]) -> Result<Self> {
         let is_ours = |name: &&str| name.to_ascii_lowercase().starts_with("leaf_");
@@ -80,48 +96,24 @@ impl Config {
         self.options.parse(name)
     }
 
-    /// The contents of the file that a `leaf_*` option names, if it was given.
-    pub(super) fn file(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let read = |path: &str| {
-            std::fs::read(path)
-                .map_err(|why| Error::invalid(format!("cannot read {name} {path:?}: {why}")))
-        };
-        self.options.text(name).map(read).transpose()
-    }
-
-    /// Whether the user named neither a layout nor a table, and so may have forgotten to.
-    #[doc(hidden)]
-    pub fn is_default_place(&self) -> bool {
-        self.options.text("leaf_layout").or(self.options.text("leaf_table")).is_none()
-    }
-
-    /// The error for making the default table beside one that has the `other` layout.
-    #[doc(hidden)]
-    pub fn forgotten_layout(&self, other: &Layout) -> Error {
-        let other = other.name();
-        Error::invalid(format!(
-            "{} has a {other} table, and a new counter beside it would repeat its IDs: add \
-             leaf_layout={other} to use it, or leaf_layout=leaf_alloc to start apart",
-            self.url
-        ))
-    }
-
     /// Runs one call to the store within [`timeout`](Self::timeout).
     ///
     /// # Errors
     /// `TimedOut`, or the call's own.
     pub async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         let timed = tokio::time::timeout(self.timeout, call).await;
-        timed.unwrap_or_else(|_| Err(self.timed_out()))
+        timed.unwrap_or_else(|_| Err(self.no_answer_within(self.timeout)))
     }
 
-    /// The error for a call that outlasted [`timeout`](Self::timeout).
-    #[doc(hidden)]
-    pub fn timed_out(&self) -> Error {
-        self.silent_for(self.timeout)
-    }
-
-    pub(super) fn silent_for(&self, waited: Duration) -> Error {
+    /// The `TimedOut` error for a server that stayed silent for this long.
+    ///
+    /// ```
+    /// # use leaf_core::backend::Config;
+    /// let config = Config::from_url("etcd://db", &[])?;
+    /// assert!(config.no_answer_within(config.timeout()).is_retryable());
+    /// # leaf_core::Result::Ok(())
+    /// ```
+    pub fn no_answer_within(&self, waited: Duration) -> Error {
         let url = &self.url;
         let message =
             format!("{url} did not answer within {waited:?}: check the host, port and server");

@@ -7,11 +7,9 @@ mod builder;
 mod config;
 mod counter;
 mod layout;
-mod memo;
 pub(crate) mod memory;
 mod page;
 mod raw_options;
-mod reconnecting;
 mod reservation;
 mod retry;
 mod store;
@@ -27,12 +25,7 @@ pub use self::{
     layout::{Columns, CounterHolds, Layout},
     page::{Page, PageRequest},
     reservation::{Request, Reservation},
+    retry::backoff,
     store::SegmentStore,
     url::StoreUrl,
-};
-#[doc(hidden)]
-pub use self::{
-    memo::Memo,
-    reconnecting::{Connector, Reconnecting, TlsFiles},
-    retry::backoff,
 };

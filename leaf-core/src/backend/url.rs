@@ -101,8 +101,13 @@ impl StoreUrl {
     }
 
     /// The same URL with other hosts, given as `host:port,host:port`.
+    ///
+    /// ```
+    /// let url = leaf_core::backend::StoreUrl::parse("redis://a/2")?;
+    /// assert_eq!(url.with_hosts("b:7000").expose(), "redis://b:7000/2");
+    /// # leaf_core::Result::Ok(())
+    /// ```
     #[must_use]
-    #[doc(hidden)]
     pub fn with_hosts(self, hosts: impl Into<String>) -> Self {
         Self { hosts: hosts.into(), ..self }
     }

@@ -1,27 +1,31 @@
-//! For this workspace's stores. It is no part of the stable API.
-
-#![allow(missing_docs)]
-
 use std::{
     collections::HashMap,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::Key;
+use leaf_core::Key;
 
 const MAX_KEYS: usize = 250_000;
 
 /// What a store last saw of each key: a guess that saves work when it is right. When full, it
 /// forgets everything.
+///
+/// ```
+/// let (steps, key) = (leaf_driver::Memo::<i64>::default(), "orders".parse()?);
+/// steps.set(&key, Some(1000));
+/// assert_eq!(steps.get(&key), Some(1000));
+/// # leaf_core::Result::Ok(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Memo<T>(Mutex<HashMap<Key, T>>);
 
 impl<T: Clone> Memo<T> {
+    /// What was last set for the key, unless it has been forgotten.
     pub fn get(&self, key: &Key) -> Option<T> {
         self.lock().get(key).cloned()
     }
 
-    /// `None` is for a key that the store does not have, which then keeps no memory.
+    /// Remembers `seen`. `None` is for a key that the store does not have, which then keeps no memory.
     pub fn set(&self, key: &Key, seen: Option<T>) {
         let mut all = self.lock();
         if all.len() >= MAX_KEYS {

@@ -1,32 +1,68 @@
-//! For this workspace's drivers that multiplex one connection. It is no part of the stable API.
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-#![allow(missing_docs, missing_debug_implementations, clippy::missing_errors_doc)]
+use leaf_core::{
+    Error, ErrorKind, Result,
+    backend::{Config, async_trait},
+};
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use super::{Config, async_trait};
-use crate::{Error, ErrorKind, Result};
-
+/// Opens a connection to one host, for [`Reconnecting`], whose example implements it.
 #[async_trait]
 pub trait Connector: Send + Sync {
+    /// A handle whose clones share one connection, and can be used at once.
     type Connection: Clone + Send + Sync;
 
+    /// The port of a host that the URL names without one.
     const DEFAULT_PORT: u16;
 
-    /// Succeeds only if the host answered.
+    /// Connects and logs in. It must succeed only if the host answered.
+    ///
+    /// # Errors
+    /// A retryable error moves on to the next host, and any other goes to the caller.
     async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Self::Connection>;
 }
 
 /// One shared connection, replaced from the URL's hosts in turn when it fails or falls silent.
+///
+/// ```
+/// use leaf_core::{Error, ErrorKind, Result, backend::{Config, async_trait}};
+/// use leaf_driver::{Connector, Reconnecting};
+///
+/// struct Pretend;
+///
+/// #[async_trait]
+/// impl Connector for Pretend {
+///     type Connection = String;
+///     const DEFAULT_PORT: u16 = 7000;
+///
+///     async fn connect(&self, _: &Config, host: &str, port: u16) -> Result<String> {
+///         match host {
+///             "down" => Err(Error::new(ErrorKind::Unavailable, "connection refused")),
+///             _ => Ok(format!("{host}:{port}")),
+///         }
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let link = Reconnecting::new(Pretend, Config::from_url("pretend://down,up", &[])?)?;
+/// assert_eq!(link.run(async |connection| Ok(connection)).await?, "up:7000");
+/// # Ok(()) }
+/// ```
 pub struct Reconnecting<C: Connector> {
-    pub connector: C,
-    pub config: Config,
+    connector: C,
+    config: Config,
     current: Mutex<Option<Arc<C::Connection>>>,
     /// The next to try is first. Its lock lets one caller connect for all.
     hosts: tokio::sync::Mutex<Vec<(String, u16)>>,
 }
 
 impl<C: Connector> Reconnecting<C> {
+    /// Prepares to connect, which the first call does.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the URL has a parameter other than the `leaf_*` options.
     pub fn new(connector: C, config: Config) -> Result<Self> {
         let url = config.url();
         if let Some(name) = url.parameter_names().next() {
@@ -36,7 +72,20 @@ impl<C: Connector> Reconnecting<C> {
         Ok(Self { connector, config, current: Mutex::default(), hosts })
     }
 
+    /// The connector.
+    pub fn connector(&self) -> &C {
+        &self.connector
+    }
+
+    /// The store's URL and options.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// Runs `call` within the store's timeout, and once more if an old connection proves dead.
+    ///
+    /// # Errors
+    /// `TimedOut`, or the error of the connector or the call. A retryable one ends the connection.
     pub async fn run<T, F>(&self, call: impl Fn(C::Connection) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -74,7 +123,7 @@ impl<C: Connector> Reconnecting<C> {
                 Ok(Ok(connection)) => return Ok(self.current().insert(connection.into()).clone()),
                 Ok(Err(error)) if error.is_retryable() => error,
                 Ok(Err(error)) => return Err(error),
-                Err(_) => self.config.silent_for(patience),
+                Err(_) => self.config.no_answer_within(patience),
             };
         }
         Err(error)
@@ -90,28 +139,8 @@ impl<C: Connector> Reconnecting<C> {
     }
 }
 
-/// The PEM files that `leaf_tls_ca`, `leaf_tls_cert` and `leaf_tls_key` name.
-pub struct TlsFiles {
-    pub ca: Option<Vec<u8>>,
-    /// The client's certificate and key.
-    pub identity: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-impl TlsFiles {
-    /// `None` unless the URL's scheme starts with `tls_scheme`.
-    pub fn read(config: &Config, tls_scheme: &str) -> Result<Option<Self>> {
-        let identity = match (config.file("leaf_tls_cert")?, config.file("leaf_tls_key")?) {
-            (Some(cert), Some(key)) => Some((cert, key)),
-            (None, None) => None,
-            _ => return Err(Error::invalid("leaf_tls_cert and leaf_tls_key go together")),
-        };
-        let files = Self { ca: config.file("leaf_tls_ca")?, identity };
-        if config.url().scheme().starts_with(tls_scheme) {
-            Ok(Some(files))
-        } else if files.ca.is_some() || files.identity.is_some() {
-            Err(Error::invalid(format!("the leaf_tls_* options need the scheme {tls_scheme}")))
-        } else {
-            Ok(None)
-        }
+impl<C: Connector> fmt::Debug for Reconnecting<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reconnecting").field(self.config.url()).finish()
     }
 }

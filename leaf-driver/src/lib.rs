@@ -1,0 +1,16 @@
+#![doc = include_str!("../README.md")]
+
+mod memo;
+mod place;
+mod reconnecting;
+mod tls;
+
+#[doc(no_inline)]
+pub use leaf_core::backend::backoff;
+
+pub use self::{
+    memo::Memo,
+    place::{forgotten_layout, is_default_place},
+    reconnecting::{Connector, Reconnecting},
+    tls::TlsFiles,
+};
