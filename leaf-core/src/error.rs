@@ -1,4 +1,4 @@
-use std::{error::Error as StdError, fmt, sync::Arc};
+use std::{error::Error as StdError, fmt, ops::Range, sync::Arc};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,6 +40,16 @@ struct Inner {
     retryable: bool,
     message: String,
     source: Option<Arc<dyn StdError + Send + Sync>>,
+    key: Option<Box<str>>,
+    facts: Facts,
+}
+
+/// What the message says beyond the kind and the key.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Facts {
+    None,
+    Exhausted { ids_left: u64 },
+    MovedBack { found: i64, lowest_safe: i64 },
 }
 
 impl Error {
@@ -48,7 +58,14 @@ impl Error {
         // A server's text must not break a log line or steer a terminal.
         let message = message.into().replace(char::is_control, " ");
         let retryable = matches!(kind, ErrorKind::TimedOut | ErrorKind::Unavailable);
-        Self(Arc::new(Inner { kind, retryable, message, source: None }))
+        Self(Arc::new(Inner {
+            kind,
+            retryable,
+            message,
+            source: None,
+            key: None,
+            facts: Facts::None,
+        }))
     }
 
     /// Keeps the driver's error as the source.
@@ -66,6 +83,60 @@ impl Error {
     /// Whether the same call may succeed later with nobody stepping in.
     pub fn is_retryable(&self) -> bool {
         self.0.retryable
+    }
+
+    /// The key that the error is about, if it is about one.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore};
+    /// # #[tokio::main] async fn main() {
+    /// let error = Allocator::new(MemoryStore::new()).sequence("odrers").await.unwrap_err();
+    /// assert_eq!(error.key(), Some("odrers"));
+    /// # }
+    /// ```
+    pub fn key(&self) -> Option<&str> {
+        self.0.key.as_deref()
+    }
+
+    /// For `Exhausted`, how many IDs a smaller request could still have had.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let allocator = Allocator::builder(MemoryStore::new()).ceiling(99).build()?;
+    /// let seats = allocator.sequence_or_create("seats", NewKey::default()).await?;
+    /// assert_eq!(seats.next_ids(100).await.unwrap_err().ids_left(), Some(99));
+    /// # Ok(()) }
+    /// ```
+    pub fn ids_left(&self) -> Option<u64> {
+        match self.0.facts {
+            Facts::Exhausted { ids_left } => Some(ids_left),
+            _ => None,
+        }
+    }
+
+    /// For `CounterMovedBack`, the IDs that the store takes to be free although they may be in
+    /// use. The counter was found at the range's start, and must be raised to at least its end.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let allocator = Allocator::builder(MemoryStore::new()).floor(5000).build()?;
+    /// let error = allocator.sequence_or_create("orders", NewKey::default()).await.unwrap_err();
+    /// assert_eq!(error.ids_at_risk(), Some(1..5000));
+    /// # Ok(()) }
+    /// ```
+    pub fn ids_at_risk(&self) -> Option<Range<i64>> {
+        match self.0.facts {
+            Facts::MovedBack { found, lowest_safe } => Some(found..lowest_safe),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn about(mut self, key: &str, facts: Facts) -> Self {
+        let inner = Arc::make_mut(&mut self.0);
+        (inner.key, inner.facts) = (Some(key.into()), facts);
+        self
     }
 
     /// Makes an error of the kind `InvalidInput`.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Error, ErrorKind, Key};
+use crate::{Error, ErrorKind, Key, error::Facts};
 
 impl Error {
     /// The error for a key that has no counter.
@@ -11,7 +11,7 @@ impl Error {
             "the store has no key {key:?}: create it if it is new; if it was lost, create it \
              with a first ID above every ID issued"
         );
-        Self::new(ErrorKind::UnknownKey, message)
+        Self::new(ErrorKind::UnknownKey, message).about(key.as_str(), Facts::None)
     }
 
     /// The error for a stored value that is not a counter.
@@ -22,7 +22,7 @@ impl Error {
              above every ID issued",
             i64::MAX
         );
-        Self::new(ErrorKind::InvalidData, message)
+        Self::new(ErrorKind::InvalidData, message).about(key.as_str(), Facts::None)
     }
 
     pub(crate) fn exhausted(key: &Key, left: u64) -> Self {
@@ -34,6 +34,7 @@ impl Error {
             "key {key:?} has {state} under its ceiling: raise the ceiling or widen the column"
         );
         Self::new(ErrorKind::Exhausted, message)
+            .about(key.as_str(), Facts::Exhausted { ids_left: left })
     }
 
     pub(crate) fn moved_back(key: &Key, next: i64, mark: i64) -> Self {
@@ -41,6 +42,16 @@ impl Error {
             "the counter of key {key:?} moved back: it is at {next}, and IDs below {mark} may be \
              in use; raise it to at least {mark}, with a margin for other processes, then resume"
         );
-        Self::new(ErrorKind::CounterMovedBack, message)
+        let facts = Facts::MovedBack { found: next, lowest_safe: mark };
+        Self::new(ErrorKind::CounterMovedBack, message).about(key.as_str(), facts)
+    }
+
+    pub(crate) fn starts_below_floor(key: &Key, first_id: i64, floor: i64) -> Self {
+        let message = format!(
+            "the store has no key {key:?}, and it would start at {first_id}, below the floor: \
+             create it with a first ID of at least {floor}, above every ID issued"
+        );
+        let facts = Facts::MovedBack { found: first_id, lowest_safe: floor };
+        Self::new(ErrorKind::CounterMovedBack, message).about(key.as_str(), facts)
     }
 }

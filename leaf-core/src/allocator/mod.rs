@@ -175,12 +175,7 @@ impl Allocator {
     async fn create(&self, key: &Key, new: &NewKey, settings: Settings) -> Result<()> {
         let first_id = new.first_id();
         if first_id < settings.floor {
-            let message = format!(
-                "the store has no key {key:?}, and it would start at {first_id}, below the floor: \
-                 create it with a first ID of at least {}, above every ID issued",
-                settings.floor
-            );
-            return Err(Error::new(ErrorKind::CounterMovedBack, message));
+            return Err(Error::starts_below_floor(key, first_id, settings.floor));
         }
         if first_id > settings.ceiling {
             return Err(Error::invalid(format!(

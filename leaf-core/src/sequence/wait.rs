@@ -15,6 +15,7 @@ use super::shared::Shared;
 use crate::{
     Error, ErrorKind, Ids, Result,
     buffer::{Reply, Ticket, Want},
+    error::Facts,
 };
 
 type Receiver = oneshot::Receiver<Result<Ids>>;
@@ -90,7 +91,7 @@ impl QueueEntry<'_> {
         let buffer = &self.shared.buffer;
         let waited =
             format!("waited {:?} for IDs of key {:?}", buffer.settings().timeout, buffer.key);
-        match buffer.current_error() {
+        let error = match buffer.current_error() {
             Some(cause) => {
                 Error::new(ErrorKind::TimedOut, format!("{waited}: {cause}")).with_source(cause)
             }
@@ -98,7 +99,8 @@ impl QueueEntry<'_> {
                 ErrorKind::TimedOut,
                 format!("{waited}: check that the store answers and the runtime is not blocked"),
             ),
-        }
+        };
+        error.about(buffer.key.as_str(), Facts::None)
     }
 }
 
