@@ -14,7 +14,7 @@ const MAX_KEYS: usize = 250_000;
 /// let (steps, key) = (leaf_driver::Memo::<i64>::default(), "orders".parse()?);
 /// steps.set(&key, Some(1000));
 /// assert_eq!(steps.get(&key), Some(1000));
-/// # leaf_core::Result::Ok(())
+/// # Ok::<(), leaf_core::Error>(())
 /// ```
 #[derive(Debug, Default)]
 pub struct Memo<T>(Mutex<HashMap<Key, T>>);

@@ -10,7 +10,7 @@ use leaf_core::{
 /// # use leaf_driver::is_default_place;
 /// assert!(is_default_place(&Config::from_url("mysql://db/shop", &[])?));
 /// assert!(!is_default_place(&Config::from_url("mysql://db/shop?leaf_table=ids", &[])?));
-/// # leaf_core::Result::Ok(())
+/// # Ok::<(), leaf_core::Error>(())
 /// ```
 pub fn is_default_place(config: &Config) -> bool {
     ["leaf_layout", "leaf_table"]
@@ -25,7 +25,7 @@ pub fn is_default_place(config: &Config) -> bool {
 /// let config = Config::from_url("mongodb://db/shop", &[])?;
 /// let error = leaf_driver::forgotten_layout(&config, &Layout::Guid);
 /// assert!(error.to_string().contains("leaf_layout=guid"));
-/// # leaf_core::Result::Ok(())
+/// # Ok::<(), leaf_core::Error>(())
 /// ```
 pub fn forgotten_layout(config: &Config, other: &Layout) -> Error {
     let (url, other) = (config.url(), other.name());

@@ -11,7 +11,7 @@ use leaf_core::{Error, Result, backend::Config};
 /// assert!(read("etcd://db")?.is_none());
 /// assert!(read("etcds://db")?.is_some_and(|files| files.ca.is_none()));
 /// assert!(read("etcds://db?leaf_tls_ca=missing.pem").is_err());
-/// # leaf_core::Result::Ok(())
+/// # Ok::<(), leaf_core::Error>(())
 /// ```
 #[non_exhaustive]
 pub struct TlsFiles {

@@ -32,7 +32,7 @@ impl Config {
     /// # use leaf_core::backend::Config;
     /// let config = Config::from_url("etcd://db?leaf_table=ids", &[])?;
     /// assert_eq!(config.table(), "ids");
-    /// # leaf_core::Result::Ok(())
+    /// # Ok::<(), leaf_core::Error>(())
     /// ```
     ///
     /// # Errors
@@ -111,7 +111,7 @@ impl Config {
     /// # use leaf_core::backend::Config;
     /// let config = Config::from_url("etcd://db", &[])?;
     /// assert!(config.no_answer_within(config.timeout()).is_retryable());
-    /// # leaf_core::Result::Ok(())
+    /// # Ok::<(), leaf_core::Error>(())
     /// ```
     pub fn no_answer_within(&self, waited: Duration) -> Error {
         let url = &self.url;

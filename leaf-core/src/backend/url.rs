@@ -105,7 +105,7 @@ impl StoreUrl {
     /// ```
     /// let url = leaf_core::backend::StoreUrl::parse("redis://a/2")?;
     /// assert_eq!(url.with_hosts("b:7000").expose(), "redis://b:7000/2");
-    /// # leaf_core::Result::Ok(())
+    /// # Ok::<(), leaf_core::Error>(())
     /// ```
     #[must_use]
     pub fn with_hosts(self, hosts: impl Into<String>) -> Self {
