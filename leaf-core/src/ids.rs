@@ -12,6 +12,29 @@ impl Ids {
         self.ranges.iter().cloned()
     }
 
+    pub(crate) fn of(range: Range<i64>) -> Self {
+        let mut ids = Self::default();
+        ids.push(range);
+        ids
+    }
+
+    /// Not `len`, since several callers' batches together can overflow a 32-bit `usize`.
+    pub(crate) fn count_left(&self) -> u64 {
+        self.ranges.iter().map(len).sum()
+    }
+
+    /// Takes up to `most` IDs from the front.
+    pub(crate) fn split_off(&mut self, mut most: u64) -> Self {
+        let mut front = Self::default();
+        for range in &mut self.ranges {
+            let part = split_off(range, most);
+            most -= len(&part);
+            front.push(part);
+        }
+        self.ranges.retain(|range| !range.is_empty());
+        front
+    }
+
     pub(crate) fn push(&mut self, range: Range<i64>) {
         match self.ranges.back_mut() {
             _ if range.is_empty() => {}
@@ -36,7 +59,7 @@ impl Iterator for Ids {
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         // A batch is at most `MAX_BATCH`, which fits 32 bits.
-        let count = self.ranges.iter().map(len).sum::<u64>() as usize;
+        let count = self.count_left() as usize;
         (count, Some(count))
     }
 }

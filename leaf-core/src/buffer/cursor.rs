@@ -80,10 +80,6 @@ impl Cursor {
         self.end.store(range.end.cast_unsigned(), Release);
     }
 
-    pub fn close(&self) {
-        self.end.store(0, Release);
-    }
-
     pub fn set_checkpoint(&self, id: u64) {
         self.checkpoint.store(id, Relaxed);
     }

@@ -9,8 +9,9 @@
 //!   nothing is needed. The checkpoint now tells busy tasks when to yield to it.
 //! - **Stopped.** The counter moved back. The buffer is empty and calls fail until `resume`.
 //!
-//! Callers queue for IDs only while the buffer is empty, and a new segment serves them before it
-//! is published. So IDs rise, and newcomers cannot starve those who wait.
+//! A caller queues only if the buffer cannot meet its whole request, and takes nothing meanwhile,
+//! so smaller callers go on. A new segment serves the queue before it is published. So IDs rise,
+//! and newcomers cannot starve those who wait.
 
 mod cursor;
 mod meter;
@@ -20,6 +21,7 @@ mod queue;
 mod settings;
 mod state;
 mod stats;
+mod stock;
 mod sync;
 
 use std::{ops::Range, sync::PoisonError};
@@ -38,7 +40,7 @@ pub(crate) use self::{
     state::{FollowUp, RefillPermit},
 };
 pub use self::{policy::Policy, stats::Stats};
-use crate::{Error, Ids, Key, Result, ids};
+use crate::{Error, Ids, Key, Result};
 
 pub(crate) struct Buffer {
     pub key: Key,
@@ -84,7 +86,7 @@ impl Buffer {
     /// Takes one ID after the cursor came up empty, or sets off a refill.
     pub fn take_after_miss(&self) -> (Option<i64>, FollowUp) {
         let mut state = self.lock();
-        let id = state.take(&self.cursor, 1).map(|range| range.start);
+        let id = state.take(&self.cursor, 1).and_then(|mut ids| ids.next());
         if id.is_none() {
             state.note_miss();
         }
@@ -98,31 +100,26 @@ impl Buffer {
         (reply, state.start_refill_if_needed(&self.cursor))
     }
 
-    fn serve_or_queue(&self, state: &mut State, mut want: Want) -> Reply {
+    fn serve_or_queue(&self, state: &mut State, want: Want) -> Reply {
         if let Phase::Stopped(error) = &state.phase {
             return Reply::Now(Err(error.clone()));
         }
-        let mut got = Ids::default();
-        match &mut want {
-            Want::Open if state.received > 0 => return Reply::Now(Ok(got)),
+        match want {
+            Want::Open if state.stock.has_received() => return Reply::Now(Ok(Ids::default())),
             Want::Open | Want::Range(_) => {}
-            Want::Ids(missing) => {
-                // A batch that cannot be met must not use up the last IDs.
-                let left = state.buffered(&self.cursor) + state.room_in(state.settings.ceiling);
-                if *missing > left {
-                    return Reply::Now(Err(Error::exhausted(&self.key, left)));
+            Want::Ids(count) => {
+                if let Some(ids) = state.take(&self.cursor, count) {
+                    return Reply::Now(Ok(ids));
                 }
-                while let Some(range) = state.take(&self.cursor, *missing) {
-                    *missing -= ids::len(&range);
-                    got.push(range);
-                    if *missing == 0 {
-                        return Reply::Now(Ok(got));
-                    }
+                let left =
+                    state.stock.buffered(&self.cursor) + state.room_in(state.settings.ceiling);
+                if count > left {
+                    return Reply::Now(Err(Error::exhausted(&self.key, left)));
                 }
                 state.tally.waits += 1;
             }
         }
-        let (ticket, receiver) = state.queue.join(want, got);
+        let (ticket, receiver) = state.queue.join(want);
         Reply::Later(ticket, receiver)
     }
 
@@ -158,12 +155,12 @@ impl Buffer {
     pub fn stats(&self) -> Stats {
         let state = self.lock();
         let segment_left = self.cursor.left();
-        let issued = state.issued(&self.cursor);
+        let issued = state.stock.issued(&self.cursor);
         Stats {
             key: self.key.clone(),
-            segment: state.segment.clone(),
+            segment: state.stock.current(),
             segment_left,
-            prefetched: state.prefetched_count(),
+            prefetched: state.stock.prefetched(),
             issued,
             ids_per_second: state.meter.rate(issued),
             step: state.settings.policy.base_step(state.stored_step),

@@ -6,10 +6,10 @@ use super::{
     Buffer, Ticket, Want,
     cursor::Cursor,
     policy::Observed,
-    state::{Phase, Prefetch, Purpose, Ranges, State},
+    state::{Phase, Prefetch, Purpose, State},
     sync::now,
 };
-use crate::{Error, ErrorKind, Key, MAX_BATCH, Result, backend::Counter, ids};
+use crate::{Error, ErrorKind, Key, MAX_BATCH, Result, backend::Counter};
 
 /// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
 const MAX_UNATTENDED_TRIES: u32 = 5;
@@ -25,8 +25,8 @@ pub(crate) enum Need {
     Read,
     /// Reserve up to `size` IDs for the buffer. A `cautious` one was cut down after a failure.
     Segment { size: u64, cautious: bool },
-    /// Reserve exactly `size` IDs for the callers who want ranges, from `first` to `last`.
-    Range { size: u64, first: Ticket, last: Ticket },
+    /// Reserve exactly `size` IDs for the callers who want ranges, up to the ticket `last`.
+    Range { size: u64, last: Ticket },
 }
 
 impl Buffer {
@@ -36,7 +36,7 @@ impl Buffer {
         let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
         match state.queue.first() {
             Some(_) if matches!(state.phase, Phase::Unread) => return Some(Need::Read),
-            Some((first, Want::Range(_))) => return Some(state.take_turns(&self.cursor, first)),
+            Some(Want::Range(_)) => return Some(state.take_turns(&self.cursor)),
             Some(_) => return Some(state.plan_segment(&self.cursor)),
             None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(&self.cursor),
             None if state.prefetch_is_due(&self.cursor) => {
@@ -70,26 +70,40 @@ impl Buffer {
                 // A bare step may be gone in an instant, so follow it with a full segment.
                 let is_cautious = matches!(need, Need::Segment { cautious: true, .. });
                 state.prefetch = if is_cautious { Prefetch::Now } else { Prefetch::AtTrigger };
-                state.stock(&self.cursor, range);
+                state.add_segment(&self.cursor, range);
             }
             state.set_checkpoint(&self.cursor);
             Ok(())
         })
     }
 
+    /// Takes in that the store refused a request, because it has room for only `left` IDs.
+    pub fn accept_refusal(&self, left: u64) -> Result<()> {
+        self.update(|state| {
+            let for_batches = left + state.stock.buffered(&self.cursor);
+            // Those who cannot be served must not use up what smaller callers could have.
+            state.queue.answer(|_, want| match *want {
+                Want::Ids(count) if count > for_batches => {
+                    Some(Err(Error::exhausted(&self.key, for_batches)))
+                }
+                Want::Range(size) if size > left => Some(Err(Error::exhausted(&self.key, left))),
+                _ => None,
+            });
+            if left == 0 {
+                return Err(Error::exhausted(&self.key, 0));
+            }
+            if let Some(refill) = &mut state.refill {
+                refill.largest_request = left;
+            }
+            Ok(())
+        })
+    }
+
     /// Takes in a failure. Gives the number of failures in a row if the task should back off.
-    pub fn accept_failure(&self, need: Need, error: Error) -> Option<u32> {
+    pub fn accept_failure(&self, error: Error) -> Option<u32> {
         self.update(|state| {
             state.tally.failures += 1;
             state.tally.last_error = Some(error.clone());
-            if let (Need::Range { first, last, .. }, ErrorKind::Exhausted) = (need, error.kind()) {
-                // Smaller requests may still fit.
-                state.ranges = Ranges::OneByOne;
-                if first == last {
-                    state.queue.fail(first, error);
-                }
-                return None;
-            }
             state.tally.failures_in_a_row = state.tally.failures_in_a_row.saturating_add(1);
             if error.is_retryable() {
                 let refill = state.refill.as_mut()?;
@@ -119,23 +133,25 @@ impl Buffer {
 
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
-    fn take_turns(&mut self, cursor: &Cursor, first: Ticket) -> Need {
+    fn take_turns(&mut self, cursor: &Cursor) -> Need {
         if self.last_reserved_for == Purpose::DirectRanges && self.prefetch_is_due(cursor) {
             self.last_reserved_for = Purpose::Segment;
             return self.plan_segment(cursor);
         }
         self.last_reserved_for = Purpose::DirectRanges;
-        let (size, last) = self.queue.ranges_within(match self.ranges {
-            Ranges::Merged => MAX_BATCH,
-            Ranges::OneByOne => 0,
-        });
-        Need::Range { size, first, last }
+        let (size, last) = self.queue.ranges_within(self.largest_request().min(MAX_BATCH));
+        Need::Range { size, last }
+    }
+
+    fn largest_request(&self) -> u64 {
+        self.refill.as_ref().map_or(u64::MAX, |refill| refill.largest_request)
     }
 
     fn plan_segment(&mut self, cursor: &Cursor) -> Need {
         let policy = self.settings.policy;
-        let demand = self.queue.demand();
-        let issued = self.issued(cursor);
+        // In full, because smaller callers may empty the buffer before the segment comes.
+        let demand = self.queue.demand_within(u64::MAX);
+        let issued = self.stock.issued(cursor);
         let recovering = self.tally.failures_in_a_row > 0;
         let size = policy.size(&Observed {
             stored_step: self.stored_step,
@@ -152,7 +168,8 @@ impl State {
         // The failed try may have burnt its range, and so may this one.
         let least = policy.base_step(self.stored_step).max(demand);
         let cautious = recovering && size > least;
-        Need::Segment { size: if cautious { least } else { size }, cautious }
+        let size = if cautious { least } else { size };
+        Need::Segment { size: size.min(self.largest_request()), cautious }
     }
 
     /// Checks what the store said against the highest end seen, and raises that.
@@ -165,6 +182,7 @@ impl State {
         self.tally.failures_in_a_row = 0;
         if let Some(refill) = &mut self.refill {
             refill.failed_tries = 0;
+            refill.largest_request = u64::MAX;
         }
         Ok(())
     }
@@ -174,28 +192,28 @@ impl State {
         self.stored_step = usable.map(|step| step.cast_unsigned().min(MAX_BATCH));
     }
 
-    fn stock(&mut self, cursor: &Cursor, segment: Range<i64>) {
-        self.received += ids::len(&segment);
-        if cursor.left() == 0 && self.prefetched.is_empty() {
-            let rest = self.queue.serve(segment.clone());
-            self.switch_to(cursor, segment, rest.start);
-        } else {
-            self.prefetched.push_back(segment);
-        }
+    fn add_segment(&mut self, cursor: &Cursor, segment: Range<i64>) {
+        self.stock.add(segment);
+        // This repeats only if others drew from the cursor in between, which cannot go on for long.
+        let served = loop {
+            let demand = self.queue.demand_within(self.stock.buffered(cursor));
+            if let Some(ids) = self.take(cursor, demand) {
+                break ids;
+            }
+        };
+        self.queue.serve(served);
+        self.stock.switch_if_used_up(cursor, &self.settings.policy);
     }
 
     fn stop(&mut self, cursor: &Cursor, error: Error) {
-        self.received = self.issued(cursor);
-        cursor.close();
-        self.segment = 0..0;
-        self.prefetched.clear();
+        self.stock.clear(cursor);
         self.phase = Phase::Stopped(error);
     }
 
     /// Puts the prefetch off until more IDs have been drawn.
     fn postpone(&mut self, cursor: &Cursor) {
         let rest = cursor.rest();
-        self.trigger = self.trigger.max(rest.start + (rest.end - rest.start) / REARM_SHARES);
+        self.stock.delay_trigger(rest.start + (rest.end - rest.start) / REARM_SHARES);
         self.prefetch = Prefetch::PausedUntil(now() + QUIET_PERIOD);
     }
 

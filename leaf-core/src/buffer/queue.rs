@@ -20,7 +20,6 @@ pub(crate) type Ticket = u64;
 
 struct Waiter {
     want: Want,
-    got: Ids,
     reply: oneshot::Sender<Result<Ids>>,
 }
 
@@ -46,10 +45,10 @@ impl Answers {
 }
 
 impl Queue {
-    pub fn join(&mut self, want: Want, got: Ids) -> (Ticket, oneshot::Receiver<Result<Ids>>) {
+    pub fn join(&mut self, want: Want) -> (Ticket, oneshot::Receiver<Result<Ids>>) {
         let (reply, receiver) = oneshot::channel();
         self.last_ticket += 1;
-        self.waiters.insert(self.last_ticket, Waiter { want, got, reply });
+        self.waiters.insert(self.last_ticket, Waiter { want, reply });
         (self.last_ticket, receiver)
     }
 
@@ -57,33 +56,30 @@ impl Queue {
         self.waiters.remove(&ticket);
     }
 
-    pub fn first(&self) -> Option<(Ticket, Want)> {
-        self.waiters.first_key_value().map(|(ticket, waiter)| (*ticket, waiter.want))
+    pub fn first(&self) -> Option<&Want> {
+        self.waiters.first_key_value().map(|(_, waiter)| &waiter.want)
     }
 
-    /// The IDs that the next segment must hold to serve everyone.
-    pub fn demand(&self) -> u64 {
-        let wanted = |waiter: &Waiter| match waiter.want {
-            Want::Ids(count) => count,
-            Want::Open | Want::Range(_) => 0,
-        };
-        self.waiters.values().map(wanted).fold(0, u64::saturating_add)
+    /// The IDs that it takes to serve those who wait on the buffer, in order of arrival, passing
+    /// over any who would bring the total above `most`.
+    pub fn demand_within(&self, most: u64) -> u64 {
+        self.waiters.values().fold(0, |total, waiter| match waiter.want {
+            Want::Ids(count) if count <= most - total => total + count,
+            _ => total,
+        })
     }
 
-    /// Serves those who wait on the buffer from the front of `segment`, and gives the rest back.
-    pub fn serve(&mut self, mut segment: Range<i64>) -> Range<i64> {
-        let served = self.waiters.extract_if(.., |_, waiter| match &mut waiter.want {
-            Want::Open => true,
-            Want::Range(_) => false,
-            Want::Ids(missing) => {
-                let part = ids::split_off(&mut segment, *missing);
-                *missing -= ids::len(&part);
-                waiter.got.push(part);
-                *missing == 0
+    /// Shares out the IDs that [`Self::demand_within`] asked for, among the same callers.
+    pub fn serve(&mut self, mut ids: Ids) {
+        let mut left = ids.count_left();
+        self.answer(|_, want| match *want {
+            Want::Open => Some(Ok(Ids::default())),
+            Want::Ids(count) if count <= left => {
+                left -= count;
+                Some(Ok(ids.split_off(count)))
             }
+            _ => None,
         });
-        self.answered.0.extend(served.map(|(_, waiter)| (waiter.reply, Ok(waiter.got))));
-        segment
     }
 
     /// The total size of the first ranges that are wanted, and the last of their tickets. It has
@@ -102,23 +98,26 @@ impl Queue {
 
     /// Splits `range` among those up to `last` who still want one.
     pub fn serve_ranges(&mut self, last: Ticket, mut range: Range<i64>) {
-        let served = self.waiters.extract_if(..=last, |_, waiter| {
-            let Want::Range(size) = waiter.want else { return false };
-            waiter.got.push(ids::split_off(&mut range, size));
-            true
+        self.answer(|ticket, want| match *want {
+            Want::Range(size) if ticket <= last => {
+                Some(Ok(Ids::of(ids::split_off(&mut range, size))))
+            }
+            _ => None,
         });
-        self.answered.0.extend(served.map(|(_, waiter)| (waiter.reply, Ok(waiter.got))));
-    }
-
-    pub fn fail(&mut self, ticket: Ticket, error: Error) {
-        if let Some(waiter) = self.waiters.remove(&ticket) {
-            self.answered.0.push((waiter.reply, Err(error)));
-        }
     }
 
     pub fn fail_all(&mut self, error: &Error) {
-        let waiters = std::mem::take(&mut self.waiters).into_values();
-        self.answered.0.extend(waiters.map(|waiter| (waiter.reply, Err(error.clone()))));
+        self.answer(|_, _| Some(Err(error.clone())));
+    }
+
+    /// Removes the callers that `decide` has an answer for, in order of arrival.
+    pub fn answer(&mut self, mut decide: impl FnMut(Ticket, &Want) -> Option<Result<Ids>>) {
+        for (ticket, waiter) in std::mem::take(&mut self.waiters) {
+            match decide(ticket, &waiter.want) {
+                Some(result) => self.answered.0.push((waiter.reply, result)),
+                None => _ = self.waiters.insert(ticket, waiter),
+            }
+        }
     }
 
     pub fn take_answers(&mut self) -> Answers {

@@ -1,5 +1,3 @@
-use std::{collections::VecDeque, ops::Range};
-
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
@@ -8,25 +6,20 @@ use super::{
     queue::Queue,
     settings::Settings,
     stats::Tally,
+    stock::Stock,
     sync::now,
 };
-use crate::{Error, ids};
+use crate::{Error, Ids, ids};
 
 /// All of a buffer that is behind its lock.
 pub(super) struct State {
     pub settings: Settings,
-    /// The segment that the cursor is in.
-    pub segment: Range<i64>,
-    /// The next segment. There are two only after a cautious retry was topped up.
-    pub prefetched: VecDeque<Range<i64>>,
-    /// Drawing this ID makes a prefetch due.
-    pub trigger: u64,
+    pub stock: Stock,
     pub prefetch: Prefetch,
     pub queue: Queue,
     /// `None` while the buffer needs nothing from the store.
     pub refill: Option<Refill>,
     pub last_reserved_for: Purpose,
-    pub ranges: Ranges,
     pub phase: Phase,
 
     /// A range that starts below this means that the counter moved back. Never falls.
@@ -34,8 +27,6 @@ pub(super) struct State {
     /// The ceiling, or the column's limit if that is lower.
     pub ceiling: i64,
     pub stored_step: Option<u64>,
-    /// IDs that entered the buffer and were not dropped.
-    pub received: u64,
     pub meter: Meter,
     pub tally: Tally,
 }
@@ -74,19 +65,13 @@ pub(super) enum Purpose {
     DirectRanges,
 }
 
-/// How direct ranges are reserved.
-#[derive(Clone, Copy)]
-pub(super) enum Ranges {
-    Merged,
-    /// One did not fit.
-    OneByOne,
-}
-
 /// The refill that is under way.
 pub(super) struct Refill {
     _permit: oneshot::Sender<()>,
     pacer: Pacer,
     pub failed_tries: u32,
+    /// The room that the store last reported, or no limit once a request has fitted.
+    pub largest_request: u64,
 }
 
 /// The right to refill. It resolves when the buffer is dropped, which ends the refill.
@@ -105,59 +90,27 @@ impl State {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            segment: 0..0,
-            prefetched: VecDeque::new(),
-            trigger: NEVER,
+            stock: Stock::empty(),
             prefetch: Prefetch::AtTrigger,
             queue: Queue::default(),
             refill: None,
             last_reserved_for: Purpose::Segment,
-            ranges: Ranges::Merged,
             phase: Phase::Unread,
             reserved_end: settings.floor,
             ceiling: settings.ceiling,
             stored_step: None,
-            received: 0,
             meter: Meter::new(),
             tally: Tally::default(),
         }
-    }
-
-    pub fn prefetched_count(&self) -> u64 {
-        self.prefetched.iter().map(ids::len).sum()
-    }
-
-    pub fn buffered(&self, cursor: &Cursor) -> u64 {
-        cursor.left() + self.prefetched_count()
-    }
-
-    pub fn issued(&self, cursor: &Cursor) -> u64 {
-        self.received - self.buffered(cursor)
     }
 
     pub fn room_in(&self, ceiling: i64) -> u64 {
         ids::room(self.reserved_end, ceiling)
     }
 
-    /// Takes up to `most` IDs, moving on to the prefetched segment if need be.
-    pub fn take(&mut self, cursor: &Cursor, most: u64) -> Option<Range<i64>> {
-        cursor.take(|_| most).or_else(|| {
-            let segment = self.prefetched.pop_front()?;
-            // Split before publishing, or other threads could leave this caller with nothing.
-            let taken = ids::split_off(&mut segment.clone(), most);
-            self.switch_to(cursor, segment, taken.end);
-            Some(taken)
-        })
-    }
-
-    /// Makes `segment` the current one, with the IDs from `next` on still to draw.
-    pub fn switch_to(&mut self, cursor: &Cursor, segment: Range<i64>, next: i64) {
-        let after = self.settings.policy.prefetch_after(ids::len(&segment));
-        self.trigger = after.map_or(NEVER, |count| segment.start.cast_unsigned() + count - 1);
-        // Set first, so that nobody draws past the trigger under an old checkpoint.
-        cursor.set_checkpoint(self.trigger);
-        cursor.publish(next..segment.end);
-        self.segment = segment;
+    /// Takes exactly `count` IDs, or none if there are fewer.
+    pub fn take(&mut self, cursor: &Cursor, count: u64) -> Option<Ids> {
+        self.stock.take(cursor, &self.settings.policy, count)
     }
 
     pub fn note_miss(&mut self) {
@@ -171,7 +124,7 @@ impl State {
     }
 
     pub fn prefetch_is_due(&self, cursor: &Cursor) -> bool {
-        let triggered = self.prefetched.is_empty() && cursor.rest().start > self.trigger;
+        let triggered = cursor.rest().start > self.stock.trigger();
         (triggered || self.prefetch == Prefetch::Now) && self.may_prefetch()
     }
 
@@ -184,7 +137,12 @@ impl State {
         let mut spawn = None;
         if self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(cursor)) {
             let (sender, receiver) = oneshot::channel();
-            self.refill = Some(Refill { _permit: sender, pacer: Pacer::new(), failed_tries: 0 });
+            self.refill = Some(Refill {
+                _permit: sender,
+                pacer: Pacer::new(),
+                failed_tries: 0,
+                largest_request: u64::MAX,
+            });
             spawn = Some(RefillPermit(receiver));
         }
         self.set_checkpoint(cursor);
@@ -192,13 +150,13 @@ impl State {
     }
 
     pub fn set_checkpoint(&mut self, cursor: &Cursor) {
-        let armed = self.prefetched.is_empty() && self.may_prefetch();
+        let may_prefetch = self.may_prefetch();
         cursor.set_checkpoint(match &mut self.refill {
             Some(refill) => {
                 let rest = cursor.rest();
                 rest.start + refill.pacer.stride(rest.end - rest.start) - 1
             }
-            None if armed => self.trigger,
+            None if may_prefetch => self.stock.trigger(),
             None => NEVER,
         });
     }

@@ -35,7 +35,7 @@ impl Rig {
                 }
             };
             if let Err(error) = result {
-                self.buffer.accept_failure(need, error);
+                self.buffer.accept_failure(error);
             }
             self.refills.fetch_sub(1, SeqCst);
         }

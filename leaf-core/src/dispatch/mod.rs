@@ -22,8 +22,6 @@ use crate::{
 const MIN_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
-/// How often to ask again for "what is left" while other processes take it too.
-const MAX_SHORT_TRIES: u32 = 16;
 
 /// Whatever owns a key's buffer.
 pub(crate) trait Owner: AsRef<Buffer> + Send + Sync + 'static {}
@@ -67,10 +65,8 @@ impl<O: Owner> Task<O> {
         {
             let Err(error) = self.attempt(need).await else { continue };
             self.log_failure(&error);
-            let failures = self
-                .shared
-                .upgrade()
-                .and_then(|shared| (*shared).as_ref().accept_failure(need, error));
+            let failures =
+                self.shared.upgrade().and_then(|shared| (*shared).as_ref().accept_failure(error));
             if let Some(failures) = failures {
                 tokio::time::sleep(backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)).await;
             }
@@ -82,15 +78,21 @@ impl<O: Owner> Task<O> {
         // A store that is always ready must not keep this thread from the callers' timers.
         tokio::task::coop::consume_budget().await;
         let owner = || self.shared.upgrade().ok_or_else(Error::no_runtime);
-        let (size, exact) = match need {
+        let size = match need {
             Need::Read => {
                 let counter = guarded(self.timeout, self.read()).await?;
                 return (*owner()?).as_ref().accept_counter(&counter);
             }
-            Need::Segment { size, .. } => (size, false),
-            Need::Range { size, .. } => (size, true),
+            Need::Segment { size, .. } | Need::Range { size, .. } => size,
         };
-        let (range, step) = guarded(self.timeout, self.reserve(size, exact)).await?;
+        let request = Request::new(self.key.clone(), size).with_ceiling(self.ceiling);
+        let reply = guarded(self.timeout, self.store.reserve(&request)).await?;
+        let (range, step) = match reply.range() {
+            None if reply.left() < size => {
+                return (*owner()?).as_ref().accept_refusal(reply.left());
+            }
+            range => (check(&request, range.unwrap_or_default())?, reply.step()),
+        };
         tracing::debug!(key = ?self.key, start = range.start, end = range.end, "reserved a range");
         if let Some(step @ ..1) = step {
             tracing::warn!(key = ?self.key, step, "ignoring a stored step below 1");
@@ -107,22 +109,6 @@ impl<O: Owner> Task<O> {
             }
             counter => Ok(counter),
         }
-    }
-
-    async fn reserve(&self, mut size: u64, exact: bool) -> Result<(Range<i64>, Option<i64>)> {
-        for _ in 0..MAX_SHORT_TRIES {
-            let request = Request::new(self.key.clone(), size).with_ceiling(self.ceiling);
-            let reply = self.store.reserve(&request).await?;
-            match (reply.range(), reply.left()) {
-                (Some(range), _) => return Ok((check(&request, range)?, reply.step())),
-                (None, left) if left == 0 || exact => {
-                    return Err(Error::exhausted(&self.key, left));
-                }
-                (None, left) => size = size.min(left),
-            }
-        }
-        let message = format!("other processes keep taking the last IDs of key {:?}", self.key);
-        Err(Error::new(ErrorKind::Unavailable, message))
     }
 
     fn log_failure(&self, error: &Error) {

@@ -46,3 +46,15 @@ async fn a_floor_refuses_a_low_or_lost_counter_and_leaves_it_alone() {
     mock.restore(500).await;
     assert_eq!(allocator.sequence("k").await.unwrap().try_next_id(), Some(500));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_the_store_has_no_room_for_leaves_the_last_ids() {
+    let (mock, sequence) =
+        open_with(Options::default().policy(Policy::on_demand(10)).ceiling(5000)).await;
+    // As with a narrow column, only the store knows how little is left.
+    mock.update(&key(), &Change::default().with_next_id(4901)).await.unwrap();
+    let error = sequence.next_ids(1000).await.unwrap_err();
+    assert_eq!((error.kind(), error.ids_left()), (ErrorKind::Exhausted, Some(110)));
+    assert_eq!(mock.next_free().await, 4901, "other processes can still have them");
+    assert_eq!(draw(sequence.clone(), 110).await, Vec::from_iter((1..=10).chain(4901..=5000)));
+}

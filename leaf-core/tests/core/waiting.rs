@@ -70,7 +70,7 @@ async fn callers_who_left_are_not_demand() {
     mock.script().always = Some(Fault::Fail);
     assert_eq!(kind(sequence.next_ids(1_000_000).await), ErrorKind::TimedOut);
     mock.script().always = None;
-    assert_eq!(sequence.next_id().await.unwrap(), 11);
+    assert_eq!(draw(sequence.clone(), 11).await, Vec::from_iter(1..=11));
     assert_eq!(mock.next_free().await, 21);
 }
 
@@ -143,4 +143,52 @@ async fn a_queue_of_direct_ranges_does_not_hold_up_a_prefetch() {
         sleep(40 * MS).await;
         assert!(sequence.stats().prefetched() > 0);
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_waits_or_fails_leaves_the_buffer_to_small_callers() {
+    let (mock, sequence) = open(Policy::fixed(1000)).await;
+    sequence.next_ids(50).await.unwrap();
+    mock.script().always = Some(Fault::Fail);
+    let (batch, ()) = tokio::join!(sequence.next_ids(5000), async {
+        sleep(SECOND).await;
+        assert_eq!(sequence.try_next_id(), Some(51));
+    });
+    assert_eq!(kind(batch), ErrorKind::TimedOut);
+    assert_eq!(draw(sequence.clone(), 949).await, Vec::from_iter(52..=1000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn small_callers_cannot_starve_a_batch() {
+    let (mock, sequence) = open(Policy::fixed(100)).await;
+    mock.script().delay = 10 * MS;
+    let small = async {
+        let mut ids = Vec::new();
+        for _ in 0..100 {
+            ids.extend(sequence.next_ids(30).await.unwrap());
+            sleep(MS).await;
+        }
+        ids
+    };
+    let large = async {
+        let started = Instant::now();
+        let ids = sequence.next_ids(5000).await.unwrap();
+        assert!(started.elapsed() <= 20 * MS, "it waited for more than two reservations");
+        ids
+    };
+    let (small, large) = tokio::join!(small, large);
+    assert_eq!(assert_no_repeats(large.chain(small)), 8000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn direct_ranges_merge_again_after_one_was_too_large() {
+    let (mock, _) = open(Policy::on_demand(1)).await;
+    mock.script().delay = MS;
+    let allocator = Allocator::builder(mock.clone()).ceiling(1_000_000).build().unwrap();
+    allocator.reserve("k", 1).await.unwrap();
+    assert_eq!(allocator.reserve("k", 2_000_000).await.unwrap_err().ids_left(), Some(999_998));
+    let calls = mock.calls();
+    let ranges = join_all((0..100).map(|_| allocator.reserve("k", 10))).await;
+    assert_eq!(assert_no_repeats(ranges.into_iter().flat_map(Result::unwrap)), 1000);
+    assert_eq!(mock.calls() - calls, 1);
 }
