@@ -9,8 +9,11 @@ use std::{
 };
 
 use leaf_core::{
-    Error, ErrorKind, Result,
-    backend::{Request, Reservation, SegmentStore},
+    Error, ErrorKind, Key, NewKey, Result,
+    backend::{
+        Audit, Batch, Change, Counter, Limits, Page, PageRequest, Request, Reservation,
+        SegmentStore, async_trait,
+    },
 };
 use leaf_testkit::faults::{Link, Proxy};
 
@@ -50,7 +53,8 @@ impl Line {
         self.proxy.as_ref().map(Proxy::round_trips)
     }
 
-    async fn watched_reserve(&self, request: &Request) -> Result<Reservation> {
+    /// Does to a call what a proxy would, where there is none.
+    async fn travel(&self) -> Result<()> {
         if self.is_cut.load(Relaxed) {
             return Err(Error::new(ErrorKind::Unavailable, "the benchmark cut the store off"));
         }
@@ -59,10 +63,62 @@ impl Line {
             // Tokio's timer would round it up to the next millisecond.
             let _ = tokio::task::spawn_blocking(move || std::thread::sleep(delay)).await;
         }
-        let reservation = self.store.reserve(request).await?;
+        Ok(())
+    }
+
+    fn watch(&self, request: &Request, reservation: &Reservation) {
         self.witness.granted(request.key(), reservation.range().unwrap_or_default());
-        Ok(reservation)
     }
 }
 
-leaf_core::forward_segment_store!([] Line, |self| self.store, |request| self.watched_reserve(request));
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl SegmentStore for Line {
+    async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        self.travel().await?;
+        self.store.reserve(request).await.inspect(|reservation| self.watch(request, reservation))
+    }
+
+    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        self.travel().await?;
+        let answers = self.store.reserve_many(requests).await?;
+        for (request, answer) in requests.iter().zip(&answers) {
+            answer.iter().for_each(|reservation| self.watch(request, reservation));
+        }
+        Ok(answers)
+    }
+
+    async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        self.store.create(key, new).await
+    }
+
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        self.travel().await?;
+        self.store.create_many(keys).await
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        self.store.get(key).await
+    }
+
+    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        self.travel().await?;
+        self.store.get_many(keys).await
+    }
+
+    async fn list(&self, request: &PageRequest) -> Result<Page> {
+        self.store.list(request).await
+    }
+
+    async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
+        self.store.update(key, change).await
+    }
+
+    async fn audit(&self) -> Result<Audit> {
+        self.store.audit().await
+    }
+
+    fn limits(&self) -> Limits {
+        self.store.limits()
+    }
+}

@@ -50,6 +50,7 @@ pub(crate) enum Facts {
     None,
     Exhausted { ids_left: u64 },
     MovedBack { found: i64, lowest_safe: i64 },
+    Busy,
 }
 
 impl Error {
@@ -131,6 +132,12 @@ impl Error {
             Facts::MovedBack { found, lowest_safe } => Some(found..lowest_safe),
             _ => None,
         }
+    }
+
+    /// Whether another client holds the key, while the store itself is well. Such an error is
+    /// made by [`busy`](Self::busy), which has an example.
+    pub fn is_busy(&self) -> bool {
+        self.0.facts == Facts::Busy
     }
 
     pub(crate) fn about(mut self, key: &str, facts: Facts) -> Self {

@@ -25,6 +25,22 @@ impl Error {
         Self::new(ErrorKind::InvalidData, message).about(key.as_str(), Facts::None)
     }
 
+    /// The error for a key that another client has locked or is changing. Nothing was reserved,
+    /// and the call can be made again.
+    ///
+    /// ```
+    /// let error = leaf_core::Error::busy(&"orders".parse()?);
+    /// assert!(error.is_busy() && error.is_retryable());
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn busy(key: &Key) -> Self {
+        let message = format!(
+            "another client holds key {key:?}: if this lasts, look for a transaction that has \
+             locked it"
+        );
+        Self::new(ErrorKind::Unavailable, message).about(key.as_str(), Facts::Busy)
+    }
+
     pub(crate) fn exhausted(key: &Key, left: u64) -> Self {
         let state = match left {
             0 => "no IDs left".to_owned(),

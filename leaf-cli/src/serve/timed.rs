@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use leaf_any::{
     Result,
-    backend::{Request, Reservation, SegmentStore},
+    backend::{Batch, Request, Reservation, SegmentStore},
 };
 use prometheus_client::metrics::histogram::Histogram;
 
@@ -20,12 +20,22 @@ impl Timed {
         Self { store, seconds: metrics.reservation_seconds.clone() }
     }
 
-    async fn timed_reserve(&self, request: &Request) -> Result<Reservation> {
+    async fn timed_one(&self, request: &Request) -> Result<Reservation> {
+        self.timed(1, self.store.reserve(request)).await
+    }
+
+    async fn timed_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        self.timed(requests.len(), self.store.reserve_many(requests)).await
+    }
+
+    /// Every reservation in a batch took as long as the batch.
+    async fn timed<T>(&self, reservations: usize, call: impl Future<Output = T>) -> T {
         let started = Instant::now();
-        let result = self.store.reserve(request).await;
-        self.seconds.observe(started.elapsed().as_secs_f64());
+        let result = call.await;
+        let seconds = started.elapsed().as_secs_f64();
+        (0..reservations).for_each(|_| self.seconds.observe(seconds));
         result
     }
 }
 
-leaf_any::forward_segment_store!([] Timed, |self| self.store, |request| self.timed_reserve(request));
+leaf_any::forward_segment_store!([] Timed, |self| self.store, reserve: timed_one, reserve_many: timed_many);

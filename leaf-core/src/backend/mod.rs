@@ -6,7 +6,9 @@ mod audit;
 mod builder;
 mod config;
 mod counter;
+mod forward;
 mod layout;
+mod limits;
 pub(crate) mod memory;
 mod page;
 mod raw_options;
@@ -23,9 +25,10 @@ pub use self::{
     config::Config,
     counter::{Change, Counter},
     layout::{Columns, CounterHolds, Layout},
+    limits::Limits,
     page::{Page, PageRequest},
     reservation::{Request, Reservation},
     retry::backoff,
-    store::SegmentStore,
+    store::{Batch, SegmentStore},
     url::StoreUrl,
 };

@@ -1,7 +1,19 @@
-use std::sync::Arc;
+use futures_util::{StreamExt, future::BoxFuture, stream};
 
-use super::{Audit, Change, Counter, Page, PageRequest, Request, Reservation, async_trait};
+use super::{Audit, Change, Counter, Limits, Page, PageRequest, Request, Reservation, async_trait};
 use crate::{Key, NewKey, Result};
+
+/// What a batch method gives: one result for each key, in the order asked, or else the error of
+/// a store that could answer for none of them.
+///
+/// ```
+/// # use leaf_core::{MemoryStore, backend::{Batch, Counter, SegmentStore}};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let found: Batch<Option<Counter>> = MemoryStore::new().get_many(&["a".parse()?]).await;
+/// assert!(matches!(found?[..], [Ok(None)]));
+/// # Ok(()) }
+/// ```
+pub type Batch<T> = Result<Vec<Result<T>>>;
 
 /// A place that keeps one counter per key.
 ///
@@ -11,6 +23,32 @@ use crate::{Key, NewKey, Result};
 ///
 /// There is no delete, because a deleted counter is how IDs get issued twice.
 /// [`MemoryStore`](crate::MemoryStore) is the shortest whole implementation.
+///
+/// # Batches
+///
+/// The three `_many` methods have working defaults. A store that can serve many keys in one round
+/// trip overrides them, and says so in [`limits`](Self::limits). Each key's change is atomic, but
+/// a batch need not be. One key that is unknown, corrupt, exhausted or locked must not fail or
+/// hold up the others, and two batches must not deadlock. So a batch waits for no lock: it
+/// answers such a key with [`Error::busy`](crate::Error::busy), and the allocator asks again. It
+/// may do the same for a key that it is given twice. A batch can have any length.
+///
+/// ```
+/// # use leaf_core::{Key, MemoryStore, NewKey, backend::{Request, SegmentStore}};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let (store, known, unknown) = (MemoryStore::new(), Key::new("a")?, Key::new("b")?);
+/// store.create_many(&[(known.clone(), NewKey::default())]).await?;
+/// let answers = store.reserve_many(&[Request::new(unknown, 5), Request::new(known, 5)]).await?;
+/// assert!(answers[0].is_err());
+/// assert_eq!(answers[1].clone()?.range(), Some(1..6));
+/// # Ok(()) }
+/// ```
+///
+/// # Wrapping a store
+///
+/// A wrapper must forward the methods that have defaults too, or the store inside loses its
+/// batches. [`forward_segment_store!`](crate::forward_segment_store) forwards everything. On an
+/// implementation written by hand, `#[deny(clippy::missing_trait_methods)]` names what is left out.
 #[async_trait]
 pub trait SegmentStore: Send + Sync + 'static {
     /// Advances the counter by the request's size, atomically and durably, and returns the range
@@ -55,51 +93,39 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// # Errors
     /// The store's failure.
     async fn audit(&self) -> Result<Audit>;
+
+    /// [`reserve`](Self::reserve) for each request. See [Batches](#batches).
+    ///
+    /// # Errors
+    /// The store's failure, which may have consumed any of the ranges.
+    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        one_by_one(self.limits(), requests.iter().map(|request| self.reserve(request)).collect())
+            .await
+    }
+
+    /// [`create`](Self::create) for each key. See [Batches](#batches).
+    ///
+    /// # Errors
+    /// The store's failure, which may have left any of the keys created.
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        one_by_one(self.limits(), keys.iter().map(|(key, new)| self.create(key, new)).collect())
+            .await
+    }
+
+    /// [`get`](Self::get) for each key. See [Batches](#batches).
+    ///
+    /// # Errors
+    /// The store's failure.
+    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        one_by_one(self.limits(), keys.iter().map(|key| self.get(key)).collect()).await
+    }
+
+    /// How much an allocator may ask at once. It is read often, so it must not block.
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
 }
 
-/// Implements [`SegmentStore`] for a wrapper by handing each call to the store inside it.
-/// A last argument replaces `reserve`.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! forward_segment_store {
-    ([$($generics:tt)*] $wrapper:ty, |$this:ident| $inner:expr) => {
-        $crate::forward_segment_store!(
-            [$($generics)*] $wrapper, |$this| $inner, |request| $inner.reserve(request)
-        );
-    };
-    ([$($generics:tt)*] $wrapper:ty, |$this:ident| $inner:expr, |$request:ident| $reserve:expr) => {
-        const _: () = {
-            use $crate::{Key, NewKey, Result, backend::*};
-
-            #[async_trait]
-            impl<$($generics)*> SegmentStore for $wrapper {
-                async fn reserve(&$this, $request: &Request) -> Result<Reservation> {
-                    $reserve.await
-                }
-
-                async fn create(&$this, key: &Key, new: &NewKey) -> Result<bool> {
-                    $inner.create(key, new).await
-                }
-
-                async fn get(&$this, key: &Key) -> Result<Option<Counter>> {
-                    $inner.get(key).await
-                }
-
-                async fn list(&$this, request: &PageRequest) -> Result<Page> {
-                    $inner.list(request).await
-                }
-
-                async fn update(&$this, key: &Key, change: &Change) -> Result<Counter> {
-                    $inner.update(key, change).await
-                }
-
-                async fn audit(&$this) -> Result<Audit> {
-                    $inner.audit().await
-                }
-            }
-        };
-    };
+async fn one_by_one<T>(limits: Limits, calls: Vec<BoxFuture<'_, Result<T>>>) -> Batch<T> {
+    Ok(stream::iter(calls).buffered(limits.calls()).collect().await)
 }
-
-forward_segment_store!([S: SegmentStore + ?Sized] Arc<S>, |self| (**self));
-forward_segment_store!([S: SegmentStore + ?Sized] Box<S>, |self| (**self));
