@@ -51,6 +51,7 @@ pub(crate) enum Facts {
     Exhausted { ids_left: u64 },
     MovedBack { found: i64, lowest_safe: i64 },
     Busy,
+    Overloaded,
 }
 
 impl Error {
@@ -138,6 +139,26 @@ impl Error {
     /// made by [`busy`](Self::busy), which has an example.
     pub fn is_busy(&self) -> bool {
         self.0.facts == Facts::Busy
+    }
+
+    /// Whether a call timed out in the queue, behind other keys, while the store was answering.
+    /// Trying again helps, and looking for a fault in the store does not.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let sequence = loop {
+    ///     match allocator.sequence_or_create("tenant-7", NewKey::default()).await {
+    ///         Err(error) if error.is_overloaded() => continue,
+    ///         opened => break opened?,
+    ///     }
+    /// };
+    /// assert_eq!(sequence.next_id().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn is_overloaded(&self) -> bool {
+        self.0.facts == Facts::Overloaded
     }
 
     pub(crate) fn about(mut self, key: &str, facts: Facts) -> Self {

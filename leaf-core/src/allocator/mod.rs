@@ -2,23 +2,18 @@
 
 mod builder;
 mod options;
+mod registry;
 
-use std::{
-    collections::{HashMap, hash_map},
-    fmt,
-    ops::Range,
-    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
-};
+use std::{fmt, ops::Range, sync::Arc};
 
-use tokio::runtime::Handle;
-
+use self::registry::{Opener, Registry, Stage};
 pub use self::{builder::AllocatorBuilder, options::Options};
 use crate::{
     Error, ErrorKind, Key, NewKey, Result, Sequence, Stats,
     backend::SegmentStore,
-    buffer::{Buffer, Settings, Want},
-    dispatch::guarded,
-    sequence::{Shared, check_count, empty_reply},
+    buffer::{Settings, Want},
+    dispatch::Dispatcher,
+    sequence::{check_count, empty_reply},
 };
 
 /// Opens keys on one store and keeps them open. Clones are cheap and share those keys.
@@ -31,24 +26,9 @@ pub struct Allocator {
 }
 
 struct Inner {
-    store: Arc<dyn SegmentStore>,
+    dispatcher: Dispatcher,
     defaults: Settings,
-    keys: RwLock<HashMap<Key, Entry>>,
-}
-
-struct Entry {
-    sequence: Sequence,
-    progress: Progress,
-    /// Calls now opening the key. The last to fail removes an entry that got nowhere.
-    openers: usize,
-}
-
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-enum Progress {
-    Opening,
-    /// Only `reserve` has used the key, so nothing is buffered.
-    Reserved,
-    Open,
+    keys: Registry,
 }
 
 impl Allocator {
@@ -58,7 +38,13 @@ impl Allocator {
     }
 
     fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings) -> Self {
-        Self { inner: Arc::new(Inner { store, defaults, keys: RwLock::default() }) }
+        Self {
+            inner: Arc::new(Inner {
+                dispatcher: Dispatcher::new(store),
+                defaults,
+                keys: Registry::default(),
+            }),
+        }
     }
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
@@ -66,7 +52,7 @@ impl Allocator {
     /// # Errors
     /// `UnknownKey`, `InvalidInput` for a bad name, or as [`Sequence::next_id`].
     pub async fn sequence(&self, key: impl AsRef<str>) -> Result<Sequence> {
-        self.open(key.as_ref(), None).await
+        self.open(key.as_ref(), None, None).await
     }
 
     /// Opens a key, creating it if the store does not have it. If an open key vanishes later,
@@ -78,7 +64,7 @@ impl Allocator {
     /// `InvalidInput` for a bad name or [`NewKey`], `CounterMovedBack` if the key would start
     /// below the floor, or as [`Sequence::next_id`].
     pub async fn sequence_or_create(&self, key: impl AsRef<str>, new: NewKey) -> Result<Sequence> {
-        self.open_or_create(key.as_ref(), new, None).await
+        self.open(key.as_ref(), Some(new), None).await
     }
 
     /// [`sequence`](Self::sequence), with options for this key.
@@ -86,7 +72,7 @@ impl Allocator {
     /// # Errors
     /// Also `InvalidInput` if an option is out of range, or the key is open with other options.
     pub async fn sequence_with(&self, key: impl AsRef<str>, options: Options) -> Result<Sequence> {
-        self.open(key.as_ref(), Some(options.over(self.inner.defaults)?)).await
+        self.open(key.as_ref(), None, Some(options.over(self.inner.defaults)?)).await
     }
 
     /// [`sequence_or_create`](Self::sequence_or_create), with options for this key.
@@ -99,7 +85,7 @@ impl Allocator {
         new: NewKey,
         options: Options,
     ) -> Result<Sequence> {
-        self.open_or_create(key.as_ref(), new, Some(options.over(self.inner.defaults)?)).await
+        self.open(key.as_ref(), Some(new), Some(options.over(self.inner.defaults)?)).await
     }
 
     /// Reserves one contiguous, half-open range of `count` IDs straight from the store, for a
@@ -112,19 +98,35 @@ impl Allocator {
     /// `Exhausted` if the whole range does not fit, or as [`Sequence::next_ids`].
     pub async fn reserve(&self, key: impl AsRef<str>, count: u64) -> Result<Range<i64>> {
         check_count(count)?;
-        let mut opener = Opener::enter(&self.inner, key.as_ref(), None)?;
+        let mut opener = self.enter(key.as_ref(), None)?;
         let ids = opener.sequence.shared.request(Want::Range(count)).await?;
-        opener.reached = Progress::Reserved;
+        opener.reached = Stage::Reserved;
         ids.ranges().next().ok_or_else(empty_reply)
+    }
+
+    /// Whether the store has the key, or this allocator has it open. It reserves nothing and
+    /// keeps nothing, and many such calls share a round trip.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// assert!(!Allocator::new(MemoryStore::new()).exists("orders").await?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad name, `TimedOut`, or the store's error if a retry cannot cure it.
+    pub async fn exists(&self, key: impl AsRef<str>) -> Result<bool> {
+        let opener = self.enter(key.as_ref(), None)?;
+        match opener.sequence.shared.request(Want::Existence).await {
+            Err(error) if error.kind() == ErrorKind::UnknownKey => Ok(false),
+            result => result.map(|_| true),
+        }
     }
 
     /// A snapshot of every open key, in the order of their names.
     pub fn stats(&self) -> Vec<Stats> {
-        let keys = self.inner.read();
-        let open = keys.values().filter(|entry| entry.progress > Progress::Opening);
-        let sequences: Vec<Sequence> = open.map(|entry| entry.sequence.clone()).collect();
-        drop(keys);
-        let mut stats: Vec<Stats> = sequences.iter().map(Sequence::stats).collect();
+        let mut stats: Vec<Stats> = self.inner.keys.all().iter().map(Sequence::stats).collect();
         stats.sort_unstable_by(|a, b| a.key().cmp(b.key()));
         stats
     }
@@ -132,74 +134,62 @@ impl Allocator {
     /// The sequence of a key that this allocator has opened or reserved from. It never asks the
     /// store.
     pub fn opened(&self, key: impl AsRef<str>) -> Option<Sequence> {
-        self.inner.find(key.as_ref(), Progress::Reserved)
+        self.inner.keys.find(key.as_ref(), Stage::Reserved)
     }
 
     /// The store, for listing, raising and auditing counters.
     pub fn store(&self) -> &Arc<dyn SegmentStore> {
-        &self.inner.store
+        self.inner.dispatcher.store()
     }
 
-    async fn open(&self, key: &str, settings: Option<Settings>) -> Result<Sequence> {
-        if let Some(sequence) = self.inner.find(key, Progress::Open) {
+    async fn open(
+        &self,
+        key: &str,
+        new: Option<NewKey>,
+        settings: Option<Settings>,
+    ) -> Result<Sequence> {
+        new.iter().try_for_each(NewKey::validate)?;
+        if let Some(sequence) = self.inner.keys.find(key, Stage::Open) {
             check_settings(&sequence, settings)?;
             return Ok(sequence);
         }
-        let mut opener = Opener::enter(&self.inner, key, settings)?;
-        opener.sequence.shared.request(Want::Open).await?;
-        opener.reached = Progress::Open;
+        let mut opener = self.enter(key, settings)?;
+        let shared = &opener.sequence.shared;
+        match (shared.request(Want::Open).await, new) {
+            (Err(error), Some(new))
+                if error.kind() == ErrorKind::UnknownKey && !shared.buffer.has_reserved() =>
+            {
+                check_first_id(&shared.buffer.key, new.first_id(), shared.buffer.settings())?;
+                shared.request(Want::Create(new.into())).await?;
+                shared.request(Want::Open).await?
+            }
+            (opened, _) => opened?,
+        };
+        opener.reached = Stage::Open;
         Ok(opener.sequence.clone())
     }
 
-    async fn open_or_create(
-        &self,
-        key: &str,
-        new: NewKey,
-        settings: Option<Settings>,
-    ) -> Result<Sequence> {
-        new.validate()?;
-        let is_new =
-            |error: &Error| error.kind() == ErrorKind::UnknownKey && self.opened(key).is_none();
-        match self.open(key, settings).await {
-            Err(error) if is_new(&error) => {}
-            result => return result,
-        }
-        self.create(&Key::new(key)?, &new, settings.unwrap_or(self.inner.defaults)).await?;
-        match self.open(key, settings).await {
-            // This open shared a read that began before the key was created.
-            Err(error) if is_new(&error) => self.open(key, settings).await,
-            result => result,
-        }
-    }
-
-    async fn create(&self, key: &Key, new: &NewKey, settings: Settings) -> Result<()> {
-        let first_id = new.first_id();
-        if first_id < settings.floor {
-            return Err(Error::starts_below_floor(key, first_id, settings.floor));
-        }
-        if first_id > settings.ceiling {
-            return Err(Error::invalid(format!(
-                "the first ID, {first_id}, is above the ceiling, {}",
-                settings.ceiling
-            )));
-        }
-        guarded(settings.timeout, self.inner.store.create(key, new)).await.map(drop)
+    fn enter(&self, key: &str, settings: Option<Settings>) -> Result<Opener<'_>> {
+        let Inner { dispatcher, defaults, keys } = &*self.inner;
+        let start =
+            |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), dispatcher.link()?));
+        let opener = keys.enter(Key::new(key)?, start)?;
+        check_settings(&opener.sequence, settings)?;
+        Ok(opener)
     }
 }
 
-impl Inner {
-    fn find(&self, key: &str, least: Progress) -> Option<Sequence> {
-        let keys = self.read();
-        keys.get(key).filter(|entry| entry.progress >= least).map(|entry| entry.sequence.clone())
+fn check_first_id(key: &Key, first_id: i64, settings: Settings) -> Result<()> {
+    let Settings { floor, ceiling, .. } = settings;
+    if first_id < floor {
+        return Err(Error::starts_below_floor(key, first_id, floor));
     }
-
-    fn read(&self) -> RwLockReadGuard<'_, HashMap<Key, Entry>> {
-        self.keys.read().unwrap_or_else(PoisonError::into_inner)
+    if first_id > ceiling {
+        return Err(Error::invalid(format!(
+            "the first ID, {first_id}, is above the ceiling, {ceiling}"
+        )));
     }
-
-    fn write(&self) -> RwLockWriteGuard<'_, HashMap<Key, Entry>> {
-        self.keys.write().unwrap_or_else(PoisonError::into_inner)
-    }
+    Ok(())
 }
 
 /// Ignoring a second caller's ceiling or floor would break a promise made to it.
@@ -211,51 +201,6 @@ fn check_settings(sequence: &Sequence, wanted: Option<Settings>) -> Result<()> {
         "key {:?} is already open with other options: give them where it is first opened",
         sequence.key()
     )))
-}
-
-/// One call's hold on a key's entry, which lets racing opens share a buffer.
-struct Opener<'a> {
-    inner: &'a Inner,
-    sequence: Sequence,
-    reached: Progress,
-}
-
-impl<'a> Opener<'a> {
-    fn enter(inner: &'a Inner, key: &str, settings: Option<Settings>) -> Result<Self> {
-        let key = Key::new(key)?;
-        let mut keys = inner.write();
-        let entry = match keys.entry(key.clone()) {
-            hash_map::Entry::Occupied(entry) => entry.into_mut(),
-            hash_map::Entry::Vacant(place) => {
-                let shared = Arc::new(Shared {
-                    runtime: Handle::try_current().map_err(|_| Error::no_runtime())?,
-                    buffer: Buffer::new(key, settings.unwrap_or(inner.defaults)),
-                    store: Arc::clone(&inner.store),
-                });
-                let sequence = Sequence { shared };
-                place.insert(Entry { sequence, progress: Progress::Opening, openers: 0 })
-            }
-        };
-        check_settings(&entry.sequence, settings)?;
-        entry.openers += 1;
-        Ok(Self { inner, sequence: entry.sequence.clone(), reached: Progress::Opening })
-    }
-}
-
-impl Drop for Opener<'_> {
-    fn drop(&mut self) {
-        let mut keys = self.inner.write();
-        let Some(entry) = keys.get_mut(self.sequence.key()) else { return };
-        entry.openers -= 1;
-        entry.progress = entry.progress.max(self.reached);
-        if entry.openers == 0 && entry.progress == Progress::Opening {
-            keys.remove(self.sequence.key());
-            // A burst of unknown names must not leave the map large.
-            if keys.capacity() / 8 > keys.len() {
-                keys.shrink_to_fit();
-            }
-        }
-    }
 }
 
 impl fmt::Debug for Allocator {

@@ -3,10 +3,10 @@
 //! Callers draw from the [`Cursor`] without a lock. All else happens under one mutex that is never
 //! held across a store call. The buffer is in one of three states:
 //!
-//! - **Idle.** The cursor's checkpoint is at the prefetch point. The caller who reaches it, or who
-//!   finds the buffer empty, gets the one [`RefillPermit`] and spawns the refill task with it.
-//! - **Refilling.** That task asks for a [`Need`], meets it and reports back, until
-//!   nothing is needed. The checkpoint now tells busy tasks when to yield to it.
+//! - **Idle.** The cursor's checkpoint is at the prefetch point. The first caller who reaches it,
+//!   or who finds the buffer empty, is told to start a refill, and hands it to the dispatcher.
+//! - **Refilling.** The dispatcher asks for a [`Need`], meets it and reports back, until nothing
+//!   is needed. The checkpoint now tells busy tasks when to yield to it.
 //! - **Stopped.** The counter moved back. The buffer is empty and calls fail until `resume`.
 //!
 //! A caller queues only if the buffer cannot meet its whole request, and takes nothing meanwhile,
@@ -34,10 +34,10 @@ use self::{
     sync::{Mutex, MutexGuard},
 };
 pub(crate) use self::{
-    needs::Need,
+    needs::{Need, Plan, Progress},
     queue::{Ticket, Want},
     settings::Settings,
-    state::{FollowUp, RefillPermit},
+    state::FollowUp,
 };
 pub use self::{policy::Policy, stats::Stats};
 use crate::{Error, Ids, Key, Result};
@@ -101,12 +101,17 @@ impl Buffer {
     }
 
     fn serve_or_queue(&self, state: &mut State, want: Want) -> Reply {
+        // Creating a key again that has vanished would repeat its IDs.
+        let is_known = !matches!(state.phase, Phase::Unread);
+        if is_known && matches!(want, Want::Existence | Want::Create(_)) {
+            return Reply::Now(Ok(Ids::default()));
+        }
         if let Phase::Stopped(error) = &state.phase {
             return Reply::Now(Err(error.clone()));
         }
         match want {
             Want::Open if state.stock.has_received() => return Reply::Now(Ok(Ids::default())),
-            Want::Open | Want::Range(_) => {}
+            Want::Existence | Want::Create(_) | Want::Open | Want::Range(_) => {}
             Want::Ids(count) => {
                 if let Some(ids) = state.take(&self.cursor, count) {
                     return Reply::Now(Ok(ids));
@@ -132,6 +137,15 @@ impl Buffer {
     pub fn current_error(&self) -> Option<Error> {
         let tally = &self.lock().tally;
         tally.last_error.clone().filter(|_| tally.failures_in_a_row > 0)
+    }
+
+    /// Whether the last batch found the key held by another client.
+    pub fn was_skipped(&self) -> bool {
+        self.lock().refill.as_ref().is_some_and(|refill| refill.skips > 0)
+    }
+
+    pub fn has_reserved(&self) -> bool {
+        self.lock().tally.reservations > 0
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -1,15 +1,19 @@
-//! The refill task's side of the buffer: what to ask the store, and what to make of its answer.
+//! The dispatcher's side of the buffer: what to ask the store, and what to make of its answer.
 
 use std::{ops::Range, time::Duration};
 
 use super::{
-    Buffer, Ticket, Want,
+    Buffer,
     cursor::Cursor,
     policy::Observed,
+    queue::{Ticket, Want},
     state::{Phase, Prefetch, Purpose, State},
     sync::now,
 };
-use crate::{Error, ErrorKind, Key, MAX_BATCH, Result, backend::Counter};
+use crate::{
+    Error, ErrorKind, Ids, Key, MAX_BATCH, NewKey, Result,
+    backend::{Counter, Request, Reservation},
+};
 
 /// With nobody waiting, a refill gives up after this many failures: each may have burnt a range.
 const MAX_UNATTENDED_TRIES: u32 = 5;
@@ -19,56 +23,107 @@ const REARM_SHARES: u64 = 16;
 const QUIET_PERIOD: Duration = Duration::from_millis(100);
 
 /// One thing to ask of the store.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) enum Need {
+    Create(Box<NewKey>),
     /// Read the counter, for its step and to check the floor without moving it.
     Read,
-    /// Reserve up to `size` IDs for the buffer. A `cautious` one was cut down after a failure.
-    Segment { size: u64, cautious: bool },
-    /// Reserve exactly `size` IDs for the callers who want ranges, up to the ticket `last`.
-    Range { size: u64, last: Ticket },
+    Reserve(Request, Plan),
+}
+
+/// What a reserved range will become.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Plan {
+    Segment,
+    /// A segment that was cut down to the step, because the last try may have burnt its range.
+    CautiousSegment,
+    /// The direct ranges of the callers up to this ticket.
+    Ranges {
+        last: Ticket,
+    },
+}
+
+/// Where a refill stands after a turn.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Progress {
+    Done,
+    NeedsMore,
+    /// It should pause, having had this many tries in a row without success.
+    Retry {
+        tries: u32,
+    },
 }
 
 impl Buffer {
-    /// The next thing to do. `None` ends the refill.
+    /// The next thing to ask for, if anything. The refill goes on until [`Self::progress`] ends it.
     pub fn next_need(&self) -> Option<Need> {
         let mut state = self.lock();
-        let failed_tries = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
-        match state.queue.first() {
+        if let Some(new) = state.queue.creation() {
+            return Some(Need::Create(new.clone().into()));
+        }
+        let (size, plan) = match state.queue.first() {
             Some(_) if matches!(state.phase, Phase::Unread) => return Some(Need::Read),
-            Some(Want::Range(_)) => return Some(state.take_turns(&self.cursor)),
-            Some(_) => return Some(state.plan_segment(&self.cursor)),
-            None if failed_tries >= MAX_UNATTENDED_TRIES => state.postpone(&self.cursor),
-            None if state.prefetch_is_due(&self.cursor) => {
-                return Some(state.plan_segment(&self.cursor));
-            }
-            None => {}
+            Some(Want::Range(_)) => state.take_turns(&self.cursor),
+            Some(_) => state.plan_segment(&self.cursor),
+            None if state.prefetch_is_due(&self.cursor) => state.plan_segment(&self.cursor),
+            None => return None,
+        };
+        let request = Request::new(self.key.clone(), size).with_ceiling(state.settings.ceiling);
+        Some(Need::Reserve(request, plan))
+    }
+
+    /// Ends the refill if it has nothing more to do.
+    pub fn progress(&self) -> Progress {
+        let mut state = self.lock();
+        let (failures, skips) =
+            state.refill.as_ref().map_or((0, 0), |it| (it.failed_tries, it.skips));
+        let is_unattended = state.queue.first().is_none();
+        if is_unattended && failures >= MAX_UNATTENDED_TRIES {
+            state.postpone(&self.cursor);
+        } else if !is_unattended || state.prefetch_is_due(&self.cursor) {
+            return match failures.saturating_add(skips) {
+                0 => Progress::NeedsMore,
+                tries => Progress::Retry { tries },
+            };
         }
         state.end_refill(&self.cursor);
-        None
+        Progress::Done
+    }
+
+    /// Takes in that the key now exists.
+    pub fn accept_creation(&self) {
+        self.update(|state| {
+            state.note_answer();
+            state
+                .queue
+                .answer(|_, want| matches!(want, Want::Create(_)).then(|| Ok(Ids::default())));
+        });
     }
 
     /// Takes in the counter that [`Need::Read`] found.
     pub fn accept_counter(&self, counter: &Counter) -> Result<()> {
-        let mut state = self.lock();
-        state.advance(&self.key, counter.next_id()..counter.next_id())?;
-        state.phase = Phase::Running;
-        state.ceiling = state.ceiling.min(counter.ceiling());
-        state.learn_step(counter.step());
-        Ok(())
+        self.update(|state| {
+            state.queue.answer(|_, want| (*want == Want::Existence).then(|| Ok(Ids::default())));
+            state.advance(&self.key, counter.next_id()..counter.next_id())?;
+            state.phase = Phase::Running;
+            state.ceiling = state.ceiling.min(counter.ceiling());
+            state.learn_step(counter.step());
+            Ok(())
+        })
     }
 
-    /// Takes in the range that the store granted for `need`.
-    pub fn accept_range(&self, need: Need, range: Range<i64>, step: Option<i64>) -> Result<()> {
+    /// Takes in the store's answer to [`Need::Reserve`].
+    pub fn accept_reservation(&self, plan: Plan, answer: &Reservation) -> Result<()> {
+        let Some(range) = answer.range() else { return self.accept_refusal(answer.left()) };
         self.update(|state| {
             state.advance(&self.key, range.clone())?;
-            state.learn_step(step);
+            state.learn_step(answer.step());
             state.tally.reservations += 1;
-            if let Need::Range { last, .. } = need {
+            if let Plan::Ranges { last } = plan {
                 state.queue.serve_ranges(last, range);
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.
-                let is_cautious = matches!(need, Need::Segment { cautious: true, .. });
+                let is_cautious = plan == Plan::CautiousSegment;
                 state.prefetch = if is_cautious { Prefetch::Now } else { Prefetch::AtTrigger };
                 state.add_segment(&self.cursor, range);
             }
@@ -78,7 +133,7 @@ impl Buffer {
     }
 
     /// Takes in that the store refused a request, because it has room for only `left` IDs.
-    pub fn accept_refusal(&self, left: u64) -> Result<()> {
+    fn accept_refusal(&self, left: u64) -> Result<()> {
         self.update(|state| {
             let for_batches = left + state.stock.buffered(&self.cursor);
             // Those who cannot be served must not use up what smaller callers could have.
@@ -99,16 +154,28 @@ impl Buffer {
         })
     }
 
-    /// Takes in a failure. Gives the number of failures in a row if the task should back off.
-    pub fn accept_failure(&self, error: Error) -> Option<u32> {
+    /// Takes in that a batch passed the key over, because another client held it.
+    pub fn accept_skip(&self) {
+        if let Some(refill) = &mut self.lock().refill {
+            refill.skips = refill.skips.saturating_add(1);
+        }
+    }
+
+    /// Takes in a failure. The callers hear of it unless a retry may cure it.
+    pub fn accept_failure(&self, error: Error) {
         self.update(|state| {
+            // For a key that is being opened this is an answer, and its creation may be next.
+            if error.kind() == ErrorKind::UnknownKey && matches!(state.phase, Phase::Unread) {
+                let is_creator = |want: &Want| matches!(want, Want::Create(_));
+                state.queue.answer(|_, want| (!is_creator(want)).then(|| Err(error.clone())));
+                return state.note_answer();
+            }
             state.tally.failures += 1;
-            state.tally.last_error = Some(error.clone());
             state.tally.failures_in_a_row = state.tally.failures_in_a_row.saturating_add(1);
-            if error.is_retryable() {
-                let refill = state.refill.as_mut()?;
+            state.tally.last_error = Some(error.clone());
+            if let (true, Some(refill)) = (error.is_retryable(), &mut state.refill) {
                 refill.failed_tries = refill.failed_tries.saturating_add(1);
-                return Some(refill.failed_tries);
+                return;
             }
             state.queue.fail_all(&error);
             // A key that never opened has issued nothing, so its next open may simply look again.
@@ -117,11 +184,10 @@ impl Buffer {
                 state.stop(&self.cursor, error);
             }
             state.postpone(&self.cursor);
-            None
-        })
+        });
     }
 
-    /// Ends a refill whose task was dropped, as when its runtime shuts down.
+    /// Ends a refill whose runtime has shut down.
     pub fn abandon_refill(&self, error: &Error) {
         self.update(|state| {
             state.queue.fail_all(error);
@@ -133,21 +199,21 @@ impl Buffer {
 
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
-    fn take_turns(&mut self, cursor: &Cursor) -> Need {
+    fn take_turns(&mut self, cursor: &Cursor) -> (u64, Plan) {
         if self.last_reserved_for == Purpose::DirectRanges && self.prefetch_is_due(cursor) {
             self.last_reserved_for = Purpose::Segment;
             return self.plan_segment(cursor);
         }
         self.last_reserved_for = Purpose::DirectRanges;
         let (size, last) = self.queue.ranges_within(self.largest_request().min(MAX_BATCH));
-        Need::Range { size, last }
+        (size, Plan::Ranges { last })
     }
 
     fn largest_request(&self) -> u64 {
         self.refill.as_ref().map_or(u64::MAX, |refill| refill.largest_request)
     }
 
-    fn plan_segment(&mut self, cursor: &Cursor) -> Need {
+    fn plan_segment(&mut self, cursor: &Cursor) -> (u64, Plan) {
         let policy = self.settings.policy;
         // In full, because smaller callers may empty the buffer before the segment comes.
         let demand = self.queue.demand_within(u64::MAX);
@@ -167,9 +233,12 @@ impl State {
         });
         // The failed try may have burnt its range, and so may this one.
         let least = policy.base_step(self.stored_step).max(demand);
-        let cautious = recovering && size > least;
-        let size = if cautious { least } else { size };
-        Need::Segment { size: size.min(self.largest_request()), cautious }
+        let (size, plan) = if recovering && size > least {
+            (least, Plan::CautiousSegment)
+        } else {
+            (size, Plan::Segment)
+        };
+        (size.min(self.largest_request()), plan)
     }
 
     /// Checks what the store said against the highest end seen, and raises that.
@@ -178,13 +247,16 @@ impl State {
             return Err(Error::moved_back(key, range.start, self.reserved_end));
         }
         self.reserved_end = range.end;
+        self.note_answer();
+        Ok(())
+    }
+
+    fn note_answer(&mut self) {
         self.prefetch.unpause();
         self.tally.failures_in_a_row = 0;
         if let Some(refill) = &mut self.refill {
-            refill.failed_tries = 0;
-            refill.largest_request = u64::MAX;
+            (refill.failed_tries, refill.skips, refill.largest_request) = (0, 0, u64::MAX);
         }
-        Ok(())
     }
 
     fn learn_step(&mut self, step: Option<i64>) {

@@ -2,11 +2,15 @@ use std::{collections::BTreeMap, ops::Range};
 
 use tokio::sync::oneshot;
 
-use crate::{Error, Ids, Result, ids};
+use crate::{Error, Ids, NewKey, Result, ids};
 
 /// What a caller needs.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) enum Want {
+    /// To know that the store has the key.
+    Existence,
+    /// That the store has the key, starting like this if it is new.
+    Create(Box<NewKey>),
     /// The key's first segment in the buffer.
     Open,
     /// This many IDs from the buffer.
@@ -60,6 +64,14 @@ impl Queue {
         self.waiters.first_key_value().map(|(_, waiter)| &waiter.want)
     }
 
+    /// How the first caller who wants the key created would have it start.
+    pub fn creation(&self) -> Option<&NewKey> {
+        self.waiters.values().find_map(|waiter| match &waiter.want {
+            Want::Create(new) => Some(&**new),
+            _ => None,
+        })
+    }
+
     /// The IDs that it takes to serve those who wait on the buffer, in order of arrival, passing
     /// over any who would bring the total above `most`.
     pub fn demand_within(&self, most: u64) -> u64 {
@@ -90,7 +102,7 @@ impl Queue {
             match waiter.want {
                 Want::Range(size) if total > 0 && total + size > most => break,
                 Want::Range(size) => (total, last) = (total + size, *ticket),
-                Want::Open | Want::Ids(_) => {}
+                _ => {}
             }
         }
         (total, last)

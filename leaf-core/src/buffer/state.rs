@@ -1,4 +1,4 @@
-use tokio::{sync::oneshot, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     cursor::{Cursor, NEVER},
@@ -67,21 +67,18 @@ pub(super) enum Purpose {
 
 /// The refill that is under way.
 pub(super) struct Refill {
-    _permit: oneshot::Sender<()>,
     pacer: Pacer,
     pub failed_tries: u32,
+    /// Batches in a row that found the key held by another client.
+    pub skips: u32,
     /// The room that the store last reported, or no limit once a request has fitted.
     pub largest_request: u64,
 }
 
-/// The right to refill. It resolves when the buffer is dropped, which ends the refill.
-#[must_use]
-pub(crate) struct RefillPermit(pub oneshot::Receiver<()>);
-
 /// What a caller must do for the buffer after releasing its lock.
 #[must_use]
 pub(crate) struct FollowUp {
-    pub spawn: Option<RefillPermit>,
+    pub should_start_refill: bool,
     /// A refill is under way, and may need this thread.
     pub should_yield: bool,
 }
@@ -134,19 +131,18 @@ impl State {
 
     /// Starts a refill if one is needed, and moves the checkpoint on.
     pub fn start_refill_if_needed(&mut self, cursor: &Cursor) -> FollowUp {
-        let mut spawn = None;
-        if self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(cursor)) {
-            let (sender, receiver) = oneshot::channel();
+        let should_start_refill =
+            self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(cursor));
+        if should_start_refill {
             self.refill = Some(Refill {
-                _permit: sender,
                 pacer: Pacer::new(),
                 failed_tries: 0,
+                skips: 0,
                 largest_request: u64::MAX,
             });
-            spawn = Some(RefillPermit(receiver));
         }
         self.set_checkpoint(cursor);
-        FollowUp { spawn, should_yield: self.refill.is_some() }
+        FollowUp { should_start_refill, should_yield: self.refill.is_some() }
     }
 
     pub fn set_checkpoint(&mut self, cursor: &Cursor) {

@@ -1,13 +1,16 @@
-//! Loom explores every interleaving of the shipped buffer with a stand-in for the refill task.
+//! Loom explores every interleaving of the shipped buffer with a stand-in for the dispatcher.
 
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::SeqCst};
 
 use loom::{sync::Arc, thread};
 
 use super::*;
-use crate::{ErrorKind, Options, backend::Counter};
+use crate::{
+    ErrorKind, Options,
+    backend::{Counter, Reservation},
+};
 
-/// A buffer and a counter. Whoever gets the permit does the refill task's work.
+/// A buffer and a counter. Whoever is told to start a refill does the dispatcher's work.
 struct Rig {
     buffer: Buffer,
     counter: AtomicI64,
@@ -24,21 +27,29 @@ impl Rig {
     }
 
     fn follow_up(&self, follow_up: FollowUp) {
-        let Some(_permit) = follow_up.spawn else { return };
-        while let Some(need) = self.buffer.next_need() {
-            assert_eq!(self.refills.fetch_add(1, SeqCst), 0, "two reservations are in flight");
-            let result = match need {
-                Need::Read => self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1)),
-                Need::Segment { size, .. } | Need::Range { size, .. } => {
-                    let start = self.counter.fetch_add(size as i64, SeqCst);
-                    self.buffer.accept_range(need, start..start + size as i64, None)
-                }
-            };
-            if let Err(error) = result {
-                self.buffer.accept_failure(error);
-            }
-            self.refills.fetch_sub(1, SeqCst);
+        if follow_up.should_start_refill {
+            while self.take_turn() != Progress::Done {}
         }
+    }
+
+    fn take_turn(&self) -> Progress {
+        assert_eq!(self.refills.fetch_add(1, SeqCst), 0, "two reservations are in flight");
+        let result = match self.buffer.next_need() {
+            Some(Need::Read) => {
+                self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1))
+            }
+            Some(Need::Reserve(request, plan)) => {
+                let size = request.size() as i64;
+                let start = self.counter.fetch_add(size, SeqCst);
+                self.buffer.accept_reservation(plan, &Reservation::granted(start..start + size))
+            }
+            Some(Need::Create(_)) | None => Ok(()),
+        };
+        if let Err(error) = result {
+            self.buffer.accept_failure(error);
+        }
+        self.refills.fetch_sub(1, SeqCst);
+        self.buffer.progress()
     }
 
     fn request(&self, want: Want) -> Reply {
@@ -198,6 +209,53 @@ fn loom_a_stop_repeats_nothing() {
     });
 }
 
+#[test]
+fn loom_a_caller_who_leaves_costs_the_others_nothing() {
+    // This caller starts no refill until it has left again, so the other can queue behind it.
+    let come_and_go = |rig: &Rig| {
+        let (reply, follow_up) = rig.buffer.request(Want::Ids(3));
+        if let Reply::Later(ticket, _) = &reply {
+            rig.buffer.leave(*ticket);
+        }
+        rig.follow_up(follow_up);
+        match reply {
+            Reply::Now(ids) => ids.unwrap(),
+            Reply::Later(_, mut answer) => answer.try_recv().map_or(Ids::default(), Result::unwrap),
+        }
+    };
+    race(
+        || Rig::open(Policy::on_demand(1)),
+        come_and_go,
+        |rig| rig.request(Want::Ids(2)),
+        |rig, left, stayed| {
+            let stayed = stayed.finish().unwrap();
+            assert_eq!(stayed.len(), 2);
+            rig.assert_sound(left.chain(stayed).collect());
+        },
+    );
+}
+
+#[test]
+fn loom_an_abandoned_refill_forgets_nobody_and_can_be_started_again() {
+    let start_and_abandon = |rig: &Rig| {
+        let (reply, follow_up) = rig.buffer.request(Want::Ids(3));
+        if follow_up.should_start_refill {
+            rig.buffer.next_need();
+            rig.buffer.abandon_refill(&Error::no_runtime());
+        }
+        reply
+    };
+    race(
+        || Rig::open(Policy::fixed(1)),
+        start_and_abandon,
+        |rig| (rig.try_next(), rig.request(Want::Ids(2))),
+        |rig, first, (one, second)| {
+            let served = [first, second].into_iter().flat_map(Reply::finish).flatten();
+            rig.assert_sound(served.chain(one).collect());
+        },
+    );
+}
+
 /// Loom gives an add the latest value whatever the ordering, so this looks through a plain load.
 #[test]
 fn loom_whoever_sees_the_new_end_sees_the_new_start() {
@@ -220,10 +278,10 @@ fn loom_whoever_sees_the_new_end_sees_the_new_start() {
 fn a_top_up_never_overtakes_the_prefetched_segment() {
     loom::model(|| {
         let rig = Rig::open(Policy::on_demand(1));
-        let need = Need::Segment { size: 1, cautious: false };
-        rig.buffer.accept_range(need, 10..11, None).unwrap();
+        let add = |ids| rig.buffer.accept_reservation(Plan::Segment, &Reservation::granted(ids));
+        add(10..11).unwrap();
         assert_eq!(rig.try_next(), Some(1));
-        rig.buffer.accept_range(need, 20..21, None).unwrap();
+        add(20..21).unwrap();
         assert_eq!(rig.try_twice(), [10, 20]);
     });
 }

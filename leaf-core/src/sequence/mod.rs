@@ -8,8 +8,6 @@ mod wait;
 
 use std::{fmt, sync::Arc};
 
-use tokio::runtime::Handle;
-
 pub(crate) use self::shared::Shared;
 pub use self::{
     chained::Chained,
@@ -17,7 +15,10 @@ pub use self::{
     time_ordered::{TimeFormat, TimeOrdered},
 };
 use crate::{
-    Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats, buffer::Want, dispatch, key::check_up_to,
+    Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats,
+    buffer::{Buffer, Settings, Want},
+    dispatch::Link,
+    key::check_up_to,
 };
 
 /// The IDs of one key. Clones are cheap and share one buffer.
@@ -29,6 +30,10 @@ pub struct Sequence {
 }
 
 impl Sequence {
+    pub(crate) fn new(key: Key, settings: Settings, link: Link) -> Self {
+        Self { shared: Arc::new(Shared { buffer: Buffer::new(key, settings), link }) }
+    }
+
     /// The key.
     pub fn key(&self) -> &Key {
         &self.shared.buffer.key
@@ -125,13 +130,12 @@ impl Sequence {
     /// # Errors
     /// `CounterMovedBack` while the counter is still too low, or the store's error.
     pub async fn resume(&self) -> Result<()> {
-        let Shared { buffer, store, .. } = &*self.shared;
+        let Shared { buffer, link } = &*self.shared;
         if !buffer.is_stopped() {
             return Ok(());
         }
-        Handle::try_current().map_err(|_| Error::no_runtime())?;
-        let counter = dispatch::guarded(buffer.settings().timeout, store.get(&buffer.key)).await?;
-        buffer.resume(counter.ok_or_else(|| Error::unknown_key(&buffer.key))?.next_id())
+        let counter = link.dispatcher.read_now(&buffer.key, buffer.settings().timeout).await?;
+        buffer.resume(counter.next_id())
     }
 }
 

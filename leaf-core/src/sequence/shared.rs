@@ -1,26 +1,21 @@
 use std::sync::Arc;
 
-use tokio::runtime::Handle;
-
 use crate::{
-    backend::SegmentStore,
     buffer::{Buffer, FollowUp},
-    dispatch,
+    dispatch::{Link, Owner},
 };
 
 /// One open key, which all of its handles share.
 pub(crate) struct Shared {
     pub buffer: Buffer,
-    pub store: Arc<dyn SegmentStore>,
-    /// Where refills run: the runtime that opened the key.
-    pub runtime: Handle,
+    pub link: Link,
 }
 
 impl Shared {
     /// Does the caller's part, and says whether it should also yield.
     pub fn follow_up(self: &Arc<Self>, follow_up: FollowUp) -> bool {
-        if let Some(permit) = follow_up.spawn {
-            dispatch::spawn(self, &self.store, &self.runtime, permit);
+        if follow_up.should_start_refill {
+            self.link.start_refill(self);
         }
         follow_up.should_yield
     }
@@ -38,8 +33,8 @@ impl Shared {
     }
 }
 
-impl AsRef<Buffer> for Shared {
-    fn as_ref(&self) -> &Buffer {
+impl Owner for Shared {
+    fn buffer(&self) -> &Buffer {
         &self.buffer
     }
 }

@@ -1,6 +1,7 @@
 //! A caller's wait for the store, as a task or as a thread.
 
 use std::{
+    fmt::Display,
     pin::pin,
     sync::Arc,
     task::{Context, Poll, Wake, Waker},
@@ -15,6 +16,7 @@ use super::shared::Shared;
 use crate::{
     Error, ErrorKind, Ids, Result,
     buffer::{Reply, Ticket, Want},
+    dispatch::Delay,
     error::Facts,
 };
 
@@ -60,7 +62,7 @@ impl QueueEntry<'_> {
             time::timeout(timeout, receiver).await.ok()
         } else {
             // Another executor has no tokio timer, so borrow one from the key's runtime.
-            let timer = self.shared.runtime.spawn(async move { time::sleep(timeout).await });
+            let timer = self.shared.link.runtime.spawn(async move { time::sleep(timeout).await });
             match select(receiver, timer).await {
                 Either::Left((reply, timer)) => {
                     timer.abort();
@@ -88,19 +90,30 @@ impl QueueEntry<'_> {
     }
 
     fn timed_out(&self) -> Error {
-        let buffer = &self.shared.buffer;
-        let waited =
-            format!("waited {:?} for IDs of key {:?}", buffer.settings().timeout, buffer.key);
-        let error = match buffer.current_error() {
-            Some(cause) => {
-                Error::new(ErrorKind::TimedOut, format!("{waited}: {cause}")).with_source(cause)
-            }
-            None => Error::new(
-                ErrorKind::TimedOut,
-                format!("{waited}: check that the store answers and the runtime is not blocked"),
-            ),
+        let Shared { buffer, link } = self.shared;
+        let (key, timeout) = (&buffer.key, buffer.settings().timeout);
+        let because = |reason: &dyn Display, facts: Facts| {
+            let message = format!("waited {timeout:?} for IDs of key {key:?}: {reason}");
+            Error::new(ErrorKind::TimedOut, message).about(key.as_str(), facts)
         };
-        error.about(buffer.key.as_str(), Facts::None)
+        let own = buffer.current_error().or_else(|| buffer.was_skipped().then(|| Error::busy(key)));
+        match (own, link.dispatcher.delay(timeout)) {
+            (_, Some(Delay::StoreIsAway(cause))) | (Some(cause), _) => {
+                let facts = if cause.is_busy() { Facts::Busy } else { Facts::None };
+                because(&cause, facts).with_source(cause)
+            }
+            (None, Some(Delay::Overloaded { keys_waiting })) => because(
+                &format_args!(
+                    "the allocator is overloaded: the store answers, but more keys need it than \
+                     it can serve in time ({keys_waiting} still wait); try again, or open fewer \
+                     keys at once"
+                ),
+                Facts::Overloaded,
+            ),
+            (None, None) => {
+                because(&"check that the store answers and the runtime is not blocked", Facts::None)
+            }
+        }
     }
 }
 

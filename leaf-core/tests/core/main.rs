@@ -2,7 +2,9 @@
 
 mod ceilings;
 mod config;
+mod distant;
 mod faults;
+mod many_keys;
 mod mock;
 mod opening;
 mod prefetch;

@@ -85,3 +85,20 @@ fn another_executor_can_wait_and_time_out() {
     assert_eq!(kind(spin_on(sequence.next_ids(MAX_BATCH))), ErrorKind::TimedOut);
     assert_eq!(kind(spin_on(Allocator::new(mock).sequence("k"))), ErrorKind::Unavailable);
 }
+
+#[test]
+fn keys_outlive_the_runtime_of_another_key() {
+    let mock = Mock::default();
+    let allocator = Allocator::builder(mock.clone()).policy(Policy::fixed(10)).build().unwrap();
+    let (ending, paused, lasting) = (workers(1), single_thread(), workers(1));
+    let open = |runtime: &Runtime, key| {
+        runtime.block_on(allocator.sequence_or_create(key, NewKey::default())).unwrap()
+    };
+    let sequences = [open(&ending, "a"), open(&paused, "b"), open(&lasting, "c")];
+    mock.script().delay = 50 * MS;
+    for sequence in &sequences {
+        sequence.blocking_next_ids(10).unwrap();
+    }
+    drop(ending);
+    assert_eq!(sequences[2].blocking_next_ids(100).unwrap().len(), 100);
+}

@@ -1,0 +1,102 @@
+//! The keys that are open or being opened, by name.
+
+use std::{
+    collections::{HashMap, hash_map},
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use crate::{Key, Result, Sequence};
+
+type Entries = HashMap<Key, Entry>;
+
+#[derive(Default)]
+pub(super) struct Registry(RwLock<Entries>);
+
+struct Entry {
+    sequence: Sequence,
+    stage: Stage,
+    /// Calls now opening the key. The last to fail removes an entry that got nowhere.
+    openers: u32,
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    Opening,
+    /// Only `reserve` has used the key, so nothing is buffered.
+    Reserved,
+    Open,
+}
+
+/// One call's hold on a key's entry, which lets racing opens share a buffer.
+pub(super) struct Opener<'a> {
+    registry: &'a Registry,
+    pub sequence: Sequence,
+    pub reached: Stage,
+}
+
+impl Registry {
+    pub fn find(&self, key: &str, least: Stage) -> Option<Sequence> {
+        let entries = self.read();
+        entries.get(key).filter(|entry| entry.stage >= least).map(|entry| entry.sequence.clone())
+    }
+
+    /// Every key that has got past opening.
+    pub fn all(&self) -> Vec<Sequence> {
+        let entries = self.read();
+        let open = entries.values().filter(|entry| entry.stage > Stage::Opening);
+        open.map(|entry| entry.sequence.clone()).collect()
+    }
+
+    /// Takes hold of the key's entry, which `start` fills if there is none.
+    pub fn enter(
+        &self,
+        key: Key,
+        start: impl FnOnce(Key) -> Result<Sequence>,
+    ) -> Result<Opener<'_>> {
+        let mut entries = self.write();
+        let entry = match entries.entry(key) {
+            hash_map::Entry::Occupied(entry) => entry.into_mut(),
+            hash_map::Entry::Vacant(place) => {
+                let sequence = start(place.key().clone())?;
+                place.insert(Entry { sequence, stage: Stage::Opening, openers: 0 })
+            }
+        };
+        entry.openers += 1;
+        Ok(Opener { registry: self, sequence: entry.sequence.clone(), reached: Stage::Opening })
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Entries> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Entries> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The entry of this very sequence, and not of a later one with the same name.
+fn entry_of<'a>(entries: &'a mut Entries, sequence: &Sequence) -> Option<&'a mut Entry> {
+    let entry = entries.get_mut(sequence.key())?;
+    Arc::ptr_eq(&entry.sequence.shared, &sequence.shared).then_some(entry)
+}
+
+fn remove(entries: &mut Entries, key: &str) -> Option<Entry> {
+    let entry = entries.remove(key);
+    // A burst of names must not leave the map large.
+    if entries.capacity() / 8 > entries.len() {
+        entries.shrink_to_fit();
+    }
+    entry
+}
+
+impl Drop for Opener<'_> {
+    fn drop(&mut self) {
+        let mut entries = self.registry.write();
+        let Some(entry) = entry_of(&mut entries, &self.sequence) else { return };
+        entry.openers -= 1;
+        entry.stage = entry.stage.max(self.reached);
+        if entry.openers == 0 && entry.stage == Stage::Opening {
+            remove(&mut entries, self.sequence.key().as_str());
+        }
+    }
+}

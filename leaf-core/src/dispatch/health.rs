@@ -1,0 +1,113 @@
+//! Whether the store answers. While it does not, one probe at a time stands in for all keys.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::{Error, ErrorKind, backend::backoff};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
+/// A store that keeps coming and going must not fill the log.
+const WARNING_INTERVAL: Duration = Duration::from_secs(5);
+
+/// How long a key, or the store, is left alone after this many failures in a row.
+pub(super) fn pause_after(failures: u32) -> Duration {
+    backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)
+}
+
+/// Whether the error could have met any key.
+pub(super) fn blames_the_store(error: &Error) -> bool {
+    (error.is_retryable() && !error.is_busy()) || error.kind() == ErrorKind::Denied
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    outage: Option<Outage>,
+    /// Turns that the store has answered.
+    answers: u64,
+    warned_at: Option<Instant>,
+}
+
+struct Outage {
+    error: Error,
+    probes: u32,
+    next_probe_at: Instant,
+    is_logged: bool,
+}
+
+/// What to log once the schedule's lock is released.
+pub(super) enum News {
+    Failing(Error),
+    Back,
+}
+
+impl News {
+    pub fn log(self) {
+        match self {
+            Self::Failing(error) => tracing::warn!(%error, "a call to the store failed"),
+            Self::Back => tracing::info!("the store answers again"),
+        }
+    }
+}
+
+impl Health {
+    pub fn answers(&self) -> u64 {
+        self.answers
+    }
+
+    /// Why the store is taken to be away.
+    pub fn error(&self) -> Option<&Error> {
+        self.outage.as_ref().map(|outage| &outage.error)
+    }
+
+    pub fn next_probe_at(&self) -> Option<Instant> {
+        self.outage.as_ref().map(|outage| outage.next_probe_at)
+    }
+
+    /// Counts from a probe's start and not from its end, so that one which hangs on a dead
+    /// connection does not delay the next.
+    pub fn start_probe(&mut self, now: Instant) {
+        if let Some(outage) = &mut self.outage {
+            outage.probes = outage.probes.saturating_add(1);
+            outage.next_probe_at = now + pause_after(outage.probes);
+        }
+    }
+
+    /// The probe's callers had left, so it asked nothing.
+    pub fn cancel_probe(&mut self, now: Instant) {
+        if let Some(outage) = &mut self.outage {
+            outage.next_probe_at = now;
+        }
+    }
+
+    pub fn note_answer(&mut self) -> Option<News> {
+        self.answers += 1;
+        self.outage.take().filter(|outage| outage.is_logged).map(|_| News::Back)
+    }
+
+    /// Takes in the failure of a turn that started when there had been `answers_before` answers.
+    pub fn note_failure(
+        &mut self,
+        error: Error,
+        answers_before: u64,
+        now: Instant,
+    ) -> Option<News> {
+        // If others were answered meanwhile, the fault was with these keys or their connection.
+        if self.outage.is_none() && self.answers == answers_before {
+            let next_probe_at = now + pause_after(1);
+            self.outage =
+                Some(Outage { error: error.clone(), probes: 1, next_probe_at, is_logged: false });
+        }
+        let mut should_warn = self.warned_at.is_none_or(|at| now >= at + WARNING_INTERVAL);
+        if let Some(outage) = &mut self.outage {
+            outage.error = error.clone();
+            should_warn &= !outage.is_logged;
+            outage.is_logged |= should_warn;
+        }
+        should_warn.then(|| {
+            self.warned_at = Some(now);
+            News::Failing(error)
+        })
+    }
+}
