@@ -1,18 +1,27 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::{Allocator, Options, Policy, Result, backend::SegmentStore, buffer::Settings};
+use crate::{
+    Allocator, Options, Policy, Result,
+    backend::SegmentStore,
+    buffer::{Settings, check_time_limit},
+};
 
 /// Sets the defaults for an [`Allocator`]'s keys.
 #[must_use]
 pub struct AllocatorBuilder {
     store: Arc<dyn SegmentStore>,
     defaults: Options,
+    close_idle_after: Option<Duration>,
 }
 
 impl Allocator {
     /// Starts an allocator with other defaults for its keys.
     pub fn builder(store: impl SegmentStore) -> AllocatorBuilder {
-        AllocatorBuilder { store: Arc::new(store), defaults: Options::default() }
+        AllocatorBuilder {
+            store: Arc::new(store),
+            defaults: Options::default(),
+            close_idle_after: None,
+        }
     }
 }
 
@@ -37,12 +46,35 @@ impl AllocatorBuilder {
         Self { defaults: self.defaults.floor(floor), ..self }
     }
 
+    /// [Closes](Allocator::close) keys that nobody has used or held for this long, from a
+    /// millisecond to a year. By default keys stay open.
+    ///
+    /// A key stays open all the same if it has stopped, or has a ceiling or floor of its own.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> leaf_core::Result<()> {
+    /// let hour = Duration::from_secs(3600);
+    /// let allocator = Allocator::builder(MemoryStore::new()).close_idle_after(hour).build()?;
+    /// allocator.sequence_or_create("tenant-7", NewKey::default()).await?.next_id().await?;
+    /// tokio::time::sleep(2 * hour).await;
+    /// assert!(allocator.opened("tenant-7").is_none());
+    /// # Ok(()) }
+    /// ```
+    pub fn close_idle_after(self, time: Duration) -> Self {
+        Self { close_idle_after: Some(time), ..self }
+    }
+
     /// Makes the allocator.
     ///
     /// # Errors
     /// `InvalidInput`, naming the option that is out of range.
     pub fn build(self) -> Result<Allocator> {
-        Ok(Allocator::with_settings(self.store, self.defaults.over(Settings::default())?))
+        let defaults = self.defaults.over(Settings::default())?;
+        self.close_idle_after.map_or(Ok(()), |time| check_time_limit("the idle time", time))?;
+        Ok(Allocator::with_settings(self.store, defaults, self.close_idle_after))
     }
 }
 

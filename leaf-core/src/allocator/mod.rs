@@ -3,11 +3,17 @@
 mod builder;
 mod options;
 mod registry;
+mod sweeper;
+mod watch;
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
-use self::registry::{Opener, Registry, Stage};
 pub use self::{builder::AllocatorBuilder, options::Options};
+use self::{
+    registry::{Opener, Registry, Stage},
+    sweeper::Sweeper,
+    watch::Watch,
+};
 use crate::{
     Error, ErrorKind, Key, NewKey, Result, Sequence, Stats,
     backend::SegmentStore,
@@ -28,23 +34,25 @@ pub struct Allocator {
 struct Inner {
     dispatcher: Dispatcher,
     defaults: Settings,
-    keys: Registry,
+    keys: Arc<Registry>,
+    sweeper: Arc<Sweeper>,
+    close_idle_after: Option<Duration>,
 }
 
 impl Allocator {
     /// Makes an allocator with the default [`Options`].
     pub fn new(store: impl SegmentStore) -> Self {
-        Self::with_settings(Arc::new(store), Settings::default())
+        Self::with_settings(Arc::new(store), Settings::default(), None)
     }
 
-    fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings) -> Self {
-        Self {
-            inner: Arc::new(Inner {
-                dispatcher: Dispatcher::new(store),
-                defaults,
-                keys: Registry::default(),
-            }),
-        }
+    fn with_settings(
+        store: Arc<dyn SegmentStore>,
+        defaults: Settings,
+        close_idle_after: Option<Duration>,
+    ) -> Self {
+        let (dispatcher, keys) = (Dispatcher::new(store), Arc::default());
+        let sweeper = Sweeper::new(dispatcher.clone(), &keys);
+        Self { inner: Arc::new(Inner { dispatcher, defaults, keys, sweeper, close_idle_after }) }
     }
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
@@ -98,9 +106,9 @@ impl Allocator {
     /// `Exhausted` if the whole range does not fit, or as [`Sequence::next_ids`].
     pub async fn reserve(&self, key: impl AsRef<str>, count: u64) -> Result<Range<i64>> {
         check_count(count)?;
-        let mut opener = self.enter(key.as_ref(), None)?;
+        let opener = self.enter(key.as_ref(), None)?;
         let ids = opener.sequence.shared.request(Want::Range(count)).await?;
-        opener.reached = Stage::Reserved;
+        self.keep_open(opener, Stage::Reserved);
         ids.ranges().next().ok_or_else(empty_reply)
     }
 
@@ -122,6 +130,25 @@ impl Allocator {
             Err(error) if error.kind() == ErrorKind::UnknownKey => Ok(false),
             result => result.map(|_| true),
         }
+    }
+
+    /// Forgets a key as a restart would, and says whether it was open. Its options, its stats and
+    /// its highest range are forgotten too, and its buffered IDs become a gap.
+    ///
+    /// Handles that are still held go on working, apart from any that are opened later. Their IDs
+    /// stay unique, and the key's memory is freed with the last of them.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let allocator = Allocator::new(MemoryStore::new());
+    /// allocator.sequence_or_create("2026-12-24", NewKey::default()).await?;
+    /// assert!(allocator.close("2026-12-24"));
+    /// assert_eq!(allocator.sequence("2026-12-24").await?.next_id().await?, 1001);
+    /// # Ok(()) }
+    /// ```
+    pub fn close(&self, key: impl AsRef<str>) -> bool {
+        self.inner.keys.close(key.as_ref())
     }
 
     /// A snapshot of every open key, in the order of their names.
@@ -153,7 +180,7 @@ impl Allocator {
             check_settings(&sequence, settings)?;
             return Ok(sequence);
         }
-        let mut opener = self.enter(key, settings)?;
+        let opener = self.enter(key, settings)?;
         let shared = &opener.sequence.shared;
         match (shared.request(Want::Open).await, new) {
             (Err(error), Some(new))
@@ -165,12 +192,25 @@ impl Allocator {
             }
             (opened, _) => opened?,
         };
-        opener.reached = Stage::Open;
-        Ok(opener.sequence.clone())
+        Ok(self.keep_open(opener, Stage::Open))
+    }
+
+    fn keep_open(&self, opener: Opener<'_>, stage: Stage) -> Sequence {
+        let Inner { defaults, sweeper, close_idle_after, .. } = &*self.inner;
+        let (sequence, is_first) = opener.succeed(stage);
+        // Closing a key would forget its own ceiling or floor, and the next open would ignore them.
+        let Settings { ceiling, floor, .. } = sequence.shared.buffer.settings();
+        let may_close = (ceiling, floor) == (defaults.ceiling, defaults.floor);
+        if is_first
+            && let Some(watch) = Watch::new(&sequence, close_idle_after.filter(|_| may_close))
+        {
+            sweeper.add(watch, &sequence.shared.link.runtime);
+        }
+        sequence
     }
 
     fn enter(&self, key: &str, settings: Option<Settings>) -> Result<Opener<'_>> {
-        let Inner { dispatcher, defaults, keys } = &*self.inner;
+        let Inner { dispatcher, defaults, keys, .. } = &*self.inner;
         let start =
             |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), dispatcher.link()?));
         let opener = keys.enter(Key::new(key)?, start)?;

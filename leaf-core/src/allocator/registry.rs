@@ -31,7 +31,6 @@ pub(super) enum Stage {
 pub(super) struct Opener<'a> {
     registry: &'a Registry,
     pub sequence: Sequence,
-    pub reached: Stage,
 }
 
 impl Registry {
@@ -62,7 +61,30 @@ impl Registry {
             }
         };
         entry.openers += 1;
-        Ok(Opener { registry: self, sequence: entry.sequence.clone(), reached: Stage::Opening })
+        Ok(Opener { registry: self, sequence: entry.sequence.clone() })
+    }
+
+    /// Forgets a key, and says whether it was open.
+    pub fn close(&self, key: &str) -> bool {
+        let mut entries = self.write();
+        // One that is still opening has nothing to forget, and its callers must end up sharing it.
+        entries.get(key).is_some_and(|entry| entry.stage > Stage::Opening)
+            && remove(&mut entries, key).is_some()
+    }
+
+    /// Whether there are handles beside this one and the registry's own.
+    pub fn is_held(sequence: &Sequence) -> bool {
+        Arc::strong_count(&sequence.shared) > 2
+    }
+
+    /// Closes a key unless it is held or stopped, and says whether it did.
+    pub fn close_if_unused(&self, sequence: &Sequence) -> bool {
+        // Under this lock nobody can get a new handle.
+        let mut entries = self.write();
+        entry_of(&mut entries, sequence).is_some()
+            && !Self::is_held(sequence)
+            && !sequence.shared.buffer.is_stopped()
+            && remove(&mut entries, sequence.key().as_str()).is_some()
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Entries> {
@@ -89,12 +111,24 @@ fn remove(entries: &mut Entries, key: &str) -> Option<Entry> {
     entry
 }
 
+impl Opener<'_> {
+    /// Keeps the entry, and says whether this call was the first to get it past opening.
+    pub fn succeed(self, stage: Stage) -> (Sequence, bool) {
+        let mut entries = self.registry.write();
+        let before = entry_of(&mut entries, &self.sequence).map(|entry| {
+            let reached = entry.stage.max(stage);
+            std::mem::replace(&mut entry.stage, reached)
+        });
+        drop(entries);
+        (self.sequence.clone(), before == Some(Stage::Opening))
+    }
+}
+
 impl Drop for Opener<'_> {
     fn drop(&mut self) {
         let mut entries = self.registry.write();
         let Some(entry) = entry_of(&mut entries, &self.sequence) else { return };
         entry.openers -= 1;
-        entry.stage = entry.stage.max(self.reached);
         if entry.openers == 0 && entry.stage == Stage::Opening {
             remove(&mut entries, self.sequence.key().as_str());
         }

@@ -22,6 +22,8 @@ pub(super) struct Cursor {
     end: AtomicU64,
     /// Whoever draws this ID or a later one must look at the refill state.
     checkpoint: AtomicU64,
+    /// IDs below this were dropped, also those that local handles have taken but not issued.
+    lowest_allowed: AtomicU64,
 }
 
 /// Keeps the adds from evicting `end` and `checkpoint` from other cores' caches. Twice the
@@ -35,6 +37,7 @@ impl Cursor {
             next: OwnLine(AtomicU64::new(0)),
             end: AtomicU64::new(0),
             checkpoint: AtomicU64::new(NEVER),
+            lowest_allowed: AtomicU64::new(0),
         }
     }
 
@@ -60,6 +63,11 @@ impl Cursor {
         id.cast_unsigned() >= self.checkpoint.load(Relaxed)
     }
 
+    #[inline]
+    pub fn allows(&self, id: i64) -> bool {
+        id.cast_unsigned() >= self.lowest_allowed.load(Relaxed)
+    }
+
     // The rest is called only under the buffer's lock.
 
     /// The IDs not yet drawn from the current segment.
@@ -78,6 +86,10 @@ impl Cursor {
         // A swap orders this among the racing adds just as a store does, and loom can see it.
         self.next.0.swap(range.start.cast_unsigned(), Relaxed);
         self.end.store(range.end.cast_unsigned(), Release);
+    }
+
+    pub fn void_chunks_below(&self, id: i64) {
+        self.lowest_allowed.store(id.cast_unsigned(), Relaxed);
     }
 
     pub fn set_checkpoint(&self, id: u64) {

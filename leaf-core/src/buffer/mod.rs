@@ -14,6 +14,7 @@
 //! and newcomers cannot starve those who wait.
 
 mod cursor;
+mod dropping;
 mod meter;
 mod needs;
 mod policy;
@@ -35,6 +36,7 @@ use self::{
 };
 pub(crate) use self::{
     needs::{Need, Plan, Progress},
+    policy::check_time_limit,
     queue::{Ticket, Want},
     settings::Settings,
     state::FollowUp,
@@ -71,6 +73,12 @@ impl Buffer {
     /// Takes up to `most` IDs, leaving most of the segment to other callers.
     pub fn take_chunk(&self, most: u64) -> Option<Range<i64>> {
         self.cursor.take(|left| most.min(left.div_ceil(8)))
+    }
+
+    /// Whether a local handle may still issue `id`, which is in its chunk.
+    #[inline]
+    pub fn allows(&self, id: i64) -> bool {
+        self.cursor.allows(id)
     }
 
     /// Whether the caller who drew `id` must call [`Self::pass_checkpoint`].

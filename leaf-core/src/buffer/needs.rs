@@ -68,6 +68,9 @@ impl Buffer {
             None if state.prefetch_is_due(&self.cursor) => state.plan_segment(&self.cursor),
             None => return None,
         };
+        if let Some(refill) = &mut state.refill {
+            refill.is_outdated = false;
+        }
         let request = Request::new(self.key.clone(), size).with_ceiling(state.settings.ceiling);
         Some(Need::Reserve(request, plan))
     }
@@ -119,7 +122,9 @@ impl Buffer {
             state.advance(&self.key, range.clone())?;
             state.learn_step(answer.step());
             state.tally.reservations += 1;
-            if let Plan::Ranges { last } = plan {
+            if state.refill.as_ref().is_some_and(|refill| refill.is_outdated) {
+                // It may be from before a raise or a snapshot. Those who wait get the next one.
+            } else if let Plan::Ranges { last } = plan {
                 state.queue.serve_ranges(last, range);
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.

@@ -21,6 +21,7 @@ pub struct Policy {
     prefetch_share: Option<f64>,
     headroom: Duration,
     max_segment: u64,
+    max_age: Option<Duration>,
 }
 
 /// What a policy decides from.
@@ -45,6 +46,7 @@ impl Policy {
             prefetch_share: Some(0.9),
             headroom: Duration::from_secs(600),
             max_segment: 10_000_000,
+            max_age: None,
         }
     }
 
@@ -82,7 +84,40 @@ impl Policy {
         Self { max_segment, ..self }
     }
 
+    /// Drops whatever is left of a segment once it is this old, from a millisecond to a year.
+    /// That keeps the IDs of several processes roughly in time order, and leaves more gaps.
+    ///
+    /// Segments then grow to last half this long at most. If the policy prefetches, a key that is
+    /// in use gets its next segment in time, so that only the first call after a pause waits.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey, Policy};
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> leaf_core::Result<()> {
+    /// let policy = Policy::on_demand(100).max_age(Duration::from_secs(60));
+    /// let allocator = Allocator::builder(MemoryStore::new()).policy(policy).build()?;
+    /// let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// assert_eq!(orders.next_id().await?, 1);
+    /// tokio::time::sleep(Duration::from_secs(61)).await;
+    /// assert_eq!(orders.next_id().await?, 101);
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn max_age(self, max_age: Duration) -> Self {
+        Self { max_age: Some(max_age), ..self }
+    }
+
+    pub(crate) fn age_limit(&self) -> Option<Duration> {
+        self.max_age
+    }
+
+    pub(crate) fn prefetches(&self) -> bool {
+        self.prefetch_share.is_some()
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
+        self.max_age.map_or(Ok(()), |age| check_time_limit("the maximum age", age))?;
         check_up_to("the step", self.step.unwrap_or(DEFAULT_STEP), MAX_BATCH)?;
         check_up_to("the maximum segment", self.max_segment, MAX_BATCH)?;
         match self.prefetch_share {
@@ -105,8 +140,9 @@ impl Policy {
 
     /// How much.
     pub(crate) fn size(&self, seen: &Observed) -> u64 {
+        let headroom = self.max_age.map_or(self.headroom, |age| self.headroom.min(age / 2));
         // The cast saturates, and turns an endless rate times no headroom into 0.
-        let for_headroom = (seen.ids_per_second * self.headroom.as_secs_f64()) as u64;
+        let for_headroom = (seen.ids_per_second * headroom.as_secs_f64()) as u64;
         for_headroom
             .min(self.max_segment)
             .min(seen.issued.saturating_mul(MAX_GROWTH))
@@ -120,6 +156,14 @@ impl Default for Policy {
     fn default() -> Self {
         Self::adaptive()
     }
+}
+
+/// Checks a time that the sweeper is to keep.
+pub(crate) fn check_time_limit(what: &str, time: Duration) -> Result<()> {
+    if (Duration::from_millis(1)..=Duration::from_hours(366 * 24)).contains(&time) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("{what} must be from a millisecond to a year, not {time:?}")))
 }
 
 #[cfg(test)]

@@ -73,9 +73,12 @@ pub(super) struct Refill {
     pub skips: u32,
     /// The room that the store last reported, or no limit once a request has fitted.
     pub largest_request: u64,
+    /// Whether the buffer was discarded after the latest request was made.
+    pub is_outdated: bool,
 }
 
 /// What a caller must do for the buffer after releasing its lock.
+#[derive(Default)]
 #[must_use]
 pub(crate) struct FollowUp {
     pub should_start_refill: bool,
@@ -138,6 +141,7 @@ impl State {
                 pacer: Pacer::new(),
                 failed_tries: 0,
                 skips: 0,
+                is_outdated: false,
                 largest_request: u64::MAX,
             });
         }

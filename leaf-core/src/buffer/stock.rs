@@ -2,16 +2,24 @@
 
 use std::{collections::VecDeque, ops::Range};
 
+use tokio::time::Instant;
+
 use super::{
     Policy,
     cursor::{Cursor, NEVER},
+    sync::now,
 };
 use crate::{Ids, ids};
 
+pub(super) struct Segment {
+    pub ids: Range<i64>,
+    pub reserved_at: Instant,
+}
+
 pub(super) struct Stock {
-    current: Range<i64>,
-    /// Usually one at most. A cautious retry that was topped up, or a batch, can add another.
-    prefetched: VecDeque<Range<i64>>,
+    current: Option<Segment>,
+    /// Usually one at most. A retry, a batch or old age can call for another.
+    prefetched: VecDeque<Segment>,
     /// Drawing this ID makes a prefetch due.
     trigger: u64,
     /// IDs that entered the buffer and were not dropped.
@@ -20,15 +28,20 @@ pub(super) struct Stock {
 
 impl Stock {
     pub fn empty() -> Self {
-        Self { current: 0..0, prefetched: VecDeque::new(), trigger: NEVER, received: 0 }
+        Self { current: None, prefetched: VecDeque::new(), trigger: NEVER, received: 0 }
     }
 
     pub fn current(&self) -> Range<i64> {
-        self.current.clone()
+        self.current.as_ref().map_or(0..0, |current| current.ids.clone())
+    }
+
+    /// Oldest first.
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.current.iter().chain(&self.prefetched)
     }
 
     pub fn prefetched(&self) -> u64 {
-        self.prefetched.iter().map(ids::len).sum()
+        self.prefetched.iter().map(|segment| ids::len(&segment.ids)).sum()
     }
 
     pub fn buffered(&self, cursor: &Cursor) -> u64 {
@@ -58,7 +71,7 @@ impl Stock {
         self.received += ids::len(&segment);
         // The usual growth would make room for four.
         self.prefetched.reserve_exact(1);
-        self.prefetched.push_back(segment);
+        self.prefetched.push_back(Segment { ids: segment, reserved_at: now() });
     }
 
     /// Takes exactly `count` IDs, or none if there are fewer.
@@ -96,7 +109,7 @@ impl Stock {
         policy: &Policy,
         most: u64,
     ) -> Option<Range<i64>> {
-        self.current = self.prefetched.pop_front()?;
+        self.current = Some(self.prefetched.pop_front()?);
         let mut rest = self.current();
         let after = policy.prefetch_after(ids::len(&rest));
         self.trigger = after.map_or(NEVER, |count| rest.start.cast_unsigned() + count - 1);
@@ -109,8 +122,29 @@ impl Stock {
 
     /// Drops every buffered ID.
     pub fn clear(&mut self, cursor: &Cursor) {
-        let rest = cursor.take(|left| left).unwrap_or_default();
-        *self =
-            Self { received: self.received - ids::len(&rest) - self.prefetched(), ..Self::empty() };
+        self.received -= self.prefetched();
+        self.prefetched.clear();
+        self.drop_current(cursor);
+    }
+
+    /// Drops segments from the oldest on, while `is_old` says so of the time they were reserved.
+    pub fn drop_while(
+        &mut self,
+        cursor: &Cursor,
+        policy: &Policy,
+        is_old: impl Fn(Instant) -> bool,
+    ) {
+        while let Some(old) = self.prefetched.pop_front_if(|next| is_old(next.reserved_at)) {
+            self.received -= ids::len(&old.ids);
+        }
+        if self.current.as_ref().is_some_and(|current| is_old(current.reserved_at)) {
+            self.drop_current(cursor);
+            self.switch_to_next(cursor, policy, 0);
+        }
+    }
+
+    fn drop_current(&mut self, cursor: &Cursor) {
+        self.received -= ids::len(&cursor.take(|left| left).unwrap_or_default());
+        (self.current, self.trigger) = (None, NEVER);
     }
 }

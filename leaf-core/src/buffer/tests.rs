@@ -256,6 +256,25 @@ fn loom_an_abandoned_refill_forgets_nobody_and_can_be_started_again() {
     );
 }
 
+#[test]
+fn loom_nothing_reserved_before_a_discard_is_issued_after_it() {
+    let discard_and_draw = |rig: &Rig| {
+        let reserved_before = rig.counter.load(SeqCst);
+        rig.buffer.discard();
+        let id = rig.try_next();
+        assert!(id.is_none_or(|id| id >= reserved_before), "{id:?} is below {reserved_before}");
+        id
+    };
+    race(
+        || Rig::open(Policy::fixed(2).prefetch_when_left(1.0)),
+        Rig::try_twice,
+        discard_and_draw,
+        |rig, a, b| {
+            rig.assert_sound(a.into_iter().chain(b).collect());
+        },
+    );
+}
+
 /// Loom gives an add the latest value whatever the ordering, so this looks through a plain load.
 #[test]
 fn loom_whoever_sees_the_new_end_sees_the_new_start() {

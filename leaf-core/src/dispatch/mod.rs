@@ -62,6 +62,11 @@ impl Dispatcher {
         Ok(Link { dispatcher: self.clone(), runtime, _counted: self.crew.keys.subscribe() })
     }
 
+    /// Resolves once every key has been dropped.
+    pub async fn no_keys_left(&self) {
+        self.crew.keys.closed().await;
+    }
+
     /// What held up a caller who has waited this long, if the fault was not with its own key.
     pub fn delay(&self, waited: Duration) -> Option<Delay> {
         let schedule = &self.crew.lock().schedule;

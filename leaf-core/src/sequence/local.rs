@@ -9,8 +9,8 @@ const MAX_CHUNK: u64 = 4096;
 /// A handle for one thread or task, which takes small chunks from its [`Sequence`] and counts
 /// through them without atomics.
 ///
-/// Its IDs rise only within the handle. It finishes its chunk, of at most 4096 IDs, whatever
-/// happens to the sequence, and dropping it leaves the rest as a gap.
+/// Its IDs rise only within the handle. It finishes its chunk, of at most 4096 IDs, even if the
+/// sequence stops. Dropping the handle, or [discarding](Sequence::discard), leaves the rest as a gap.
 #[derive(Debug)]
 pub struct Local {
     chunk: Range<i64>,
@@ -44,7 +44,7 @@ impl Local {
     /// As [`Sequence::next_id`].
     #[inline]
     pub async fn next_id(&mut self) -> Result<i64> {
-        if self.chunk.is_empty() {
+        if !self.has_id() {
             let should_yield;
             (self.chunk, should_yield) = self.supply.next_chunk();
             if should_yield {
@@ -60,10 +60,15 @@ impl Local {
     /// As [`Sequence::try_next_id`].
     #[inline]
     pub fn try_next_id(&mut self) -> Option<i64> {
-        if self.chunk.is_empty() {
+        if !self.has_id() {
             (self.chunk, _) = self.supply.next_chunk();
         }
         self.chunk.next()
+    }
+
+    #[inline]
+    fn has_id(&self) -> bool {
+        !self.chunk.is_empty() && self.supply.sequence.shared.buffer.allows(self.chunk.start)
     }
 }
 

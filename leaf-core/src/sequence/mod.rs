@@ -117,6 +117,25 @@ impl Sequence {
         self.shared.blocking_request(Want::Ids(count))
     }
 
+    /// Drops the buffered IDs and keeps the key, so that every later call gets an ID that was
+    /// reserved after this one. That includes the calls of [`Local`] handles.
+    ///
+    /// Use it once a counter has been raised, or a snapshot of the machine has been resumed.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey, backend::Change};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// allocator.store().update(orders.key(), &Change::default().with_next_id(50_000)).await?;
+    /// orders.discard();
+    /// assert_eq!(orders.next_id().await?, 50_000);
+    /// # Ok(()) }
+    /// ```
+    pub fn discard(&self) {
+        self.shared.buffer.discard();
+    }
+
     /// Takes a snapshot of the buffer and its history.
     pub fn stats(&self) -> Stats {
         self.shared.buffer.stats()

@@ -1,6 +1,7 @@
 //! The allocator through its public API, over a store whose timing and faults are scripted.
 
 mod ceilings;
+mod closing;
 mod config;
 mod distant;
 mod faults;
