@@ -1,9 +1,10 @@
 //! The cost of one ID through the public API, with refills happening, beside a bare atomic add.
 //!
-//! After criterion's own output it prints each way's median throughput as a ratio to that add.
+//! After criterion's own output it prints each way's median throughput as a ratio to its baseline.
 
 use std::{
     cell::RefCell,
+    collections::HashMap,
     hint::black_box,
     sync::{
         Barrier,
@@ -29,12 +30,14 @@ struct Subject {
 
 type Way = fn(&Subject, u64);
 
-const WAYS: [(&str, Way); 5] = [
-    ("fetch_add", fetch_add),
-    ("try_next_id", try_next_id),
-    ("next_id", next_id),
-    ("local", local),
-    ("empty_loop", empty_loop),
+/// Each with the earlier way that it is held against.
+const WAYS: [(&str, Way, &str); 6] = [
+    ("fetch_add", fetch_add, "fetch_add"),
+    ("try_next_id", try_next_id, "fetch_add"),
+    ("next_id", next_id, "fetch_add"),
+    ("plain_counter", plain_counter, "fetch_add"),
+    ("local_try", local_try, "plain_counter"),
+    ("local_next_id", local_next_id, "local_try"),
 ];
 
 fn fetch_add(subject: &Subject, count: u64) {
@@ -57,15 +60,24 @@ fn next_id(subject: &Subject, count: u64) {
     });
 }
 
-fn local(subject: &Subject, count: u64) {
+fn local_try(subject: &Subject, count: u64) {
     let mut local = subject.sequence.local();
     for _ in 0..count {
         black_box(local.try_next_id().unwrap_or_else(|| subject.after_miss()));
     }
 }
 
-/// The harness alone, which no way can beat.
-fn empty_loop(_: &Subject, count: u64) {
+fn local_next_id(subject: &Subject, count: u64) {
+    subject.runtime.block_on(async {
+        let mut local = subject.sequence.local();
+        for _ in 0..count {
+            black_box(local.next_id().await.expect("an ID"));
+        }
+    });
+}
+
+/// Counting in a variable, which no way can beat.
+fn plain_counter(_: &Subject, count: u64) {
     for number in 0..count {
         black_box(number);
     }
@@ -111,8 +123,8 @@ fn main() {
     for threads in [1, 2] {
         let mut group = criterion.benchmark_group("hot_path");
         group.throughput(Throughput::Elements(threads)).sampling_mode(SamplingMode::Flat);
-        let mut baseline = f64::NAN;
-        for (name, way) in WAYS {
+        let mut medians: HashMap<&str, f64> = HashMap::new();
+        for (name, way, baseline) in WAYS {
             let (subject, rates) = (Subject::new(), RefCell::new(Vec::<f64>::new()));
             group.bench_function(BenchmarkId::new(name, threads), |bencher| {
                 bencher.iter_custom(|count| {
@@ -125,13 +137,11 @@ fn main() {
             let mut rates: Vec<f64> = rates.into_inner().into_iter().rev().take(SAMPLES).collect();
             rates.sort_by(f64::total_cmp);
             let Some(&rate) = rates.get(rates.len() / 2) else { continue };
-            if name == WAYS[0].0 {
-                baseline = rate;
-            }
+            medians.insert(name, rate);
             summary += &format!(
-                "{threads} thread(s) {name:<12} {:>7.0} million/s {:>6.2}x fetch_add {:>6} refills\n",
+                "{threads} thread(s) {name:<13} {:>7.0} million/s {:>6.2}x {baseline:<13} {:>6} refills\n",
                 rate / 1e6,
-                rate / baseline,
+                rate / medians.get(baseline).unwrap_or(&f64::NAN),
                 subject.sequence.stats().reservations() - 1,
             );
         }

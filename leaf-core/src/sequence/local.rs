@@ -1,5 +1,11 @@
-use std::ops::Range;
+use std::{
+    fmt,
+    ops::Range,
+    pin::Pin,
+    task::{Context, Poll},
+};
 
+use super::next_id::{Rest, yield_or_wait};
 use crate::{Result, Sequence};
 
 /// Chunks double from here, so a handle that is dropped early wastes little.
@@ -11,7 +17,6 @@ const MAX_CHUNK: u64 = 4096;
 ///
 /// Its IDs rise only within the handle. It finishes its chunk, of at most 4096 IDs, even if the
 /// sequence stops. Dropping the handle, or [discarding](Sequence::discard), leaves the rest as a gap.
-#[derive(Debug)]
 pub struct Local {
     chunk: Range<i64>,
     /// Boxed, so that no call or drop takes the handle's address. A hot loop can then keep the
@@ -19,11 +24,15 @@ pub struct Local {
     supply: Box<Supply>,
 }
 
-#[derive(Debug)]
 struct Supply {
     sequence: Sequence,
     chunk_size: u64,
+    /// The call that is waiting or yielding. The chunk is empty meanwhile.
+    rest: Option<Rest>,
 }
+
+/// The future of [`Local::next_id`]. Its state is in the handle, so making one costs one store.
+struct NextId<'a>(&'a mut Local);
 
 impl Sequence {
     /// Makes a handle for one thread or task that counts without atomics. Making one allocates,
@@ -32,7 +41,11 @@ impl Sequence {
     pub fn local(&self) -> Local {
         Local {
             chunk: 0..0,
-            supply: Box::new(Supply { sequence: self.clone(), chunk_size: FIRST_CHUNK }),
+            supply: Box::new(Supply {
+                sequence: self.clone(),
+                chunk_size: FIRST_CHUNK,
+                rest: None,
+            }),
         }
     }
 }
@@ -43,18 +56,8 @@ impl Local {
     /// # Errors
     /// As [`Sequence::next_id`].
     #[inline]
-    pub async fn next_id(&mut self) -> Result<i64> {
-        if !self.has_id() {
-            let should_yield;
-            (self.chunk, should_yield) = self.supply.next_chunk();
-            if should_yield {
-                tokio::task::yield_now().await;
-            }
-        }
-        match self.chunk.next() {
-            Some(id) => Ok(id),
-            None => self.supply.sequence.next_id().await,
-        }
+    pub fn next_id(&mut self) -> impl Future<Output = Result<i64>> + Send + Sync + '_ {
+        NextId(self)
     }
 
     /// As [`Sequence::try_next_id`].
@@ -72,7 +75,61 @@ impl Local {
     }
 }
 
+impl Future for NextId<'_> {
+    type Output = Result<i64>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<i64>> {
+        let local = &mut *self.0;
+        if !local.has_id() {
+            local.chunk = 0..0;
+            local.chunk = std::task::ready!(local.supply.poll_chunk(context))?;
+        }
+        local.chunk.start += 1;
+        Poll::Ready(Ok(local.chunk.start - 1))
+    }
+}
+
+/// A caller who leaves must not be counted as demand.
+impl Drop for NextId<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.chunk.end == 0 {
+            self.0.supply.stop_waiting();
+        }
+    }
+}
+
+impl fmt::Debug for Local {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Local")
+            .field("key", self.supply.sequence.key())
+            .field("chunk", &self.chunk)
+            .finish()
+    }
+}
+
 impl Supply {
+    /// Gives a chunk that is not empty.
+    #[cold]
+    fn poll_chunk(&mut self, context: &mut Context<'_>) -> Poll<Result<Range<i64>>> {
+        let rest = match &mut self.rest {
+            Some(rest) => rest,
+            None => match self.next_chunk() {
+                (chunk, false) if !chunk.is_empty() => return Poll::Ready(Ok(chunk)),
+                (chunk, _) => self.rest.insert(yield_or_wait(&self.sequence.shared, chunk)),
+            },
+        };
+        let chunk = std::task::ready!(rest.as_mut().poll(context));
+        self.rest = None;
+        Poll::Ready(chunk)
+    }
+
+    #[cold]
+    fn stop_waiting(&mut self) {
+        self.rest = None;
+    }
+
     /// Also says whether a refill would like this task to yield.
     #[cold]
     fn next_chunk(&mut self) -> (Range<i64>, bool) {

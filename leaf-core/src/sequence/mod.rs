@@ -2,20 +2,22 @@
 
 mod chained;
 mod local;
+mod next_id;
 mod shared;
 mod time_ordered;
 mod wait;
 
 use std::{fmt, sync::Arc};
 
-pub(crate) use self::shared::Shared;
 pub use self::{
     chained::Chained,
     local::Local,
     time_ordered::{TimeFormat, TimeOrdered},
 };
+use self::{next_id::NextId, wait::only_id};
+pub(crate) use self::{shared::Shared, wait::empty_reply};
 use crate::{
-    Error, ErrorKind, Ids, Key, MAX_BATCH, Result, Stats,
+    Ids, Key, MAX_BATCH, Result, Stats,
     buffer::{Buffer, Settings, Want},
     dispatch::Link,
     key::check_up_to,
@@ -48,26 +50,8 @@ impl Sequence {
     /// `CounterMovedBack`, `Unavailable` if the runtime is gone, or the store's own error if a
     /// retry cannot cure it, such as `UnknownKey`.
     #[inline]
-    pub async fn next_id(&self) -> Result<i64> {
-        let buffer = &self.shared.buffer;
-        let rest = match buffer.take_one() {
-            Some(id) if !buffer.reaches_checkpoint(id) => return Ok(id),
-            drawn => Box::pin(self.finish_next_id(drawn)),
-        };
-        // Boxed and awaited apart from the draw, so that the usual call saves nothing in its future.
-        rest.await
-    }
-
-    #[cold]
-    async fn finish_next_id(&self, drawn: Option<i64>) -> Result<i64> {
-        let Some(id) = drawn else {
-            return only_id(self.shared.request(Want::Ids(1)).await?);
-        };
-        if self.shared.pass_checkpoint() {
-            // Tokio never preempts, so a loop of ready calls would starve the refill.
-            tokio::task::yield_now().await;
-        }
-        Ok(id)
+    pub fn next_id(&self) -> impl Future<Output = Result<i64>> + Send + Sync + '_ {
+        NextId::new(&self.shared)
     }
 
     /// Issues the next ID if one is in memory. Otherwise it sets off a refill and gives `None`.
@@ -166,12 +150,4 @@ impl fmt::Debug for Sequence {
 
 pub(crate) fn check_count(count: u64) -> Result<()> {
     check_up_to("the count", count, MAX_BATCH)
-}
-
-fn only_id(mut ids: Ids) -> Result<i64> {
-    ids.next().ok_or_else(empty_reply)
-}
-
-pub(crate) fn empty_reply() -> Error {
-    Error::new(ErrorKind::InvalidData, "a request was answered with no IDs: this is a bug in Leaf")
 }

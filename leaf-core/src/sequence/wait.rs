@@ -130,3 +130,11 @@ impl Wake for Unparker {
         self.0.unpark();
     }
 }
+
+pub(super) fn only_id(mut ids: Ids) -> Result<i64> {
+    ids.next().ok_or_else(empty_reply)
+}
+
+pub(crate) fn empty_reply() -> Error {
+    Error::new(ErrorKind::InvalidData, "a request was answered with no IDs: this is a bug in Leaf")
+}

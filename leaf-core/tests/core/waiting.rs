@@ -192,3 +192,12 @@ async fn direct_ranges_merge_again_after_one_was_too_large() {
     assert_eq!(assert_no_repeats(ranges.into_iter().flat_map(Result::unwrap)), 1000);
     assert_eq!(mock.calls() - calls, 1);
 }
+
+#[tokio::test]
+async fn a_call_draws_nothing_until_it_is_awaited() {
+    let (_, sequence) = open(Policy::adaptive()).await;
+    let mut local = sequence.local();
+    drop((sequence.next_id(), local.next_id()));
+    let (first, second) = (sequence.next_id(), sequence.next_id());
+    assert_eq!([second.await.unwrap(), first.await.unwrap()], [1, 2]);
+}
