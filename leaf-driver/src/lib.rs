@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod memo;
+mod parts;
 mod place;
 mod reconnecting;
 mod tls;
@@ -10,6 +11,7 @@ pub use leaf_core::backend::backoff;
 
 pub use self::{
     memo::Memo,
+    parts::{Keyed, in_parts},
     place::{forgotten_layout, is_default_place},
     reconnecting::{Connector, Reconnecting},
     tls::TlsFiles,

@@ -30,8 +30,8 @@ pub type Batch<T> = Result<Vec<Result<T>>>;
 /// trip overrides them, and says so in [`limits`](Self::limits). Each key's change is atomic, but
 /// a batch need not be. One key that is unknown, corrupt, exhausted or locked must not fail or
 /// hold up the others, and two batches must not deadlock. So a batch waits for no lock: it
-/// answers such a key with [`Error::busy`](crate::Error::busy), and the allocator asks again. It
-/// may do the same for a key that it is given twice. A batch can have any length.
+/// answers such a key with [`Error::busy`](crate::Error::busy), and the allocator asks again. A
+/// batch can have any length, and can name a key twice.
 ///
 /// ```
 /// # use leaf_core::{Key, MemoryStore, NewKey, backend::{Request, SegmentStore}};
