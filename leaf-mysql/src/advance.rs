@@ -15,8 +15,10 @@ pub(crate) async fn advance(
 ) -> Result<Vec<Row>, Failure> {
     let (Table { name, counter, .. }, step) = (table, table.step_or_null());
     let shortcut = &pool.driver.shortcut;
-    let update =
-        format!("UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2) WHERE {}", by.guard);
+    let update = format!(
+        "UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2) WHERE {}",
+        MySql::guard(table)
+    );
 
     if let Some(known) = shortcut.step(by.key) {
         let quick = by.statement(format!("{update} AND {step} <=> ?4")).hot();

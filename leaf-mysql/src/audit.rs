@@ -4,18 +4,14 @@ use leaf_core::{
 };
 use leaf_sql::{Pool, Table};
 
-use crate::{catalog::in_catalog, connection::MySql};
+use crate::{catalog, connection::MySql};
 
 pub(crate) async fn audit(pool: &Pool<MySql>, table: &Table) -> Result<Audit> {
-    let (place, key) =
-        (in_catalog(table), Table::literal(table.key.as_deref().unwrap_or_default()));
+    let (engine_name, has_unique_key) = (catalog::engine(table), catalog::has_unique_key(table));
     let row = pool
         .query_row(format!(
             "SELECT VERSION(), @@innodb_flush_log_at_trx_commit, @@log_bin, @@sync_binlog,
-                CONCAT(@@read_only) NOT IN ('0', 'OFF'),
-                (SELECT engine FROM information_schema.tables WHERE {place}),
-                EXISTS (SELECT 1 FROM information_schema.statistics WHERE {place} AND non_unique = 0
-                    GROUP BY index_name HAVING GROUP_CONCAT(column_name) = {key})"
+                CONCAT(@@read_only) NOT IN ('0', 'OFF'), {engine_name}, {has_unique_key}"
         ))
         .await?;
     let [version, flush_mode, log_bin, sync_binlog, is_read_only, engine_name, has_unique_key] =

@@ -41,16 +41,22 @@ pub(crate) struct MySql {
     pub shortcut: Shortcut,
 }
 
+pub(crate) struct Connection {
+    server: MySqlConnection,
+    id: Option<u64>,
+}
+
 impl MySql {
     pub fn new(config: &Config) -> Result<Self> {
         let options: MySqlConnectOptions = connect_options(config, PARAMETERS)?;
         // `SESSION` stands in for sqlx's own first statement.
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
         let options = options.timezone(None).disable_statement_logging();
-        // The server goes on waiting for a lock after its client has gone, so retries would pile up.
-        let seconds = config.timeout().as_secs().max(1);
+        // The server goes on waiting for a lock after its client has gone, so it gives up first.
+        let seconds = (config.timeout() * 4 / 5).as_secs().max(1);
         let session = format!(
-            "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}"
+            "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}; \
+             SELECT CONNECTION_ID()"
         );
         Ok(Self { options, session, shortcut: Shortcut::default() })
     }
@@ -58,18 +64,31 @@ impl MySql {
 
 #[async_trait]
 impl Driver for MySql {
-    type Connection = MySqlConnection;
+    type Connection = Connection;
 
-    async fn connect(&self, _: &Statement) -> sqlx::Result<MySqlConnection> {
-        let mut connection = self.options.connect().await?;
-        connection.execute(AssertSqlSafe(self.session.as_str())).await?;
-        Ok(connection)
+    async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
+        let mut server = self.options.connect().await?;
+        let rows = text_rows(server.fetch_all(AssertSqlSafe(self.session.as_str())).await?);
+        Ok(Connection { server, id: rows.first().and_then(|row| row.first().text()?.parse().ok()) })
+    }
+
+    fn session(connection: &Connection) -> Option<u64> {
+        connection.id
+    }
+
+    async fn running_sessions(&self, connection: &mut Connection) -> sqlx::Result<Vec<u64>> {
+        let rows = text_rows(connection.server.fetch_all("SHOW PROCESSLIST").await?);
+        let running = |row: &Row| {
+            let [id, _user, _host, _database, command] = row.cells();
+            id.text().filter(|_| command.text() != Some("Sleep"))?.parse().ok()
+        };
+        Ok(rows.iter().filter_map(running).collect())
     }
 
     /// A hot statement gives its insert ID for each row that it changed.
     async fn run(
         &self,
-        connection: &mut MySqlConnection,
+        Connection { server: connection, .. }: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         if !statement.is_hot {
@@ -110,14 +129,14 @@ impl Driver for MySql {
             1146 => Fault::MissingTable,
             1050 | 1062 => Fault::Duplicate,
             1264 | 1690 => Fault::OutOfRange,
-            1205 | 1213 => Fault::Conflict,
+            1205 => Fault::Locked,
+            1213 => Fault::Conflict,
             1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1698 | 3159 => {
                 Fault::Other(ErrorKind::Denied)
             }
-            // No such database or column, or a value that the table cannot take.
-            1046 | 1048 | 1049 | 1054 | 1267 | 1364 | 1366 | 1406 | 3854 | 3988 => {
-                Fault::Other(ErrorKind::InvalidInput)
-            }
+            // No such database or column, or a value that the table or its trigger will not take.
+            1046 | 1048 | 1049 | 1054 | 1267 | 1270 | 1271 | 1364 | 1366 | 1406 | 1644 | 3819
+            | 3854 | 3988 | 4025 => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }
@@ -128,7 +147,7 @@ fn number(error: &dyn DatabaseError) -> u16 {
 }
 
 /// In hex, no text can end its literal, whatever the server's escaping mode.
-fn hex_literal(text: &str) -> String {
+pub(crate) fn hex_literal(text: &str) -> String {
     let mut literal = "_utf8mb4 X'".to_owned();
     text.bytes().for_each(|byte| _ = write!(literal, "{byte:02x}"));
     literal + "'"

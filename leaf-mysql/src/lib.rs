@@ -2,6 +2,7 @@
 
 mod advance;
 mod audit;
+mod batch;
 mod catalog;
 mod connection;
 mod shortcut;

@@ -5,7 +5,12 @@ use leaf_core::{
 use leaf_driver::{forgotten_layout, is_default_place};
 use leaf_sql::{Advance, Dialect, Failure, Fault, Pool, Row, Table};
 
-use crate::{advance::advance, audit::audit, catalog::in_catalog, connection::MySql};
+use crate::{
+    advance::advance,
+    audit::audit,
+    batch, catalog,
+    connection::{MySql, hex_literal},
+};
 
 #[async_trait]
 impl Dialect for MySql {
@@ -13,16 +18,30 @@ impl Dialect for MySql {
 
     fn is_key(column: &str) -> String {
         // Meituan Leaf's table names no collation, so there `order` equals `ORDER`.
-        format!(
-            "{column} = ?1 AND CAST(CONVERT({column} USING utf8mb4) AS BINARY) = CAST(?1 AS BINARY)"
-        )
+        format!("{column} = ?1 AND {} = CAST(?1 AS BINARY)", Self::key_text(column))
+    }
+
+    fn literal(text: &str) -> String {
+        hex_literal(text)
+    }
+
+    fn key_text(column: &str) -> String {
+        format!("CAST(CONVERT({column} USING utf8mb4) AS BINARY)")
     }
 
     async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
         advance(pool, table, by).await
     }
 
-    fn update(sql: &str) -> String {
+    async fn advance_many(
+        pool: &Pool<Self>,
+        table: &Table,
+        all: &[Advance],
+    ) -> Result<Vec<Row>, Failure> {
+        batch::advance(pool, table, all).await
+    }
+
+    fn durable(sql: &str) -> String {
         sql.to_owned()
     }
 
@@ -34,20 +53,15 @@ impl Dialect for MySql {
         )
     }
 
-    fn counter_type(table: &Table) -> Option<String> {
-        Some(format!(
-            "SELECT column_type FROM information_schema.columns WHERE {} AND column_name = {}",
-            in_catalog(table),
-            Table::literal(&table.counter)
-        ))
+    fn describe(table: &Table) -> String {
+        format!("SELECT {}, {}", catalog::counter_type(table), batch::is_possible(table))
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
         if is_default_place(&pool.config) {
             match pool.query("SELECT 1 FROM leaf_segment LIMIT 1").await {
                 Ok(_) => {
-                    let error = forgotten_layout(&pool.config, &Layout::LeafSegment);
-                    return Err(Failure { fault: Fault::Other(error.kind()), error });
+                    return Err(forgotten_layout(&pool.config, &Layout::LeafSegment).into());
                 }
                 Err(Failure {
                     fault: Fault::MissingTable | Fault::Other(ErrorKind::Denied),

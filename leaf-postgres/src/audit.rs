@@ -4,10 +4,10 @@ use leaf_core::{
 };
 use leaf_sql::{Pool, Table};
 
-use crate::connection::Postgres;
+use crate::{catalog, connection::Postgres};
 
 pub(crate) async fn audit(pool: &Pool<Postgres>, table: &Table) -> Result<Audit> {
-    let (name, key) = (&table.name, Table::literal(table.key.as_deref().unwrap_or_default()));
+    let (name, has_unique_key) = (&table.name, catalog::has_unique_key(table));
     let row = pool
         .query_row(format!(
             "SELECT split_part(current_setting('server_version'), ' ', 1),
@@ -16,9 +16,7 @@ pub(crate) async fn audit(pool: &Pool<Postgres>, table: &Table) -> Result<Audit>
                     AND current_setting('synchronous_commit') <> 'local',
                 EXISTS (SELECT FROM pg_stat_replication),
                 (SELECT relpersistence = 'p' FROM pg_class WHERE oid = to_regclass('{name}')),
-                EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid
-                    WHERE indrelid = to_regclass('{name}') AND indisunique AND indpred IS NULL
-                    AND indnkeyatts = 1 AND attnum = indkey[0] AND attname = {key})"
+                {has_unique_key}"
         ))
         .await?;
     let [version, fsync, is_standby, is_synchronous, has_standbys, is_logged, has_unique_key] =

@@ -1,6 +1,6 @@
 use std::{
     fmt::Write,
-    hash::{DefaultHasher, Hasher},
+    hash::{BuildHasher, DefaultHasher, Hasher, RandomState},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -41,12 +41,17 @@ pub(crate) struct Postgres {
     has_conflicts: AtomicBool,
     /// For one transaction, because a pooler does not keep a session's.
     settings: String,
+    /// A condition that always holds, for the hot statement, which goes without `settings`.
+    pub limit_lock_wait: String,
 }
 
 pub(crate) struct Connection {
     server: PgConnection,
     /// The name of the hot statement, once it is prepared.
     prepared: Option<String>,
+    /// Every statement starts with this number, in a comment. Behind a pooler, the server's own
+    /// number for the process would not stay the same.
+    session: u64,
 }
 
 impl Postgres {
@@ -61,7 +66,15 @@ impl Postgres {
         let settings = format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {patience_ms}; "
         );
-        Ok(Self { options, is_pooled: false.into(), has_conflicts: false.into(), settings })
+        let limit_lock_wait =
+            format!("set_config('lock_timeout', '{patience_ms}', true) IS NOT NULL");
+        Ok(Self {
+            options,
+            is_pooled: false.into(),
+            has_conflicts: false.into(),
+            settings,
+            limit_lock_wait,
+        })
     }
 }
 
@@ -93,7 +106,8 @@ impl Driver for Postgres {
     type Connection = Connection;
 
     async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
-        Ok(Connection { server: self.options.connect().await?, prepared: None })
+        let session = RandomState::new().hash_one(());
+        Ok(Connection { server: self.options.connect().await?, prepared: None, session })
     }
 
     async fn run(
@@ -102,8 +116,7 @@ impl Driver for Postgres {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
-        // The hot path goes without these until it meets trouble: the retry after a timeout comes
-        // on a new connection, and a conflict is remembered.
+        // The hot path goes without these until it has met a conflict.
         let is_routine =
             prepares && connection.prepared.is_some() && !self.has_conflicts.load(Relaxed);
         let settings = if is_routine { "" } else { &self.settings };
@@ -112,8 +125,19 @@ impl Driver for Postgres {
         } else {
             statement.inline(escaped_literal)
         };
-        let sql = AssertSqlSafe(format!("{settings}{sql}"));
+        let sql = AssertSqlSafe(format!("/* leaf {} */ {settings}{sql}", connection.session));
         connection.server.fetch_all(sql).await.map(text_rows)
+    }
+
+    fn session(connection: &Connection) -> Option<u64> {
+        Some(connection.session)
+    }
+
+    async fn running_sessions(&self, connection: &mut Connection) -> sqlx::Result<Vec<u64>> {
+        const SQL: &str = "SELECT split_part(query, ' ', 3) FROM pg_stat_activity \
+                           WHERE state = 'active' AND query LIKE '/* leaf %'";
+        let rows = text_rows(connection.server.fetch_all(SQL).await?);
+        Ok(rows.iter().filter_map(|row| row.first().text()?.parse().ok()).collect())
     }
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
@@ -123,6 +147,7 @@ impl Driver for Postgres {
             ("42P01", _) => Fault::MissingTable,
             ("23505" | "42P07" | "42710", _) => Fault::Duplicate,
             ("22003", _) => Fault::OutOfRange,
+            ("55P03", _) => Fault::Locked,
             ("40001" | "40P01", _) => {
                 self.has_conflicts.store(true, Relaxed);
                 Fault::Conflict
@@ -133,17 +158,19 @@ impl Driver for Postgres {
                 Fault::Conflict
             }
             ("42501", _) | (_, "28") => Fault::Other(ErrorKind::Denied),
-            (_, "22" | "23" | "3D" | "3F" | "42") => Fault::Other(ErrorKind::InvalidInput),
+            // The last is what a trigger raises.
+            (_, "22" | "23" | "3D" | "3F" | "42" | "P0") => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }
 }
 
-/// All but letters and digits become code points, so no text can end its literal.
-fn escaped_literal(text: &str) -> String {
+/// All but letters, digits and a few harmless marks become code points, so no text can end its
+/// literal.
+pub(crate) fn escaped_literal(text: &str) -> String {
     let mut literal = "E'".to_owned();
     for character in text.chars() {
-        if character.is_ascii_alphanumeric() {
+        if character.is_ascii_alphanumeric() || "_-.:/".contains(character) {
             literal.push(character);
         } else {
             let _ = write!(literal, "\\U{:08x}", u32::from(character));

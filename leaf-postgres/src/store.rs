@@ -4,7 +4,11 @@ use leaf_core::{
 };
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
-use crate::{audit::audit, connection::Postgres};
+use crate::{
+    audit::audit,
+    catalog,
+    connection::{Postgres, escaped_literal},
+};
 
 /// Every value but `off` already syncs, and some wait for more than `on` does. This is per
 /// transaction, because a pooler does not keep a session's settings.
@@ -22,20 +26,54 @@ impl Dialect for Postgres {
         format!("{column} = ?1 AND {column}::text COLLATE \"C\" = ?1::text")
     }
 
+    fn literal(text: &str) -> String {
+        escaped_literal(text)
+    }
+
+    fn key_text(column: &str) -> String {
+        format!("{column}::text")
+    }
+
     async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
         // As text, so that the prepared statement outlives a widened column.
         let sql = format!(
-            "UPDATE {name} SET {counter} = {counter} + ?2{} WHERE {} \
+            "UPDATE {name} SET {counter} = {counter} + ?2{} WHERE {} AND {} \
              RETURNING {counter}::text, {}::text, {SYNC}",
             table.touch(),
-            by.guard,
+            Self::guard(table),
+            pool.driver.limit_lock_wait,
             table.step_or_null()
         );
         pool.run(&by.statement(sql).hot()).await
     }
 
-    fn update(sql: &str) -> String {
+    async fn advance_many(
+        pool: &Pool<Self>,
+        table: &Table,
+        all: &[Advance],
+    ) -> Result<Vec<Row>, Failure> {
+        let (Table { name, counter, .. }, key) = (table, table.key_or_constant());
+        let keys = Self::key_list(all.iter().map(|by| by.key));
+        // Looked up by key, byte for byte. Joining a list could take the square of its length,
+        // when the table's statistics are old.
+        let of_row = |number: fn(&Advance) -> i64| {
+            let numbers = Vec::from_iter(all.iter().map(|by| number(by).to_string())).join(",");
+            format!("(jsonb_object(ARRAY[{keys}], '{{{numbers}}}') ->> {key}::text)::bigint")
+        };
+        pool.query(format!(
+            "UPDATE {name} SET {counter} = {counter} + {}{} WHERE {key} = ANY (ARRAY( \
+                SELECT {key} FROM {name} WHERE {key} IN ({keys}) FOR NO KEY UPDATE SKIP LOCKED \
+             )) AND {} RETURNING {counter}, {}, {key}::text, {SYNC}",
+            of_row(|by| by.size),
+            table.touch(),
+            table.counter_within(&of_row(|by| by.highest)),
+            table.step_or_null()
+        ))
+        .await
+    }
+
+    fn durable(sql: &str) -> String {
         format!("{sql} RETURNING {SYNC}")
     }
 
@@ -43,13 +81,8 @@ impl Dialect for Postgres {
         format!("SELECT WHERE pg_advisory_xact_lock({CREATE_LOCK}) IS NULL; {sql} RETURNING {SYNC}")
     }
 
-    fn counter_type(table: &Table) -> Option<String> {
-        Some(format!(
-            "SELECT format_type(atttypid, atttypmod) FROM pg_attribute \
-             WHERE attrelid = to_regclass('{}') AND attname = {}",
-            table.name,
-            Table::literal(&table.counter)
-        ))
+    fn describe(table: &Table) -> String {
+        format!("SELECT {}, {}", catalog::counter_type(table), catalog::has_unique_key(table))
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {

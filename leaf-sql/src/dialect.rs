@@ -1,5 +1,5 @@
 use leaf_core::{
-    Result,
+    Key, Result,
     backend::{Audit, async_trait},
 };
 
@@ -14,6 +14,14 @@ pub trait Dialect: Driver {
     /// A condition that `column` is the key, byte for byte, which can use the column's index.
     fn is_key(column: &str) -> String;
 
+    /// Text as a literal that nothing in it can end.
+    fn literal(text: &str) -> String;
+
+    /// An expression that gives the key in `column`, as `is_key` compares it.
+    fn key_text(column: &str) -> String {
+        column.to_owned()
+    }
+
     /// An expression that reads `column` without hiding a wrong type.
     fn read(column: &str) -> String {
         column.to_owned()
@@ -23,15 +31,39 @@ pub trait Dialect: Driver {
     /// row that it changed.
     async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure>;
 
-    /// Makes an `UPDATE` durable.
-    fn update(sql: &str) -> String;
+    /// Does the same for each of several different keys, in a table that takes batches, passing
+    /// over rows that are locked. Each row also has its key.
+    async fn advance_many(
+        pool: &Pool<Self>,
+        table: &Table,
+        all: &[Advance],
+    ) -> Result<Vec<Row>, Failure>;
+
+    /// Makes an `UPDATE` or a plain `INSERT` durable.
+    fn durable(sql: &str) -> String;
 
     /// Makes an `INSERT` durable, and has it wait for any other, since the table may have no
     /// unique index. Gives a row if it inserted one.
     fn insert(sql: &str) -> String;
 
-    /// A query for the name of the counter's type. `None` where all integers have 64 bits.
-    fn counter_type(table: &Table) -> Option<String>;
+    /// A query for one row: the name of the counter's type, and whether the table takes batches.
+    /// Those need a unique key at least.
+    fn describe(table: &Table) -> String;
+
+    /// The keys as a list of literals.
+    fn key_list<'a>(keys: impl Iterator<Item = &'a Key>) -> String {
+        Vec::from_iter(keys.map(|key| Self::literal(key.as_str()))).join(",")
+    }
+
+    /// A condition that picks the row of `?1`.
+    fn row_of_key(table: &Table) -> String {
+        Self::is_key(&table.key_or_constant())
+    }
+
+    /// A condition that picks the row of `?1` if its counter is valid and at most `?3`.
+    fn guard(table: &Table) -> String {
+        format!("{} AND {}", Self::row_of_key(table), table.counter_within("?3"))
+    }
 
     /// Makes the default table, which was just found missing.
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure>;

@@ -13,7 +13,8 @@ use crate::Statement;
 pub trait Driver: Send + Sync + Sized + 'static {
     type Connection: Send;
 
-    const MAX_CONNECTIONS: usize = 8;
+    /// A server may get one connection more, which asks about statements that timed out.
+    const MAX_STATEMENTS: usize = 7;
 
     /// `RowNotFound` means a database file that is not there yet.
     async fn connect(&self, first: &Statement) -> sqlx::Result<Self::Connection>;
@@ -24,6 +25,17 @@ pub trait Driver: Send + Sync + Sized + 'static {
         connection: &mut Self::Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>>;
+
+    /// A number by which the server knows the connection's statements. `None` if they end when
+    /// the connection does.
+    fn session(_connection: &Self::Connection) -> Option<u64> {
+        None
+    }
+
+    /// The sessions that the server is running a statement for.
+    async fn running_sessions(&self, _connection: &mut Self::Connection) -> sqlx::Result<Vec<u64>> {
+        Ok(Vec::new())
+    }
 
     /// What an error from the database itself means.
     fn fault(&self, error: &dyn sqlx::error::DatabaseError) -> Fault;
@@ -41,6 +53,8 @@ pub enum Fault {
     Conflict,
     /// Another process holds the file's lock. The connection is still good.
     Busy,
+    /// The server gave up waiting for another client's lock.
+    Locked,
     Other(ErrorKind),
 }
 
@@ -48,7 +62,7 @@ impl Fault {
     pub(crate) fn kind(self) -> ErrorKind {
         match self {
             Self::MissingTable | Self::OutOfRange => ErrorKind::InvalidInput,
-            Self::Duplicate | Self::Conflict | Self::Busy => ErrorKind::Unavailable,
+            Self::Duplicate | Self::Conflict | Self::Busy | Self::Locked => ErrorKind::Unavailable,
             Self::Other(kind) => kind,
         }
     }
@@ -57,6 +71,23 @@ impl Fault {
 pub struct Failure {
     pub fault: Fault,
     pub error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { fault: Fault::Other(error.kind()), error }
+    }
+}
+
+pub(crate) fn is<T>(result: &Result<T, Failure>, fault: Fault) -> bool {
+    result.as_ref().is_err_and(|failure| failure.fault == fault)
+}
+
+pub(crate) fn no_rows_on(result: Result<Vec<Row>, Failure>, faults: &[Fault]) -> Result<Vec<Row>> {
+    match result {
+        Err(failure) if faults.contains(&failure.fault) => Ok(Vec::new()),
+        result => Ok(result?),
+    }
 }
 
 impl From<Failure> for Error {

@@ -2,10 +2,13 @@
 // Everything here is hidden, and public only so that the three backends can reach it.
 #![allow(missing_docs, missing_debug_implementations, clippy::missing_errors_doc)]
 
+mod batches;
 mod column;
 mod dialect;
 mod driver;
 mod pool;
+mod rows;
+mod slots;
 mod statement;
 mod store;
 mod table;

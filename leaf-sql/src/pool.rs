@@ -2,39 +2,49 @@
 //! and hides a refused connection behind its own timeout.
 
 use std::{
+    pin::pin,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use leaf_core::{ErrorKind, backend::Config};
+use futures_util::future::{Either, select};
+use leaf_core::{Error, ErrorKind, backend::Config};
 use leaf_driver::backoff;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{Driver, Failure, Fault, Row, Statement};
+use crate::{
+    Driver, Failure, Fault, Row, Statement,
+    slots::{Slot, Slots},
+};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(1);
 const MAX_BACKOFF: Duration = Duration::from_millis(8);
+const RECLAIM_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Pool<D: Driver> {
     pub driver: D,
     pub config: Config,
-    permits: Semaphore,
+    slots: Slots,
     /// A connection returns here only after a whole reply, so a cancelled call closes its own.
     idle: Mutex<Vec<D::Connection>>,
+    /// Lets one caller ask about abandoned statements for all.
+    reclaiming: tokio::sync::Mutex<()>,
 }
 
 impl<D: Driver> Pool<D> {
     pub fn new(driver: D, config: Config) -> Self {
-        Self { driver, config, permits: Semaphore::new(D::MAX_CONNECTIONS), idle: Mutex::default() }
+        let (slots, (idle, reclaiming)) = (Slots::new(D::MAX_STATEMENTS), Default::default());
+        Self { driver, config, slots, idle, reclaiming }
     }
 
     /// Runs a statement within the store's timeout. It may run twice, which at worst leaves a gap.
     pub async fn run(&self, statement: &Statement) -> Result<Vec<Row>, Failure> {
-        let timed = self.config.within_timeout(async { Ok(self.retry(statement).await) }).await;
-        timed.unwrap_or_else(|error| {
+        let deadline = Instant::now() + self.config.timeout();
+        let slot = self.acquire(deadline).await?;
+        timeout_at(deadline, self.retry(slot, statement, deadline)).await.unwrap_or_else(|_| {
             // What silenced this connection has likely silenced the others.
             self.idle().clear();
-            Err(Failure { fault: Fault::Other(ErrorKind::TimedOut), error })
+            Err(self.timed_out())
         })
     }
 
@@ -48,15 +58,84 @@ impl<D: Driver> Pool<D> {
         Ok(self.query(sql).await?.into_iter().next().unwrap_or_default())
     }
 
-    async fn retry(&self, statement: &Statement) -> Result<Vec<Row>, Failure> {
+    async fn acquire(&self, deadline: Instant) -> Result<Slot<'_>, Failure> {
+        if !self.slots.are_all_taken() {
+            return timeout_at(deadline, self.slots.acquire()).await.map_err(|_| self.timed_out());
+        }
+        // Boxed, since it is large and seldom needed.
+        let reclaim = Box::pin(self.reclaim_until_failure());
+        match timeout_at(deadline, select(pin!(self.slots.acquire()), reclaim)).await {
+            Ok(Either::Left((slot, _))) => Ok(slot),
+            Ok(Either::Right((failure, _))) => Err(failure),
+            Err(_) if self.slots.abandoned().len() < D::MAX_STATEMENTS => Err(self.timed_out()),
+            Err(_) => {
+                let message = format!(
+                    "{} is still running {} statements that timed out, so no more are sent: look \
+                     for a held lock, or a synchronous replica that is away",
+                    self.config.url(),
+                    D::MAX_STATEMENTS
+                );
+                Err(Error::new(ErrorKind::TimedOut, message).into())
+            }
+        }
+    }
+
+    async fn reclaim_until_failure(&self) -> Failure {
+        let _only_one = self.reclaiming.lock().await;
+        loop {
+            // Well within the timeout, so that one silent connection does not hold up all calls.
+            match timeout(self.config.timeout() / 3, self.reclaim()).await {
+                Ok(Ok(())) => sleep(RECLAIM_INTERVAL).await,
+                Ok(Err(failure)) => return failure,
+                Err(_) => {
+                    self.idle().clear();
+                    return self.timed_out();
+                }
+            }
+        }
+    }
+
+    async fn reclaim(&self) -> Result<(), Failure> {
+        let abandoned = self.slots.abandoned();
+        if abandoned.is_empty() {
+            return Ok(());
+        }
+        let idle = self.idle().pop();
+        let mut connection = match idle {
+            Some(connection) => connection,
+            None => self
+                .driver
+                .connect(&Statement::new(""))
+                .await
+                .map_err(|error| self.failure(error))?,
+        };
+        let mut running = match self.driver.running_sessions(&mut connection).await {
+            Ok(running) => running,
+            // A server that will not say must not cost us the slots for good.
+            Err(sqlx::Error::Database(_)) => Vec::new(),
+            // The next round has a new connection.
+            Err(_) => return Ok(()),
+        };
+        // After a restart, this very connection can have the number of an old one.
+        running.retain(|session| Some(*session) != D::session(&connection));
+        self.idle().push(connection);
+        self.slots.reclaim(|session| abandoned.contains(&session) && !running.contains(&session));
+        Ok(())
+    }
+
+    async fn retry<'a>(
+        &'a self,
+        mut slot: Slot<'a>,
+        statement: &Statement,
+        deadline: Instant,
+    ) -> Result<Vec<Row>, Failure> {
         // Early enough that the caller hears of the lock, and not of a timeout.
-        let give_up = Instant::now() + self.config.timeout() * 9 / 10;
-        let _permit = self.permits.acquire().await;
+        let give_up = deadline - self.config.timeout() / 10;
         let mut connection = self.idle().pop();
         let mut may_be_stale = connection.is_some();
         let mut failures: u32 = 0;
         loop {
-            let error = match self.attempt(&mut connection, statement).await {
+            let error = match self.attempt(&mut slot, &mut connection, statement).await {
                 Ok(rows) => {
                     self.idle().extend(connection);
                     return Ok(rows);
@@ -78,18 +157,20 @@ impl<D: Driver> Pool<D> {
                 _ => false,
             };
             if !again {
-                let detail = error.as_database_error().map(|error| error.message().to_owned());
-                let detail = detail.unwrap_or_else(|| error.to_string());
-                let error = self.config.driver_error(fault.kind(), detail, error);
-                return Err(Failure { fault, error });
+                return Err(self.failure(error));
+            }
+            if slot.running.is_some() {
+                drop(slot);
+                slot = self.acquire(deadline).await?;
             }
             failures += 1;
-            tokio::time::sleep(backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)).await;
+            sleep(backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)).await;
         }
     }
 
     async fn attempt(
         &self,
+        slot: &mut Slot<'_>,
         connection: &mut Option<D::Connection>,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
@@ -97,7 +178,24 @@ impl<D: Driver> Pool<D> {
             Some(connection) => connection,
             None => connection.insert(self.driver.connect(statement).await?),
         };
-        self.driver.run(connection, statement).await
+        slot.running = D::session(connection);
+        let result = self.driver.run(connection, statement).await;
+        if matches!(result, Ok(_) | Err(sqlx::Error::Database(_))) {
+            slot.running = None;
+        }
+        result
+    }
+
+    fn timed_out(&self) -> Failure {
+        self.config.no_answer_within(self.config.timeout()).into()
+    }
+
+    fn failure(&self, error: sqlx::Error) -> Failure {
+        let fault = self.fault(&error);
+        let detail = error
+            .as_database_error()
+            .map_or_else(|| error.to_string(), |it| it.message().to_owned());
+        Failure { fault, error: self.config.driver_error(fault.kind(), detail, error) }
     }
 
     fn fault(&self, error: &sqlx::Error) -> Fault {

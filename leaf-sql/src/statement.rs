@@ -22,8 +22,6 @@ pub struct Advance<'a> {
     pub key: &'a Key,
     pub size: i64,
     pub highest: i64,
-    /// The condition for that.
-    pub guard: String,
 }
 
 impl Advance<'_> {
@@ -36,6 +34,10 @@ impl Advance<'_> {
 impl Statement {
     pub fn new(sql: impl Into<String>) -> Self {
         Self { sql: sql.into(), values: Vec::new(), creates: false, is_hot: false }
+    }
+
+    pub fn is_write(&self) -> bool {
+        ["UPDATE", "INSERT", "CREATE"].iter().any(|verb| self.sql.starts_with(verb))
     }
 
     pub fn hot(self) -> Self {
@@ -57,7 +59,12 @@ impl Statement {
     /// Binding would take the driver's prepared statement, which holds one command, costs a round
     /// trip on each new connection, and breaks behind a transaction pooler.
     pub fn inline(&self, encode: fn(&str) -> String) -> String {
-        self.fill(|value| value.literal(encode))
+        // A batch has its values written in already, and they may have question marks.
+        if self.values.is_empty() {
+            self.sql.clone()
+        } else {
+            self.fill(|value| value.literal(encode))
+        }
     }
 
     /// The SQL with what `spell` makes of each value in its place.

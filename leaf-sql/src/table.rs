@@ -1,5 +1,8 @@
 use leaf_core::backend::{Config, CounterHolds, Finding, Layout};
 
+/// The key of a table that has no key column.
+pub(crate) const ONLY_KEY: &str = "default";
+
 /// A layout as SQL names. Core has limited them to letters, digits, `_` and `-`.
 pub struct Table {
     /// Quoted, with its schema if one was given. The columns are quoted too.
@@ -42,6 +45,24 @@ impl Table {
             Some((schema, name)) => (Some(Self::literal(schema)), Self::literal(name)),
             None => (None, Self::literal(&self.name)),
         }
+    }
+
+    pub fn key_or_constant(&self) -> String {
+        self.key.clone().unwrap_or_else(|| format!("'{ONLY_KEY}'"))
+    }
+
+    /// A condition that the counter is valid and at most `highest`.
+    pub fn counter_within(&self, highest: &str) -> String {
+        format!("{} BETWEEN {} AND {highest}", self.counter, -self.holds.offset())
+    }
+
+    /// What a new row is given: the key and the counter, then the step and the description if
+    /// the table has them.
+    pub(crate) fn columns_to_insert(&self) -> Vec<&str> {
+        let description = self.is_leaf_alloc.then_some("description");
+        let columns =
+            [self.key.as_deref(), Some(&*self.counter), self.step.as_deref(), description];
+        columns.into_iter().flatten().collect()
     }
 
     pub fn step_or_null(&self) -> &str {

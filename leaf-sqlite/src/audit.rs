@@ -4,7 +4,7 @@ use leaf_core::{
 };
 use leaf_sql::{Pool, Table};
 
-use crate::connection::Sqlite;
+use crate::{catalog, connection::Sqlite};
 
 const FULL: i64 = 2;
 
@@ -14,16 +14,10 @@ pub(crate) async fn audit(pool: &Pool<Sqlite>, table: &Table) -> Result<Audit> {
         let fact = format!("{} will be made with its first key", path.display());
         return Ok(Audit::new("SQLite").with(Finding::safe(fact)));
     }
-    let (name, key) =
-        (table.literals().1, Table::literal(table.key.as_deref().unwrap_or_default()));
+    let has_unique_key = catalog::has_unique_key(table);
     let row = pool
         .query_row(format!(
-            "SELECT sqlite_version(), journal_mode, synchronous,
-                (SELECT count(*) FROM pragma_table_info({name})) = 0
-                OR (SELECT group_concat(name) FROM pragma_table_info({name}) WHERE pk) = {key}
-                OR EXISTS (SELECT 1 FROM pragma_index_list({name}) AS i
-                    WHERE i.\"unique\" AND NOT i.partial
-                    AND (SELECT group_concat(name) FROM pragma_index_info(i.name)) = {key})
+            "SELECT sqlite_version(), journal_mode, synchronous, {has_unique_key}
              FROM pragma_journal_mode, pragma_synchronous"
         ))
         .await?;

@@ -56,6 +56,8 @@ impl Sqlite {
             .synchronous(SqliteSynchronous::Extra)
             // SQLite's own wait backs off to 100 ms, and starves whoever has waited longest.
             .busy_timeout(Duration::ZERO)
+            // Rows cross from the driver's thread, and a whole batch should cross at once.
+            .row_buffer_size(1024)
             .disable_statement_logging();
         Ok(Self { options })
     }
@@ -78,7 +80,7 @@ impl Driver for Sqlite {
     type Connection = Connection;
 
     /// A file has one writer at a time, and a queue is fairer than its lock.
-    const MAX_CONNECTIONS: usize = 1;
+    const MAX_STATEMENTS: usize = 1;
 
     async fn connect(&self, first: &Statement) -> sqlx::Result<Connection> {
         // Asked first: after a failure, another process may have made the file in the meantime.
@@ -95,6 +97,8 @@ impl Driver for Sqlite {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
+        // One with its values written in will not come again.
+        query = query.persistent(!statement.values.is_empty());
         for value in &statement.values {
             query = match value {
                 Value::Int(value) => query.bind(value),

@@ -4,7 +4,7 @@ use leaf_core::{
 };
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Statement, Table};
 
-use crate::{audit::audit, connection::Sqlite};
+use crate::{audit::audit, catalog, connection::Sqlite};
 
 #[async_trait]
 impl Dialect for Sqlite {
@@ -13,6 +13,10 @@ impl Dialect for Sqlite {
 
     fn is_key(column: &str) -> String {
         format!("{column} = ?1 AND {column} = ?1 COLLATE BINARY")
+    }
+
+    fn literal(text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
     }
 
     fn read(column: &str) -> String {
@@ -26,13 +30,36 @@ impl Dialect for Sqlite {
             "UPDATE {name} SET {counter} = {counter} + ?2{} \
              WHERE {} AND typeof({counter}) = 'integer' RETURNING {counter}, {}",
             table.touch(),
-            by.guard,
+            Self::guard(table),
             table.step_or_null()
         );
         pool.run(&by.statement(sql)).await
     }
 
-    fn update(sql: &str) -> String {
+    async fn advance_many(
+        pool: &Pool<Self>,
+        table: &Table,
+        all: &[Advance],
+    ) -> Result<Vec<Row>, Failure> {
+        let (Table { name, counter, .. }, key) = (table, table.key_or_constant());
+        let row = |by: &Advance| {
+            format!("({},{},{})", Self::literal(by.key.as_str()), by.size, by.highest)
+        };
+        // A file is locked whole, so there are no rows to pass over.
+        pool.query(format!(
+            "UPDATE {name} SET {counter} = {counter} + leaf_size{} \
+             FROM (SELECT column1 AS leaf_key, column2 AS leaf_size, column3 AS leaf_highest FROM (VALUES {})) \
+             WHERE {key} = leaf_key AND CAST({key} AS TEXT) = leaf_key COLLATE BINARY AND {} \
+             AND typeof({counter}) = 'integer' RETURNING {counter}, {}, {key}",
+            table.touch(),
+            Vec::from_iter(all.iter().map(row)).join(","),
+            table.counter_within("leaf_highest"),
+            table.step_or_null()
+        ))
+        .await
+    }
+
+    fn durable(sql: &str) -> String {
         sql.to_owned()
     }
 
@@ -40,8 +67,9 @@ impl Dialect for Sqlite {
         format!("{sql} RETURNING 1")
     }
 
-    fn counter_type(_: &Table) -> Option<String> {
-        None
+    fn describe(table: &Table) -> String {
+        // Whatever its declared type, a column holds integers of 64 bits.
+        format!("SELECT 'bigint', {}", catalog::has_unique_key(table))
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {

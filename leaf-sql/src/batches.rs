@@ -1,0 +1,85 @@
+//! Writes to many different keys at once, in a table that takes batches.
+
+use leaf_core::{
+    Error, Key, NewKey, Result,
+    backend::{Batch, Counter, Request, Reservation},
+};
+
+use crate::{
+    Advance, Dialect, Fault, Row, Statement, Value,
+    driver::no_rows_on,
+    rows::{Rows, by_key},
+};
+
+pub(crate) async fn reserve<D: Dialect>(
+    rows: &Rows<D>,
+    requests: &[Request],
+) -> Batch<Reservation> {
+    let advances: Vec<Advance> = requests.iter().filter_map(|it| rows.advance_for(it)).collect();
+    let changed = match &advances[..] {
+        [] => Vec::new(),
+        all => {
+            no_rows_on(D::advance_many(&rows.pool, &rows.table, all).await, &[Fault::MissingTable])?
+        }
+    };
+    let changed = by_key(&changed, key_of_changed);
+    let grant =
+        |request: &Request| rows.granted(request, changed.get(request.key().as_str())?).transpose();
+    let granted: Vec<Option<Result<Reservation>>> = requests.iter().map(grant).collect();
+
+    // Only a read can tell why a row was passed over. If it fails, the ranges are still good.
+    let passed_over = requests.iter().zip(&granted).filter(|(_, granted)| granted.is_none());
+    let passed_over: Vec<Key> = passed_over.map(|(request, _)| request.key().clone()).collect();
+    let found = if passed_over.is_empty() { Ok(Vec::new()) } else { rows.read(&passed_over).await };
+    let mut found = found.unwrap_or_else(|error| vec![Err(error); passed_over.len()]).into_iter();
+    let answer = |(request, granted): (&Request, Option<Result<Reservation>>)| {
+        granted.unwrap_or_else(|| explain(request, found.next().unwrap_or(Ok(None))?))
+    };
+    Ok(requests.iter().zip(granted).map(answer).collect())
+}
+
+fn key_of_changed(row: &Row) -> Option<&str> {
+    let [_counter, _step, key] = row.cells();
+    key.text()
+}
+
+fn explain(request: &Request, counter: Option<Counter>) -> Result<Reservation> {
+    let answer = request.against(&counter.ok_or_else(|| Error::unknown_key(request.key()))?);
+    if answer.range().is_some() { Err(Error::busy(request.key())) } else { Ok(answer) }
+}
+
+/// Inserts all the missing keys or none.
+pub(crate) async fn create<D: Dialect>(rows: &Rows<D>, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    let found = rows.read(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
+    let is_missing = |((_, new), found): (&(Key, NewKey), Result<Option<Counter>>)| {
+        new.validate().and(found).map(|found| found.is_none())
+    };
+    let missing: Vec<Result<bool>> = keys.iter().zip(found).map(is_missing).collect();
+
+    let (table, columns) = (&rows.table, rows.table.columns_to_insert());
+    let row = |(key, new): &(Key, NewKey)| {
+        let values = [
+            Value::Text(Some(key.to_string())),
+            Value::Int(new.first_id() - table.holds.offset()),
+            Value::Int(new.step()),
+            Value::Text(new.description().map(str::to_owned)),
+        ];
+        let values = values.iter().take(columns.len()).map(|value| value.literal(D::literal));
+        format!("({})", Vec::from_iter(values).join(","))
+    };
+    let to_insert = keys.iter().zip(&missing).filter(|(_, missing)| matches!(missing, Ok(true)));
+    let values: Vec<String> = to_insert.map(|(key, _)| row(key)).collect();
+    if values.is_empty() {
+        return Ok(missing);
+    }
+    let sql =
+        format!("INSERT INTO {} ({}) VALUES {}", table.name, columns.join(","), values.join(","));
+    match rows.insert(&Statement::new(D::durable(&sql))).await {
+        Ok(_) => Ok(missing),
+        // Another client was first with some key. This kind of error has the halves tried apart.
+        Err(failure) if failure.fault == Fault::Duplicate => {
+            Err(Error::invalid(failure.error.to_string()))
+        }
+        Err(failure) => Err(failure.error),
+    }
+}

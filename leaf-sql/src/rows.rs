@@ -1,0 +1,154 @@
+//! A table of counters: what it allows, and how its rows are read.
+
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+};
+
+use leaf_core::{
+    Error, ErrorKind, Key, Result,
+    backend::{Batch, Config, Counter, Request, Reservation},
+};
+
+use crate::{
+    Advance, Cell, Dialect, Failure, Fault, Pool, Row, Statement, Table,
+    column::largest_number,
+    driver::{is, no_rows_on},
+};
+
+pub(crate) struct Rows<D: Dialect> {
+    pub pool: Pool<D>,
+    pub table: Table,
+    /// The highest ID that the counter's column allowed when last read, or 0 before that.
+    ceiling: AtomicI64,
+    /// As last read. A table that is yet to be made will.
+    takes_batches: AtomicBool,
+}
+
+impl<D: Dialect> Rows<D> {
+    pub fn new(driver: D, config: Config) -> Self {
+        let table = Table::new(&config, D::QUOTE);
+        Self {
+            pool: Pool::new(driver, config),
+            table,
+            ceiling: 0.into(),
+            takes_batches: true.into(),
+        }
+    }
+
+    pub fn takes_batches(&self) -> bool {
+        self.takes_batches.load(Relaxed)
+    }
+
+    pub fn is_described(&self) -> bool {
+        self.ceiling.load(Relaxed) > 0
+    }
+
+    /// Selects the counter, the step, the description and the key.
+    pub fn select(&self) -> String {
+        let table = &self.table;
+        let (counter, step) = (D::read(&table.counter), table.step_or_null());
+        let description = if table.is_leaf_alloc { "description" } else { "NULL" };
+        let key = D::key_text(&table.key_or_constant());
+        format!("SELECT {counter}, {step}, {description}, {key} FROM {}", table.name)
+    }
+
+    /// Reads different keys, and in the same round trip what the table now allows.
+    pub async fn read(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        let (column, wanted) = (self.table.key_or_constant(), D::key_list(keys.iter()));
+        let sql =
+            format!("{} WHERE {column} IN ({wanted}); {}", self.select(), D::describe(&self.table));
+        let mut rows = no_rows_on(self.pool.query(sql).await, &[Fault::MissingTable])?;
+        let description = rows.pop();
+        // The column's collation may have matched more than was asked for.
+        let found = by_key(&rows, key_of);
+        description.iter().try_for_each(|row| self.learn(row))?;
+        let counter = |key: &Key| {
+            let row = self.only_row(key, found.get(key.as_str()).map_or(&[], Vec::as_slice))?;
+            row.map(|row| self.counter(key.clone(), row)).transpose()
+        };
+        Ok(keys.iter().map(counter).collect())
+    }
+
+    pub async fn describe(&self) -> Result<()> {
+        self.learn(&self.pool.query_row(D::describe(&self.table)).await?)
+    }
+
+    fn learn(&self, description: &Row) -> Result<()> {
+        let Table { name, counter, holds, key, .. } = &self.table;
+        let [sql_type, takes_batches] = description.cells();
+        let found = sql_type.text().unwrap_or("of an unknown type");
+        let largest = largest_number(found).ok_or_else(|| {
+            let message = format!("{counter} of {name} is {found}: make it a BIGINT");
+            Error::new(ErrorKind::InvalidData, message)
+        })?;
+        self.takes_batches.store(key.is_some() && takes_batches.is_true(), Relaxed);
+        self.ceiling.store(largest - 1 + holds.offset(), Relaxed);
+        Ok(())
+    }
+
+    /// Runs an `INSERT`, making the default table first if that is missing.
+    pub async fn insert(&self, insert: &Statement) -> Result<Vec<Row>, Failure> {
+        let result = self.pool.run(insert).await;
+        if !(self.table.is_leaf_alloc && is(&result, Fault::MissingTable)) {
+            return result;
+        }
+        let made = D::make_table(&self.pool, &self.table).await;
+        if !is(&made, Fault::Duplicate) {
+            made?;
+        }
+        self.pool.run(insert).await
+    }
+
+    /// What a request asks of its row. `None` if no counter could meet it.
+    pub fn advance_for<'a>(&self, request: &'a Request) -> Option<Advance<'a>> {
+        let highest = request.clone().with_ceiling(self.ceiling.load(Relaxed)).highest_start();
+        let (key, size) = (request.key(), request.size().cast_signed());
+        (highest >= 0).then(|| Advance { key, size, highest: highest - self.table.holds.offset() })
+    }
+
+    /// The range that an advance gave, from the rows that it changed.
+    pub fn granted(&self, request: &Request, rows: &[&Row]) -> Result<Option<Reservation>> {
+        let Some(row) = self.only_row(request.key(), rows)? else { return Ok(None) };
+        let [stored, step] = row.cells();
+        let end = self.next_id(request.key(), stored)?;
+        Ok(Some(
+            Reservation::granted(end - request.size().cast_signed()..end).with_step(step.int()),
+        ))
+    }
+
+    pub fn counter(&self, key: Key, row: &Row) -> Result<Counter> {
+        let [stored, step, description] = row.cells();
+        let next_id = self.next_id(&key, stored)?;
+        let counter = Counter::new(key, next_id).with_ceiling(self.ceiling.load(Relaxed));
+        Ok(counter.with_step(step.int()).with_description(description.text().map(str::to_owned)))
+    }
+
+    fn only_row<'a>(&self, key: &Key, rows: &[&'a Row]) -> Result<Option<&'a Row>> {
+        if rows.len() <= 1 {
+            return Ok(rows.first().copied());
+        }
+        let (name, count) = (&self.table.name, rows.len());
+        let message = format!("{name} has {count} rows for key {key:?}: keep only the highest");
+        Err(Error::new(ErrorKind::InvalidData, message))
+    }
+
+    fn next_id(&self, key: &Key, stored: Cell<'_>) -> Result<i64> {
+        let next_id = stored.int().and_then(|stored| self.table.holds.next_id(stored));
+        next_id.ok_or_else(|| Error::invalid_counter(key, stored.text().unwrap_or("NULL")))
+    }
+}
+
+/// The key of a row from [`Rows::select`].
+pub(crate) fn key_of(row: &Row) -> Option<&str> {
+    let [_counter, _step, _description, key] = row.cells();
+    key.text()
+}
+
+pub(crate) fn by_key(rows: &[Row], key_of: fn(&Row) -> Option<&str>) -> HashMap<&str, Vec<&Row>> {
+    let mut groups: HashMap<&str, Vec<&Row>> = HashMap::with_capacity(rows.len());
+    for (key, row) in rows.iter().filter_map(|row| Some((key_of(row)?, row))) {
+        groups.entry(key).or_default().push(row);
+    }
+    groups
+}
