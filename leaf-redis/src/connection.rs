@@ -76,6 +76,10 @@ impl Redis {
         Ok(Self { topology, login: login(url.user(), url.password()).set_db(database.into()), tls })
     }
 
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.topology, Topology::Cluster)
+    }
+
     pub fn has_sentinels(&self) -> bool {
         matches!(self.topology, Topology::Sentinel { .. })
     }
@@ -159,7 +163,8 @@ impl Connector for Redis {
 }
 
 impl Connection {
-    /// Sends all commands down the one connection to `key`'s primary, as `WAIT` needs.
+    /// Sends all commands down the one connection to `key`'s primary, as `WAIT` needs. A
+    /// command's own error is among the replies.
     pub async fn pipeline(self, key: &str, pipeline: &Pipeline) -> RedisResult<Vec<Value>> {
         let count = pipeline.len();
         let replies = match self {
@@ -170,7 +175,7 @@ impl Connection {
                 cluster.route_pipeline(pipeline.clone(), 0, count, route).await?
             }
         };
-        replies.into_iter().map(Value::extract_error).collect()
+        Ok(replies)
     }
 
     pub async fn ask<T: FromRedisValue>(self, node: &Node, command: &Cmd) -> RedisResult<T> {

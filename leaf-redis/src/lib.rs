@@ -2,6 +2,7 @@
 
 mod audit;
 mod connection;
+mod listing;
 mod server;
 mod store;
 

@@ -2,15 +2,26 @@
 
 use std::time::SystemTime;
 
-use leaf_core::{Error, ErrorKind, Key, Result, backend::Config};
+use futures_util::future::join_all;
+use leaf_core::{
+    Error, ErrorKind, Key, Result,
+    backend::{Batch, Config},
+};
 use leaf_driver::Reconnecting;
-use redis::{Cmd, FromRedisValue, RedisError, ToRedisArgs};
+use redis::{Cmd, FromRedisValue, Pipeline, RedisError, ToRedisArgs, Value};
 
 use crate::connection::{Connection, Node, Redis, wrap};
 
 pub(crate) struct Server {
     pub link: Reconnecting<Redis>,
     pub wait_replicas: u16,
+}
+
+/// A write waits for the replicas.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
 }
 
 impl Server {
@@ -41,29 +52,70 @@ impl Server {
         format!("{}:{key}", self.config().table())
     }
 
-    /// Runs a script on the time and `values`, and waits for the replicas.
-    pub async fn write<T: FromRedisValue>(
-        &self,
-        script: &str,
-        key: &Key,
-        values: impl ToRedisArgs,
-    ) -> Result<T> {
-        let (config, name, wanted) = (self.config(), self.name(key.as_str()), self.wait_replicas);
+    /// A command that runs a script on the key, the time and `values`.
+    pub fn script(&self, script: &str, key: &Key, values: impl ToRedisArgs) -> Cmd {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut pipeline = redis::pipe();
-        pipeline.cmd("EVAL").arg(script).arg(1).arg(&name).arg(now).arg(values);
+        let mut command = redis::cmd("EVAL");
+        command.arg(script).arg(1).arg(self.name(key.as_str())).arg(now).arg(values);
+        command
+    }
+
+    /// Sends one key's command.
+    pub async fn one<T: FromRedisValue>(
+        &self,
+        access: Access,
+        key: &Key,
+        command: Cmd,
+    ) -> Result<T> {
+        let reply = self.pipeline(access, key, [command]).await?.pop();
+        self.parse(reply.unwrap_or_default())
+    }
+
+    /// Sends a command for each key, in one round trip.
+    pub async fn each<T: FromRedisValue>(
+        &self,
+        access: Access,
+        commands: Vec<(&Key, Cmd)>,
+    ) -> Batch<T> {
+        let Some((first, _)) = commands.first() else { return Ok(Vec::new()) };
+        if self.link.connector().is_cluster() {
+            // Only the driver knows each key's node. It still sends what it has for one together.
+            return Ok(
+                join_all(commands.into_iter().map(|(key, it)| self.one(access, key, it))).await
+            );
+        }
+        let replies = self.pipeline(access, first, commands.into_iter().map(|(_, it)| it)).await?;
+        Ok(replies.into_iter().map(|reply| self.parse(reply)).collect())
+    }
+
+    /// Sends the commands to the primary that has `key`.
+    async fn pipeline(
+        &self,
+        access: Access,
+        key: &Key,
+        commands: impl IntoIterator<Item = Cmd>,
+    ) -> Result<Vec<Value>> {
+        let (config, name) = (self.config(), self.name(key.as_str()));
+        let wanted = if access == Access::Write { self.wait_replicas } else { 0 };
+        let mut pipeline = Pipeline::new();
+        commands.into_iter().for_each(|command| _ = pipeline.add_command(command));
         if wanted > 0 {
             // A third, so that a second try on a new connection still ends in time.
             let patience_ms = config.timeout().as_millis().div_ceil(3) as u64;
             pipeline.cmd("WAIT").arg(wanted).arg(patience_ms);
         }
         let call = |connection: Connection| async {
-            let failed = |error: RedisError| wrap(config, error);
             let mut replies =
-                connection.pipeline(&name, &pipeline).await.map_err(failed)?.into_iter();
-            let outcome = T::from_redis_value(replies.next().unwrap_or_default());
-            match replies.next().map_or(Ok(0), u16::from_redis_value).unwrap_or_default() {
-                copies if copies >= wanted => outcome.map_err(|error| failed(error.into())),
+                connection.pipeline(&name, &pipeline).await.map_err(|error| wrap(config, error))?;
+            // An error such as READONLY is the server's, and calls for a new connection.
+            let errors = replies.iter().filter(|reply| matches!(reply, Value::ServerError(_)));
+            let mut errors = errors.filter_map(|reply| self.parse::<Value>(reply.clone()).err());
+            errors.find(Error::is_retryable).map_or(Ok(()), Err)?;
+            match replies
+                .pop_if(|_| wanted > 0)
+                .map_or(Ok(0), |copies| self.parse::<u16>(copies))?
+            {
+                copies if copies >= wanted => Ok(replies),
                 copies => Err(Error::new(
                     ErrorKind::Unavailable,
                     format!("{}: {copies} of {wanted} replicas confirmed the write", config.url()),
@@ -71,5 +123,10 @@ impl Server {
             }
         };
         self.link.run(call).await
+    }
+
+    fn parse<T: FromRedisValue>(&self, reply: Value) -> Result<T> {
+        let parsed = reply.extract_error().and_then(|value| Ok(T::from_redis_value(value)?));
+        parsed.map_err(|error: RedisError| wrap(self.config(), error))
     }
 }
