@@ -2,7 +2,9 @@
 
 mod audit;
 mod connection;
+mod json;
 mod store;
+mod values;
 
 use std::{fmt, sync::Arc};
 

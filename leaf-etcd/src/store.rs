@@ -1,22 +1,23 @@
 //! Every write is a compare-and-swap on the whole value. Unlike a revision number, a value cannot
 //! match by chance after a restore.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp, TxnOpResponse};
+use etcd_client::GetOptions;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Change, Config, Counter, Page, PageRequest, Request, Reservation, SegmentStore,
-        async_trait,
+        Audit, Batch, Change, Config, Counter, Limits, Page, PageRequest, Request, Reservation,
+        SegmentStore, async_trait,
     },
 };
-use leaf_driver::{Memo, Reconnecting, backoff};
-use serde_json::Value;
+use leaf_driver::{backoff, in_parts};
 
 use crate::{
     audit::audit,
-    connection::{Etcd, prefix, run},
+    connection::{prefix, run},
+    json::{decode, encode},
+    values::{MAX_KEYS, Swap, Swapped, Value, Values},
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(2);
@@ -25,28 +26,23 @@ const MAX_BACKOFF: Duration = Duration::from_millis(64);
 const CONTENTION_TIMEOUTS: u32 = 10;
 /// Keeps a reply under gRPC's 4 MiB.
 const MAX_PAGE: usize = 2000;
+/// Batches are small here, and calls share one connection.
+const CALLS: usize = 16;
 
 pub(crate) struct Store {
-    link: Reconnecting<Etcd>,
-    /// Each key's value when last seen. While it is current, a write is one round trip.
-    seen: Memo<Vec<u8>>,
+    values: Values,
 }
 
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        let advance = |counter: &Counter| {
-            Some(counter.clone().with_next_id(request.against(counter).range()?.end))
-        };
-        Ok(request.against(&self.modify(request.key(), advance).await?))
+        Ok(request
+            .against(&self.modify(request.key(), |counter| advanced(request, counter)).await?))
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        new.validate()?;
-        let is_missing = Compare::create_revision(self.name(key), CompareOp::Equal, 0);
-        self.swap(key, is_missing, encode(&Counter::starting(key, new), b"{}"))
-            .await
-            .map(|lost| lost.is_ok())
+        let created = self.create_part(vec![(key.clone(), new.clone())]).await?.pop();
+        created.unwrap_or_else(|| Err(Error::busy(key)))
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
@@ -59,12 +55,10 @@ impl SegmentStore for Store {
         // `0` is the character after `/`.
         let range = GetOptions::new().with_range(format!("{}0", self.config().table()));
         let (from, range) = (from.as_str(), &range.with_limit(limit as i64));
-        let reply =
-            run(
-                &self.link,
-                |mut client| async move { client.get(from, Some(range.clone())).await },
-            )
-            .await?;
+        let reply = run(&self.values.link, |mut client| async move {
+            client.get(from, Some(range.clone())).await
+        })
+        .await?;
         let named = reply.kvs().iter().filter_map(|entry| {
             Some((entry.key_str().ok()?.strip_prefix(&prefix)?, entry.value()))
         });
@@ -82,17 +76,41 @@ impl SegmentStore for Store {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(&self.link).await
+        audit(&self.values.link).await
+    }
+
+    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        in_parts(requests, MAX_KEYS, |part| self.reserve_part(part)).await
+    }
+
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        in_parts(keys, MAX_KEYS, |part| self.create_part(part)).await
+    }
+
+    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        in_parts(keys, MAX_KEYS, |part| async move {
+            let found = self.values.read(&Vec::from_iter(&part)).await?;
+            Ok(part
+                .iter()
+                .zip(found)
+                .map(|(key, value)| value.map(|it| decode(key, &it)).transpose())
+                .collect())
+        })
+        .await
+    }
+
+    fn limits(&self) -> Limits {
+        Limits::default().with_calls(CALLS).with_batch_keys(MAX_KEYS).with_own_timeout()
     }
 }
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { link: Reconnecting::new(Etcd::new(&config)?, config)?, seen: Memo::default() })
+        Ok(Self { values: Values::new(config)? })
     }
 
     pub fn config(&self) -> &Config {
-        self.link.config()
+        self.values.link.config()
     }
 
     /// Writes what `change` makes of the counter, if anything, and gives the counter as it was.
@@ -102,21 +120,18 @@ impl Store {
         change: impl Fn(&Counter) -> Option<Counter>,
     ) -> Result<Counter> {
         let give_up = Instant::now() + self.config().timeout() * CONTENTION_TIMEOUTS;
-        // A remembered value is only a guess: a swap confirms it, but a refusal would not.
-        let writes =
-            |value: &Vec<u8>| decode(key, value).is_ok_and(|found| change(&found).is_some());
-        let guess = self.seen.get(key).filter(writes);
+        let guess = self.guess(key, &change);
         let mut current = if guess.is_some() { guess } else { self.read(key).await? };
         let mut conflicts: u32 = 0;
         while Instant::now() < give_up {
             let value = current.ok_or_else(|| Error::unknown_key(key))?;
             let before = decode(key, &value)?;
             let Some(after) = change(&before) else { return Ok(before) };
-            let after = encode(&after, &value);
-            let is_unchanged = Compare::value(self.name(key), CompareOp::Equal, value);
-            current = match self.swap(key, is_unchanged, after).await? {
-                Ok(()) => return Ok(before),
-                Err(found) => found,
+            let swap = Swap { key, new: encode(&after, &value), old: Some(value) };
+            current = match self.values.swap(vec![swap]).await?.pop() {
+                Some(Swapped::Done) => return Ok(before),
+                Some(Swapped::Found(found)) => found,
+                None => break,
             };
             conflicts += 1;
             // The first miss is usually an old guess, and no race.
@@ -130,67 +145,81 @@ impl Store {
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
-    /// Writes `value` if `condition` holds, and otherwise gives what is there.
-    async fn swap(
-        &self,
-        key: &Key,
-        condition: Compare,
-        value: Vec<u8>,
-    ) -> Result<Result<(), Option<Vec<u8>>>> {
-        let put = TxnOp::put(self.name(key), value.clone(), None);
-        let txn = &Txn::new()
-            .when([condition])
-            .and_then([put])
-            .or_else([TxnOp::get(self.name(key), None)]);
-        let reply =
-            run(&self.link, |client| async move { client.kv_client().txn(txn.clone()).await })
-                .await?;
-        if reply.succeeded() {
-            self.seen.set(key, Some(value));
-            return Ok(Ok(()));
+    /// Swaps twice at most: the first miss is usually an old guess, and the second is a race.
+    async fn reserve_part(&self, requests: Vec<Request>) -> Batch<Reservation> {
+        let guess =
+            |request: &Request| self.guess(request.key(), |counter| advanced(request, counter));
+        let guesses: Vec<Option<Value>> = requests.iter().map(guess).collect();
+        let unguessed = requests.iter().zip(&guesses).filter(|(_, guess)| guess.is_none());
+        let unguessed: Vec<&Key> = unguessed.map(|(request, _)| request.key()).collect();
+        let mut read = self.values.read(&unguessed).await?.into_iter();
+        let values = guesses.into_iter().map(|guess| guess.or_else(|| read.next()?));
+        let mut pending: Vec<(usize, Option<Value>)> = values.enumerate().collect();
+
+        let mut answers: Vec<Option<Result<Reservation>>> = vec![None; requests.len()];
+        for _ in 0..2 {
+            let (mut swaps, mut hoped_for) =
+                (Vec::<Swap>::new(), Vec::<(usize, Reservation)>::new());
+            for (index, value) in pending.drain(..) {
+                match plan(&requests[index], value) {
+                    Ok((answer, Some(swap))) => {
+                        swaps.push(swap);
+                        hoped_for.push((index, answer));
+                    }
+                    refusal => answers[index] = Some(refusal.map(|(answer, _)| answer)),
+                }
+            }
+            for ((index, answer), outcome) in
+                hoped_for.into_iter().zip(self.values.swap(swaps).await?)
+            {
+                match outcome {
+                    Swapped::Done => answers[index] = Some(Ok(answer)),
+                    Swapped::Found(value) => pending.push((index, value)),
+                }
+            }
         }
-        let found = match reply.op_responses().first() {
-            Some(TxnOpResponse::Get(found)) => first_value(found.kvs()),
-            _ => None,
+        let or_busy = |(answer, request): (Option<_>, &Request)| {
+            answer.unwrap_or_else(|| Err(Error::busy(request.key())))
         };
-        self.seen.set(key, found.clone());
-        Ok(Err(found))
+        Ok(answers.into_iter().zip(&requests).map(or_busy).collect())
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<Vec<u8>>> {
-        let reply =
-            run(&self.link, |mut client| async move { client.get(self.name(key), None).await });
-        let found = first_value(reply.await?.kvs());
-        self.seen.set(key, found.clone());
-        Ok(found)
+    async fn create_part(&self, keys: Vec<(Key, NewKey)>) -> Batch<bool> {
+        keys.iter().try_for_each(|(_, new)| new.validate())?;
+        let swaps = keys.iter().map(|(key, new)| Swap {
+            key,
+            old: None,
+            new: encode(&Counter::starting(key, new), b"{}"),
+        });
+        let outcomes = self.values.swap(swaps.collect()).await?;
+        Ok(outcomes.iter().map(|outcome| Ok(matches!(outcome, Swapped::Done))).collect())
     }
 
-    fn name(&self, key: &Key) -> String {
-        prefix(self.config()) + key.as_str()
+    /// The value last seen, if `change` would write to it, since only a write confirms it.
+    fn guess(&self, key: &Key, change: impl Fn(&Counter) -> Option<Counter>) -> Option<Value> {
+        self.values
+            .last_seen(key)
+            .filter(|value| decode(key, value).is_ok_and(|found| change(&found).is_some()))
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<Value>> {
+        Ok(self.values.read(&[key]).await?.pop().flatten())
     }
 }
 
-fn first_value(entries: &[KeyValue]) -> Option<Vec<u8>> {
-    entries.first().map(|entry| entry.value().to_vec())
+fn advanced(request: &Request, counter: &Counter) -> Option<Counter> {
+    Some(counter.clone().with_next_id(request.against(counter).range()?.end))
 }
 
-/// Keeps the other fields of the `old` value, which a later version may have added.
-fn encode(counter: &Counter, old: &[u8]) -> Vec<u8> {
-    let mut value = Value::Object(serde_json::from_slice(old).unwrap_or_default());
-    // A string, because many JSON tools round numbers above 2^53.
-    value["max_id"] = counter.next_id().to_string().into();
-    value["step"] = counter.step().into();
-    value["description"] = counter.description().into();
-    value["update_time"] = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().into();
-    value.to_string().into_bytes()
-}
-
-fn decode(key: &Key, bytes: &[u8]) -> Result<Counter> {
-    let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
-    let number = |name: &str| value[name].as_i64().or_else(|| value[name].as_str()?.parse().ok());
-    let next_id = number("max_id").filter(|next_id| *next_id >= 0);
-    let next_id =
-        next_id.ok_or_else(|| Error::invalid_counter(key, String::from_utf8_lossy(bytes)))?;
-    let description = value["description"].as_str().map(str::to_owned);
-    Ok(Counter::new(key.clone(), next_id).with_step(number("step")).with_description(description))
+/// The answer that a key's value calls for, and the swap that must succeed first.
+fn plan(request: &Request, value: Option<Value>) -> Result<(Reservation, Option<Swap<'_>>)> {
+    let key = request.key();
+    let value = value.ok_or_else(|| Error::unknown_key(key))?;
+    let before = decode(key, &value)?;
+    let swap = advanced(request, &before).map(|after| Swap {
+        key,
+        new: encode(&after, &value),
+        old: Some(value),
+    });
+    Ok((request.against(&before), swap))
 }

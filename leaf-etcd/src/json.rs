@@ -1,0 +1,27 @@
+//! A counter as JSON.
+
+use std::time::SystemTime;
+
+use leaf_core::{Error, Key, Result, backend::Counter};
+use serde_json::Value;
+
+/// Keeps the other fields of the `old` value, which a later version may have added.
+pub(crate) fn encode(counter: &Counter, old: &[u8]) -> Vec<u8> {
+    let mut value = Value::Object(serde_json::from_slice(old).unwrap_or_default());
+    // A string, because many JSON tools round numbers above 2^53.
+    value["max_id"] = counter.next_id().to_string().into();
+    value["step"] = counter.step().into();
+    value["description"] = counter.description().into();
+    value["update_time"] = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().into();
+    value.to_string().into_bytes()
+}
+
+pub(crate) fn decode(key: &Key, bytes: &[u8]) -> Result<Counter> {
+    let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
+    let number = |name: &str| value[name].as_i64().or_else(|| value[name].as_str()?.parse().ok());
+    let next_id = number("max_id").filter(|next_id| *next_id >= 0);
+    let next_id =
+        next_id.ok_or_else(|| Error::invalid_counter(key, String::from_utf8_lossy(bytes)))?;
+    let description = value["description"].as_str().map(str::to_owned);
+    Ok(Counter::new(key.clone(), next_id).with_step(number("step")).with_description(description))
+}

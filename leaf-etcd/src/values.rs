@@ -1,0 +1,106 @@
+//! Reading and swapping the values of many keys in one transaction.
+
+use etcd_client::{Compare, CompareOp, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse};
+use leaf_core::{Key, Result, backend::Config};
+use leaf_driver::{Memo, Reconnecting};
+
+use crate::connection::{Etcd, prefix, run};
+
+/// By default a transaction holds 128 operations, and those inside it count too.
+pub(crate) const MAX_KEYS: usize = 127;
+
+pub(crate) type Value = Vec<u8>;
+
+pub(crate) struct Values {
+    pub link: Reconnecting<Etcd>,
+    /// Each key's value when last seen. While it is current, a write is one round trip.
+    seen: Memo<Value>,
+}
+
+/// A write on condition that the key has the `old` value, or with `None` that it is missing.
+pub(crate) struct Swap<'a> {
+    pub key: &'a Key,
+    pub old: Option<Value>,
+    pub new: Value,
+}
+
+pub(crate) enum Swapped {
+    Done,
+    /// Nothing was written, because the key had this.
+    Found(Option<Value>),
+}
+
+impl Values {
+    pub fn new(config: Config) -> Result<Self> {
+        Ok(Self { link: Reconnecting::new(Etcd::new(&config)?, config)?, seen: Memo::default() })
+    }
+
+    /// Only a guess: a swap confirms it, but a refusal to write would not.
+    pub fn last_seen(&self, key: &Key) -> Option<Value> {
+        self.seen.get(key)
+    }
+
+    pub async fn read(&self, keys: &[&Key]) -> Result<Vec<Option<Value>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reads = Vec::from_iter(keys.iter().map(|key| TxnOp::get(self.name(key), None)));
+        let replies = self.commit(Txn::new().and_then(reads)).await?.op_responses();
+        let found = keys.iter().zip(&replies).map(|(key, reply)| {
+            let value = value_in(reply);
+            self.seen.set(key, value.clone());
+            value
+        });
+        Ok(found.collect())
+    }
+
+    /// Makes each swap that it can, whatever becomes of the others.
+    pub async fn swap(&self, swaps: Vec<Swap<'_>>) -> Result<Vec<Swapped>> {
+        let replies: Vec<TxnResponse> = match &swaps[..] {
+            [] => Vec::new(),
+            [only] => vec![self.commit(self.transaction(only)).await?],
+            all => {
+                let inner =
+                    Vec::from_iter(all.iter().map(|swap| TxnOp::txn(self.transaction(swap))));
+                let replies = self.commit(Txn::new().and_then(inner)).await?.op_responses();
+                let of_swap =
+                    |reply| if let TxnOpResponse::Txn(reply) = reply { Some(reply) } else { None };
+                replies.into_iter().map_while(of_swap).collect()
+            }
+        };
+        let outcomes = swaps.into_iter().zip(replies).map(|(swap, reply)| {
+            if reply.succeeded() {
+                self.seen.set(swap.key, Some(swap.new));
+                return Swapped::Done;
+            }
+            let found = reply.op_responses().first().and_then(value_in);
+            self.seen.set(swap.key, found.clone());
+            Swapped::Found(found)
+        });
+        Ok(outcomes.collect())
+    }
+
+    fn transaction(&self, swap: &Swap<'_>) -> Txn {
+        let name = self.name(swap.key);
+        let condition = match &swap.old {
+            Some(old) => Compare::value(&*name, CompareOp::Equal, old.clone()),
+            None => Compare::create_revision(&*name, CompareOp::Equal, 0),
+        };
+        let put = TxnOp::put(&*name, swap.new.clone(), None);
+        Txn::new().when([condition]).and_then([put]).or_else([TxnOp::get(name, None)])
+    }
+
+    async fn commit(&self, txn: Txn) -> Result<TxnResponse> {
+        let txn = &txn;
+        run(&self.link, |client| async move { client.kv_client().txn(txn.clone()).await }).await
+    }
+
+    fn name(&self, key: &Key) -> String {
+        prefix(self.link.config()) + key.as_str()
+    }
+}
+
+fn value_in(reply: &TxnOpResponse) -> Option<Value> {
+    let TxnOpResponse::Get(found) = reply else { return None };
+    found.kvs().first().map(KeyValue::value).map(<[u8]>::to_vec)
+}
