@@ -53,6 +53,11 @@ impl Mongo {
         Arc::clone(&self.lock())
     }
 
+    pub fn pool_size(&self) -> usize {
+        // In a URL, 0 means no limit.
+        self.options.max_pool_size.filter(|size| *size > 0).unwrap_or(MAX_CONNECTIONS) as usize
+    }
+
     pub fn collection(&self) -> Collection<Document> {
         self.database().collection(self.config.table())
     }

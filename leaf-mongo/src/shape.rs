@@ -2,6 +2,8 @@
 //!
 //! Updates are raw BSON, since building `Document`s takes a noticeable share of a reservation.
 
+use std::ops::Range;
+
 use leaf_core::{
     Error, Key, NewKey, Result,
     backend::{Change, Counter, CounterHolds, Layout, Request},
@@ -53,10 +55,28 @@ impl Shape {
         let fits =
             rawdoc! { "$and": [{ "$gte": [counter, -offset] }, { "$lte": [counter, highest] }] };
         let advanced = rawdoc! { "$cond": [fits, { "$add": [counter, size] }, counter] };
+        self.set_counter(advanced)
+    }
+
+    /// Adds to a counter whose next free ID is still the range's start, and fails on any other.
+    ///
+    /// A guard in the filter would not do, because a reply counts the matches without saying which
+    /// they were. It does say which writes failed, and a `$switch` with no branch to take fails.
+    pub fn advance_if_unchanged(&self, range: &Range<i64>) -> RawBson {
+        let counter = &*format!("${}", self.counter_field);
+        let is_unchanged = rawdoc! { "$eq": [counter, range.start - self.holds.offset()] };
+        let advanced = rawdoc! { "$add": [counter, range.end - range.start] };
+        self.set_counter(
+            rawdoc! { "$switch": { "branches": [{ "case": is_unchanged, "then": advanced }] } },
+        )
+    }
+
+    // The fields are spelt out because the driver's `bson-3` macros take no variable as a name.
+    fn set_counter(&self, value: RawDocumentBuf) -> RawBson {
         let fields = if self.is_guid {
-            rawdoc! { "nextid": advanced }
+            rawdoc! { "nextid": value }
         } else {
-            rawdoc! { "max_id": advanced, "update_time": DateTime::now() }
+            rawdoc! { "max_id": value, "update_time": DateTime::now() }
         };
         rawbson!([{ "$set": fields }])
     }

@@ -1,14 +1,18 @@
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{
+    collections::HashMap,
+    slice,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use futures_util::TryStreamExt;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Change, Config, Counter, Layout, Page, PageRequest, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, Batch, Change, Config, Counter, Layout, Limits, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
     },
 };
-use leaf_driver::{forgotten_layout, is_default_place};
+use leaf_driver::{forgotten_layout, in_parts, is_default_place};
 use mongodb::{
     Collection, IndexModel,
     bson::{Document, RawBson, doc},
@@ -21,6 +25,8 @@ use crate::{
     shape::{DOUBLE_CEILING, Shape},
     write::{Before, Write},
 };
+
+const BATCH_KEYS: usize = 250;
 
 pub(crate) struct Store {
     mongo: Mongo,
@@ -51,13 +57,11 @@ impl SegmentStore for Store {
         if self.get(key).await?.is_some() {
             return Ok(false);
         }
-        if self.shape.is_guid {
-            self.ensure_unique_index().await?;
-        } else {
-            self.refuse_forgotten_layout().await?;
-        }
-        let upsert = Write { may_insert: true, ..self.write(key, self.shape.create(new)) };
-        let created = matches!(upsert.run(&self.mongo).await?, Before::Nothing);
+        self.prepare_to_create().await?;
+        let created = match self.upsert(key, new).run(&self.mongo).await? {
+            Before::Locked => return Err(Error::busy(key)),
+            before => matches!(before, Before::Nothing),
+        };
         if created || self.get(key).await?.is_some() {
             return Ok(created);
         }
@@ -68,18 +72,7 @@ impl SegmentStore for Store {
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        // Under a collection's own collation, different keys can be equal.
-        let bytewise = Collation::builder().locale("simple").build();
-        let options = FindOptions::builder().collation(bytewise).limit(2).build();
-        let filter = doc! { self.shape.key_field: key.as_str() };
-        match &self.find(self.mongo.collection(), filter, options).await?[..] {
-            [] => Ok(None),
-            [document] => self.shape.counter(key.clone(), document).map(Some),
-            _ => Err(Error::new(
-                ErrorKind::InvalidData,
-                format!("key {key:?} has several documents: keep only the highest"),
-            )),
-        }
+        self.read_part(slice::from_ref(key)).await?.pop().unwrap_or(Ok(None))
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -106,6 +99,30 @@ impl SegmentStore for Store {
     async fn audit(&self) -> Result<Audit> {
         audit(&self.mongo, &self.shape).await
     }
+
+    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        in_parts(requests, BATCH_KEYS, |part| async move { self.reserve_part(&part).await }).await
+    }
+
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        in_parts(keys, BATCH_KEYS, |part| async move {
+            match &part[..] {
+                [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
+                part => self.create_part(part).await,
+            }
+        })
+        .await
+    }
+
+    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        in_parts(keys, BATCH_KEYS, |part| async move { self.read_part(&part).await }).await
+    }
+
+    fn limits(&self) -> Limits {
+        // Two connections are left for listings, audits and health checks.
+        let calls = self.mongo.pool_size().saturating_sub(2);
+        Limits::default().with_calls(calls).with_batch_keys(BATCH_KEYS).with_own_timeout()
+    }
 }
 
 impl Store {
@@ -121,6 +138,100 @@ impl Store {
         &self.mongo.config
     }
 
+    async fn read_part(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        // Under a collection's own collation, different keys can be equal.
+        let bytewise = Collation::builder().locale("simple").build();
+        // A larger reply than the documents fill spares a round trip to learn that there are no more.
+        let options =
+            FindOptions::builder().collation(bytewise).batch_size(2 * BATCH_KEYS as u32).build();
+        let names = Vec::from_iter(keys.iter().map(Key::as_str));
+        let documents = self
+            .find(self.mongo.collection(), doc! { self.shape.key_field: { "$in": names } }, options)
+            .await?;
+        let mut found: HashMap<&str, Vec<&Document>> = HashMap::new();
+        for document in &documents {
+            found
+                .entry(self.shape.key_of(document).unwrap_or_default())
+                .or_default()
+                .push(document);
+        }
+        let counter = |key: &Key| match found.get(key.as_str()).map(Vec::as_slice) {
+            None => Ok(None),
+            Some([document]) => self.shape.counter(key.clone(), document).map(Some),
+            Some(_) => Err(Error::new(
+                ErrorKind::InvalidData,
+                format!("key {key:?} has several documents: keep only the highest"),
+            )),
+        };
+        Ok(keys.iter().map(counter).collect())
+    }
+
+    /// There is no `findAndModify` for many documents, so this reads them, and then advances each
+    /// on condition that it is unchanged.
+    async fn reserve_part(&self, requests: &[Request]) -> Batch<Reservation> {
+        let found =
+            self.read_part(&Vec::from_iter(requests.iter().map(|it| it.key().clone()))).await?;
+        let answer = |(request, found): (&Request, Result<Option<Counter>>)| {
+            Ok(request.against(&found?.ok_or_else(|| Error::unknown_key(request.key()))?))
+        };
+        let mut answers: Vec<Result<Reservation>> =
+            requests.iter().zip(found).map(answer).collect();
+        let write = |(index, request): (usize, &Request)| {
+            let update = self.shape.advance_if_unchanged(&answers[index].as_ref().ok()?.range()?);
+            Some((index, self.write(request.key(), update)))
+        };
+        let (indexes, writes): (Vec<usize>, Vec<Write>) =
+            requests.iter().enumerate().filter_map(write).unzip();
+        let summary = Write::run_all(writes, &self.mongo).await?;
+        // If one write neither failed nor found its document, it could be any of them.
+        let is_clear = summary.applied + summary.failed.len() == indexes.len();
+        for (position, index) in indexes.into_iter().enumerate() {
+            if !is_clear || summary.failed.contains(&position) {
+                answers[index] = Err(Error::busy(requests[index].key()));
+            }
+        }
+        Ok(answers)
+    }
+
+    async fn create_part(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        keys.iter().try_for_each(|(_, new)| new.validate())?;
+        let found =
+            self.read_part(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
+        let missing: Vec<usize> =
+            (0..keys.len()).filter(|index| matches!(found[*index], Ok(None))).collect();
+        let mut created: Vec<Result<bool>> =
+            found.into_iter().map(|found| found.map(|_| false)).collect();
+        if missing.is_empty() {
+            return Ok(created);
+        }
+        self.prepare_to_create().await?;
+        let upserts = missing.iter().map(|index| self.upsert(&keys[*index].0, &keys[*index].1));
+        let summary = Write::run_all(upserts.collect(), &self.mongo).await?;
+        let is_clear = summary.applied + summary.failed.len() == missing.len();
+        for (position, index) in missing.into_iter().enumerate() {
+            let (key, new) = &keys[index];
+            created[index] = match is_clear {
+                false => Err(Error::busy(key)),
+                // By itself, it meets its error again or finds that it lost a race.
+                true if summary.failed.contains(&position) => self.create(key, new).await,
+                true => Ok(summary.inserted.contains(&position)),
+            };
+        }
+        Ok(created)
+    }
+
+    async fn prepare_to_create(&self) -> Result<()> {
+        if self.shape.is_guid {
+            self.ensure_unique_index().await
+        } else {
+            self.refuse_forgotten_layout().await
+        }
+    }
+
+    fn upsert(&self, key: &Key, new: &NewKey) -> Write {
+        Write { may_insert: true, ..self.write(key, self.shape.create(new)) }
+    }
+
     /// Gives the counter as it was before. It has moved only if the request fitted.
     async fn advance(&self, request: &Request) -> Result<Counter> {
         let before = self.modify(request.key(), self.shape.advance(request)).await?;
@@ -131,6 +242,7 @@ impl Store {
     async fn modify(&self, key: &Key, update: RawBson) -> Result<Document> {
         match self.write(key, update).run(&self.mongo).await? {
             Before::Document(found) if self.shape.key_of(&found) == Some(key.as_str()) => Ok(found),
+            Before::Locked => Err(Error::busy(key)),
             _ => Err(Error::unknown_key(key)),
         }
     }
