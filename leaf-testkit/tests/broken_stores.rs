@@ -8,7 +8,7 @@ use std::{
 use leaf_core::{Error, Key, MemoryStore, NewKey, Result, backend::*};
 use leaf_testkit::{
     Ledger, block_on,
-    conformance::{Store, contract, races},
+    conformance::{Store, batches, contract, races},
 };
 
 async fn memory() -> MemoryStore {
@@ -27,6 +27,10 @@ enum Flaw {
     OffByOne,
     IgnoringCase,
     OverlappingAtTheEnd,
+    SortingResults,
+    FailingTogether,
+    BlamingNeighbours,
+    SharingARange,
 }
 
 struct Flawed {
@@ -73,7 +77,29 @@ impl SegmentStore for Flawed {
         Ok(reservation)
     }
 
+    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        let (mut requests, mut answers) = (requests.to_vec(), Vec::<Result<Reservation>>::new());
+        if self.flaw == Flaw::SortingResults {
+            requests.sort_by_key(|request| request.key().clone());
+        }
+        for request in &requests {
+            let twin =
+                requests.iter().position(|other| other == request).and_then(|at| answers.get(at));
+            let answer = match twin.filter(|_| self.flaw == Flaw::SharingARange) {
+                Some(answer) => answer.clone(),
+                None => self.reserve(request).await,
+            };
+            answers.push(answer);
+        }
+        match (self.flaw, answers.iter().find_map(|answer| answer.clone().err())) {
+            (Flaw::FailingTogether, Some(error)) => Err(error),
+            (Flaw::BlamingNeighbours, Some(error)) => Ok(vec![Err(error); answers.len()]),
+            _ => Ok(answers),
+        }
+    }
+
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        new.validate()?;
         let mut counters = self.counters.lock().unwrap();
         let before = counters.len();
         counters.entry(self.slot(key)).or_insert_with(|| Counter::starting(key, new));
@@ -113,6 +139,11 @@ macro_rules! rejects {
 
 rejects! {
     rejects_a_store_that_is_not_atomic: NotAtomic by races::racing_reservations_never_overlap;
+    rejects_mixed_up_results: SortingResults by batches::batches_answer_each_key_in_the_order_asked;
+    rejects_one_key_failing_the_batch: FailingTogether by batches::one_bad_key_fails_alone_in_a_batch;
+    rejects_one_key_failing_the_others: BlamingNeighbours by batches::one_bad_key_fails_alone_in_a_batch;
+    rejects_one_range_for_a_repeated_key: SharingARange by batches::a_key_twice_in_a_batch_gets_two_ranges;
+    rejects_batches_that_are_not_atomic: NotAtomic by batches::overlapping_batches_never_overlap_or_deadlock;
     rejects_wrapping: Wrapping by contract::reserve_never_wraps;
     rejects_recreating_a_lost_key: Recreating by contract::reserve_never_creates_a_key;
     rejects_off_by_one: OffByOne by contract::reserve_gives_adjacent_ranges_of_the_size_asked;

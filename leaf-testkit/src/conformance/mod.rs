@@ -1,5 +1,6 @@
 //! The store contract, as functions that panic when it is broken.
 
+pub mod batches;
 pub mod contract;
 pub mod edits;
 pub mod races;
@@ -63,6 +64,15 @@ macro_rules! conformance_tests {
                 audit_has_findings_and_remedies
                 last_ids_are_issued_then_exhausted
                 counter_never_falls_when_an_allocator_leaves
+            );
+            $crate::conformance_tests!(@group $attribute batches, $connect, [];
+                batches_answer_each_key_in_the_order_asked
+                one_bad_key_fails_alone_in_a_batch
+                keys_stay_apart_and_stay_text_in_a_batch
+                a_key_twice_in_a_batch_gets_two_ranges
+                overlapping_batches_never_overlap_or_deadlock
+                racing_batches_create_each_key_once
+                many_keys_open_at_once
             );
             $crate::conformance_tests!(@group $attribute races, $connect, [];
                 racing_reservations_never_overlap
