@@ -220,8 +220,10 @@ impl State {
 
     fn plan_segment(&mut self, cursor: &Cursor) -> (u64, Plan) {
         let policy = self.settings.policy;
-        // In full, because smaller callers may empty the buffer before the segment comes.
-        let demand = self.queue.demand_within(u64::MAX);
+        // If smaller callers emptied the buffer while the last segment came, they may do so again.
+        let has_fallen_short = self.refill.as_ref().is_some_and(|refill| refill.has_fallen_short);
+        let in_hand = if has_fallen_short { 0 } else { self.stock.buffered(cursor) };
+        let demand = self.queue.demand_within(u64::MAX).saturating_sub(in_hand);
         let issued = self.stock.issued(cursor);
         let recovering = self.tally.failures_in_a_row > 0;
         let size = policy.size(&Observed {
@@ -279,6 +281,9 @@ impl State {
             }
         };
         self.queue.serve(served);
+        if let Some(refill) = &mut self.refill {
+            refill.has_fallen_short = self.queue.demand_within(u64::MAX) > 0;
+        }
         self.stock.switch_if_used_up(cursor, &self.settings.policy);
     }
 

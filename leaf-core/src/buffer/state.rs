@@ -75,6 +75,8 @@ pub(super) struct Refill {
     pub largest_request: u64,
     /// Whether the buffer was discarded after the latest request was made.
     pub is_outdated: bool,
+    /// Whether the latest segment left callers waiting.
+    pub has_fallen_short: bool,
 }
 
 /// What a caller must do for the buffer after releasing its lock.
@@ -142,6 +144,7 @@ impl State {
                 failed_tries: 0,
                 skips: 0,
                 is_outdated: false,
+                has_fallen_short: false,
                 largest_request: u64::MAX,
             });
         }
