@@ -56,7 +56,7 @@ impl Flawed {
             (_, Some(range)) => (range.clone(), range.end),
             (_, None) => return (sound, counter),
         };
-        (Reservation::granted(range), counter.with_next_id(stored))
+        (Reservation::granted(range).with_step(counter.step()), counter.with_next_id(stored))
     }
 }
 
