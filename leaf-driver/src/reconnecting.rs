@@ -7,6 +7,7 @@ use leaf_core::{
     Error, ErrorKind, Result,
     backend::{Config, async_trait},
 };
+use tokio::time::Instant;
 
 /// Opens a connection to one host, for [`Reconnecting`], whose example implements it.
 #[async_trait]
@@ -53,9 +54,29 @@ pub trait Connector: Send + Sync {
 pub struct Reconnecting<C: Connector> {
     connector: C,
     config: Config,
-    current: Mutex<Option<Arc<C::Connection>>>,
+    current: Mutex<Option<Arc<Shared<C>>>>,
     /// The next to try is first. Its lock lets one caller connect for all.
     hosts: tokio::sync::Mutex<Vec<(String, u16)>>,
+}
+
+struct Shared<C: Connector> {
+    connection: C::Connection,
+    /// Since when calls have gone out with none coming back. Without this, callers who all give
+    /// up before the timeout would keep a dead connection for good.
+    silent_since: Mutex<Option<Instant>>,
+}
+
+impl<C: Connector> Shared<C> {
+    async fn call<F: Future>(&self, call: impl Fn(C::Connection) -> F) -> F::Output {
+        self.silent_since().get_or_insert_with(Instant::now);
+        let result = call(self.connection.clone()).await;
+        *self.silent_since() = None;
+        result
+    }
+
+    fn silent_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.silent_since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl<C: Connector> Reconnecting<C> {
@@ -90,15 +111,17 @@ impl<C: Connector> Reconnecting<C> {
     where
         F: Future<Output = Result<T>>,
     {
+        let is_overdue = |since: Instant| since.elapsed() > self.config.timeout();
+        self.current().take_if(|current| current.silent_since().is_some_and(is_overdue));
         let mut used = self.current().clone();
         let attempts = async {
             if let Some(connection) = used.clone() {
-                match call((*connection).clone()).await {
+                match connection.call(&call).await {
                     Err(error) if error.kind() == ErrorKind::Unavailable => self.forget(&used),
                     result => return result,
                 }
             }
-            call((**used.insert(self.connect().await?)).clone()).await
+            used.insert(self.connect().await?).call(&call).await
         };
         let result = self.config.within_timeout(attempts).await;
         if result.as_ref().is_err_and(Error::is_retryable) {
@@ -107,7 +130,7 @@ impl<C: Connector> Reconnecting<C> {
         result
     }
 
-    async fn connect(&self) -> Result<Arc<C::Connection>> {
+    async fn connect(&self) -> Result<Arc<Shared<C>>> {
         let mut hosts = self.hosts.lock().await;
         if let Some(connection) = self.current().clone() {
             return Ok(connection);
@@ -120,7 +143,10 @@ impl<C: Connector> Reconnecting<C> {
             let patience = self.config.timeout() / if hosts.len() > 1 { 3 } else { 1 };
             let attempt = self.connector.connect(&self.config, &host, port);
             error = match tokio::time::timeout(patience, attempt).await {
-                Ok(Ok(connection)) => return Ok(self.current().insert(connection.into()).clone()),
+                Ok(Ok(connection)) => {
+                    let shared = Shared { connection, silent_since: Mutex::default() };
+                    return Ok(self.current().insert(shared.into()).clone());
+                }
                 Ok(Err(error)) if error.is_retryable() => error,
                 Ok(Err(error)) => return Err(error),
                 Err(_) => self.config.no_answer_within(patience),
@@ -130,11 +156,11 @@ impl<C: Connector> Reconnecting<C> {
     }
 
     /// Unless another caller has replaced it already.
-    fn forget(&self, failed: &Option<Arc<C::Connection>>) {
+    fn forget(&self, failed: &Option<Arc<Shared<C>>>) {
         self.current().take_if(|current| failed.as_ref().is_some_and(|f| Arc::ptr_eq(f, current)));
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<Arc<C::Connection>>> {
+    fn current(&self) -> MutexGuard<'_, Option<Arc<Shared<C>>>> {
         self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,5 +1,5 @@
 use std::sync::{
-    Arc, Mutex, MutexGuard, PoisonError,
+    Arc, Mutex, PoisonError,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -18,11 +18,18 @@ const MAX_CONNECTIONS: u32 = 8;
 pub(crate) struct Mongo {
     pub config: Config,
     options: ClientOptions,
-    database: Mutex<Arc<Database>>,
+    current: Mutex<Arc<Pool>>,
     /// As of the last reply.
     pub is_replicated: AtomicBool,
     /// Overriding a collation is slow, so it stops once the audit has seen that there is none.
     pub may_be_collated: AtomicBool,
+}
+
+/// One client of the driver.
+struct Pool {
+    database: Database,
+    /// The driver never times a handshake out, and two silent ones block its pool for good.
+    has_timed_out: AtomicBool,
 }
 
 impl Mongo {
@@ -37,11 +44,11 @@ impl Mongo {
         options.server_selection_timeout = Some(config.timeout() * 4 / 5);
         options.connect_timeout.get_or_insert(config.timeout());
         options.max_pool_size.get_or_insert(MAX_CONNECTIONS);
-        let database = Mutex::new(new_client(&config, &options)?);
+        let current = Mutex::new(new_client(&config, &options)?);
         let mongo = Self {
             config,
             options,
-            database,
+            current,
             is_replicated: true.into(),
             may_be_collated: true.into(),
         };
@@ -49,8 +56,8 @@ impl Mongo {
         Ok(mongo)
     }
 
-    pub fn database(&self) -> Arc<Database> {
-        Arc::clone(&self.lock())
+    pub fn database(&self) -> Database {
+        self.pool().database.clone()
     }
 
     pub fn pool_size(&self) -> usize {
@@ -79,27 +86,31 @@ impl Mongo {
         &self,
         call: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let used = self.database();
-        let timed = Uncancellable::new(tokio::time::timeout(self.config.timeout(), call));
-        if let Ok(result) = timed.await {
-            return result.map_err(|error| wrap(&self.config, error));
-        }
-        // The driver never times a handshake out, and two silent ones block its pool for good.
-        let mut current = self.lock();
-        if Arc::ptr_eq(&used, &current) {
-            *current = new_client(&self.config, &self.options)?;
-        }
-        Err(self.config.no_answer_within(self.config.timeout()))
+        let (used, timeout) = (self.pool(), self.config.timeout());
+        // Noted inside the call, which goes on if its caller leaves.
+        let timed = Uncancellable::new(async move {
+            let timed = tokio::time::timeout(timeout, call).await;
+            timed.inspect_err(|_| used.has_timed_out.store(true, Relaxed))
+        });
+        let result = timed.await.map_err(|_| self.config.no_answer_within(timeout))?;
+        result.map_err(|error| wrap(&self.config, error))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Arc<Database>> {
-        self.database.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pool(&self) -> Arc<Pool> {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.has_timed_out.load(Relaxed)
+            && let Ok(new) = new_client(&self.config, &self.options)
+        {
+            *current = new;
+        }
+        Arc::clone(&current)
     }
 }
 
-fn new_client(config: &Config, options: &ClientOptions) -> Result<Arc<Database>> {
+fn new_client(config: &Config, options: &ClientOptions) -> Result<Arc<Pool>> {
     let client = Client::with_options(options.clone()).map_err(|error| wrap(config, error))?;
-    client.default_database().map(Arc::new).ok_or_else(|| {
+    let pool = |database: Database| Arc::new(Pool { database, has_timed_out: false.into() });
+    client.default_database().map(pool).ok_or_else(|| {
         Error::invalid(format!("{} names no database: add one after the host", config.url()))
     })
 }

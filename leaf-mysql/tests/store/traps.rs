@@ -5,18 +5,23 @@ use leaf_mysql::{
     backend::{Change, Safety, SegmentStore},
 };
 use leaf_testkit::{
-    assert_fails, assert_finds, assert_no_repeats, draw, fresh_key, fresh_name, new_counter,
+    assert_fails, assert_finds, assert_no_repeats, draw,
+    faults::many_keys,
+    fresh_key, fresh_name, new_counter,
     servers::{Database, PASSWORD, Recipe, shared_url},
     take, with_options,
 };
+use sqlx::Executor;
 
-use crate::{fresh_database, on_both_servers, run};
+use crate::{client, fresh_database, on_both_servers, run};
 
 on_both_servers! {
     careless_server_settings_do_no_harm
     a_trigger_does_not_hide_the_counter
     select_and_update_are_enough
     a_narrow_column_is_used_up_and_can_be_widened
+    locked_rows_fail_alone
+    tables_that_cannot_lock_rows_get_no_batches
 }
 
 async fn careless_server_settings_do_no_harm(database: Database) {
@@ -112,6 +117,39 @@ async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
     assert_eq!(sequence.next_id().await.unwrap(), last + 1);
     run(&url, "ALTER TABLE leaf_alloc MODIFY max_id double").await;
     assert_fails(MySqlStore::connect(&url).await, InvalidData, "BIGINT");
+}
+
+async fn locked_rows_fail_alone(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let lock = async |keys: Vec<Key>| {
+        let mut holder = client(&url).await;
+        holder.execute("BEGIN").await.unwrap();
+        for key in keys {
+            let sql = format!("SELECT 1 FROM leaf_alloc WHERE biz_tag = '{key}' FOR UPDATE");
+            holder.execute(sqlx::AssertSqlSafe(sql)).await.unwrap();
+        }
+        holder
+    };
+    let running = "SELECT 1 FROM information_schema.processlist \
+                   WHERE db = DATABASE() AND command <> 'Sleep' AND id <> CONNECTION_ID()";
+    let store = MySqlStore::connect(&url).await.unwrap();
+    many_keys::locked_keys_fail_alone(store, lock, async || run(&url, running).await.len()).await;
+}
+
+async fn tables_that_cannot_lock_rows_get_no_batches(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    for (change, takes_batches) in
+        [("ENGINE = MyISAM", false), ("ENGINE = InnoDB", true), ("DROP PRIMARY KEY", false)]
+    {
+        run(&url, format!("ALTER TABLE leaf_alloc {change}")).await;
+        store.get(&key).await.unwrap();
+        assert_eq!(store.limits().batch_keys() > 1, takes_batches, "{change}");
+        let sequences =
+            many_keys::open_keys(store.clone(), 5, std::time::Duration::from_secs(60)).await;
+        assert!(many_keys::draw_from_each(&sequences).await.iter().all(Result::is_ok));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

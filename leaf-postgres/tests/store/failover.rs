@@ -1,14 +1,17 @@
+use std::time::Duration;
+
 use leaf_postgres::{
     ErrorKind, PostgresStore,
     backend::{Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, eventually,
-    faults::{Load, Proxy, rounds},
+    faults::{Load, Proxy, many_keys, rounds},
     new_counter,
     servers::{Database, PASSWORD, Process, Recipe},
     with_options,
 };
+use tokio::task::JoinSet;
 
 use crate::run;
 
@@ -100,4 +103,33 @@ async fn a_commit_that_no_standby_confirms_gives_no_range() {
     let key = new_counter(&store, 1, 1).await;
     assert!(standby.kill());
     assert_fails(store.reserve(&Request::new(key, 1)).await, ErrorKind::TimedOut, "did not answer");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commits_that_wait_for_an_absent_standby_stay_within_the_pool() {
+    let primary = recipe().start().unwrap();
+    let mut standby = standby_of(&primary).await;
+    make_synchronous(&primary).await;
+    let store = PostgresStore::connect(with_options(&primary.url(), "leaf_timeout_ms=500")).await;
+    let sequences = many_keys::open_keys(store.unwrap(), 60, Duration::from_secs(5)).await;
+    assert!(standby.kill());
+    let stranded = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    for _ in 0..2 {
+        // One by one, so that the first batch cannot lock them all.
+        let staggered = sequences.iter().zip(0..).map(|(sequence, number)| {
+            let sequence = sequence.clone();
+            async move {
+                tokio::time::sleep(Duration::from_millis(20 * number)).await;
+                sequence.next_ids(2).await
+            }
+        });
+        assert!(JoinSet::from_iter(staggered).join_all().await.iter().all(Result::is_err));
+        assert_eq!(run(&primary.url(), stranded).await.len(), 7);
+    }
+    assert_fails(sequences[0].next_ids(2).await, ErrorKind::TimedOut, "synchronous replica");
+    standby.restart().unwrap();
+    let all_served = async || {
+        many_keys::draw_from_each(&sequences).await.iter().all(Result::is_ok).then_some(())
+    };
+    eventually("every key is served", all_served).await;
 }

@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use leaf_postgres::{
     Allocator,
     ErrorKind::*,
@@ -5,8 +7,9 @@ use leaf_postgres::{
     backend::{Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
-    assert_fails, assert_finds, assert_no_repeats, assert_shares_a_counter, fresh_key, fresh_name,
-    new_counter,
+    assert_fails, assert_finds, assert_no_repeats, assert_shares_a_counter,
+    faults::{Link, Proxy, many_keys},
+    fresh_key, fresh_name, new_counter,
     servers::{Database, Recipe},
     take, with_options,
 };
@@ -121,4 +124,56 @@ async fn a_custom_table_is_shared_with_its_owner() {
         last - 9..last + 1
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn locked_rows_fail_alone() {
+    let url = fresh_database().await;
+    let lock = async |keys: Vec<Key>| {
+        let (mut holder, keys) = (client(&url).await, Vec::from_iter(keys.iter().map(Key::as_str)));
+        let sql = format!(
+            "BEGIN; SELECT FROM leaf_alloc WHERE biz_tag IN ('{}') FOR UPDATE",
+            keys.join("','")
+        );
+        holder.execute(sqlx::AssertSqlSafe(sql)).await.unwrap();
+        holder
+    };
+    let running = "SELECT FROM pg_stat_activity WHERE state = 'active' \
+                   AND datname = current_database() AND pid <> pg_backend_pid()";
+    let store = PostgresStore::connect(&url).await.unwrap();
+    many_keys::locked_keys_fail_alone(store, lock, async || run(&url, running).await.len()).await;
+}
+
+#[tokio::test]
+async fn a_key_that_the_table_refuses_fails_alone_in_a_batch() {
+    let url = fresh_database().await;
+    run(&url, "CREATE TABLE ids (tenant integer PRIMARY KEY, next bigint CHECK (tenant <> 3 OR next < 5))").await;
+    let layout = Layout::Custom(Columns::new("tenant", "next", CounterHolds::NextFree));
+    let allocator = Allocator::new(
+        PostgresStore::builder(&url).layout(layout).table("ids").connect().await.unwrap(),
+    );
+    let open = |key: &'static str| allocator.sequence_or_create(key, NewKey::default());
+    let (a, refused, no_number, b) = tokio::join!(open("1"), open("3"), open("x"), open("2"));
+    assert_eq!([a.unwrap().try_next_id(), b.unwrap().try_next_id()], [Some(1); 2]);
+    assert_fails(refused, InvalidInput, "check constraint");
+    assert_fails(no_number, InvalidInput, "integer");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_changed_password_is_not_tried_back_to_back() {
+    let server = Recipe::new(Database::Postgres).start().unwrap();
+    let (proxy, mut admin) = (Proxy::start(&server.url()).unwrap(), client(&server.url()).await);
+    let store = PostgresStore::connect(proxy.url()).await.unwrap();
+    let sequences = many_keys::open_keys(store, 50, Duration::from_secs(60)).await;
+    admin.execute("ALTER ROLE leaf PASSWORD 'another'").await.unwrap();
+    proxy.set(Link::Cut);
+    proxy.set(Link::Up);
+    let (accepted, started) = (proxy.accepted(), Instant::now());
+    while started.elapsed() < Duration::from_secs(3) {
+        for result in many_keys::draw_from_each(&sequences).await {
+            assert_fails(result, Denied, "authentication failed");
+        }
+    }
+    let allowed = 20 + 4 * started.elapsed().as_secs();
+    assert!(proxy.accepted() - accepted <= allowed, "{} logins", proxy.accepted() - accepted);
 }

@@ -1,12 +1,12 @@
 use leaf_redis::{
     ErrorKind::*,
-    RedisStore,
-    backend::{Request, Safety, SegmentStore},
+    NewKey, RedisStore,
+    backend::{PageRequest, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds,
     faults::{Load, Proxy, rounds},
-    fresh_key, new_counter,
+    fresh_key, list_all, new_counter,
     servers::{Database, shared_url},
     take,
 };
@@ -85,4 +85,35 @@ async fn a_few_commands_on_one_prefix_are_enough() {
     run::<()>(&url(":other-secret"), "ACL SETUSER app +info -hincrby");
     assert_finds(&store, Safety::AtRisk, "cannot read appendfsync").await;
     assert_fails(store.reserve(&Request::new(key, 1)).await, Denied, "hincrby");
+}
+
+#[tokio::test]
+async fn a_listing_scans_once_and_gives_pages_while_a_scan_is_slow() {
+    let server = recipe().args("--enable-debug-command yes").start().unwrap();
+    let (url, proxy) = (server.url(), Proxy::start(&server.url()).unwrap());
+    let connect = || RedisStore::connect(format!("{}?leaf_timeout_ms=1000", proxy.url()));
+    let (store, other) = (connect().await.unwrap(), connect().await.unwrap());
+    let mut keys = Vec::from_iter((0..3000).map(|_| (fresh_key(), NewKey::default())));
+    RedisStore::connect(&url).await.unwrap().create_many(&keys).await.unwrap();
+    keys.sort_by(|a, b| a.0.cmp(&b.0));
+    run::<()>(&url, "DEBUG POPULATE 200000");
+    let scans = || {
+        let stats: String = run(&url, "INFO commandstats");
+        let calls = stats.split("cmdstat_scan:calls=").nth(1).unwrap().split(',').next().unwrap();
+        calls.parse::<usize>().unwrap()
+    };
+    assert_eq!(list_all(&store, 100).await.len(), 3000);
+    assert!(scans() <= 25, "{} scans", scans());
+
+    // Two processes take turns, as behind a load balancer, and one scan takes more than a call may.
+    proxy.set_delay(std::time::Duration::from_millis(50));
+    let (mut request, mut pages) = (PageRequest::default(), Vec::new());
+    for store in [&store, &other].into_iter().cycle().take(100) {
+        let page = store.list(&request).await.unwrap();
+        pages.push(Vec::from_iter(page.counters().iter().map(|counter| counter.key().clone())));
+        let Some(cursor) = page.cursor() else { break };
+        request = request.with_cursor(cursor);
+    }
+    assert!(pages[0].is_empty());
+    assert_eq!(pages.concat(), Vec::from_iter(keys.into_iter().map(|(key, _)| key)));
 }

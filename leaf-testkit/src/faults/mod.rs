@@ -3,6 +3,7 @@
 //! `LEAF_TEST_ROUNDS` sets how often each fault is injected. The default is 2.
 
 mod load;
+pub mod many_keys;
 mod proxy;
 pub mod scenarios;
 mod turns;
@@ -33,12 +34,16 @@ macro_rules! fault_tests {
         mod faults {
             use super::*;
 
-            $crate::fault_tests!(@each $store, $recipe;
+            $crate::fault_tests!(@each scenarios, $store, $recipe;
                 server_is_killed
                 reply_is_lost_after_the_commit
                 connection_goes_silent
                 backup_is_restored
                 reserve_is_one_round_trip
+                silent_connection_is_replaced_though_every_call_is_cancelled
+            );
+            $crate::fault_tests!(@each many_keys, $store, $recipe;
+                a_burst_of_keys_opens_far_away_and_outlasts_an_outage
             );
 
             #[test]
@@ -53,11 +58,11 @@ macro_rules! fault_tests {
             }
         }
     };
-    (@each $store:ty, $recipe:expr; $($name:ident)*) => {$(
+    (@each $module:ident, $store:ty, $recipe:expr; $($name:ident)*) => {$(
         #[test]
         fn $name() {
             let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
-            $crate::block_on($crate::faults::scenarios::$name::<$store>(server));
+            $crate::block_on($crate::faults::$module::$name::<$store>(server));
         }
     )*};
 }

@@ -41,6 +41,7 @@ struct Shared {
     delay: Duration,
     round_trips: u64,
     faults: u64,
+    accepted: u64,
     pipes: Vec<Weak<Pipe>>,
 }
 
@@ -69,6 +70,7 @@ impl Proxy {
             delay: Duration::ZERO,
             round_trips: 0,
             faults: 0,
+            accepted: 0,
             pipes: Vec::new(),
         }));
         let weak = Arc::downgrade(&shared);
@@ -115,6 +117,11 @@ impl Proxy {
         lock(&self.shared).faults
     }
 
+    /// How many connections have been made, also those that were refused.
+    pub fn accepted(&self) -> u64 {
+        lock(&self.shared).accepted
+    }
+
     /// The connections now open.
     pub fn connections(&self) -> usize {
         lock(&self.shared).pipes.iter().filter(|pipe| pipe.strong_count() > 0).count()
@@ -153,6 +160,7 @@ impl Pipe {
 }
 
 fn admit(client: TcpStream, shared: Arc<Mutex<Shared>>) -> io::Result<()> {
+    lock(&shared).accepted += 1;
     let (host, port) = lock(&shared).target.clone();
     let server = TcpStream::connect((host.trim_matches(['[', ']']), port))?;
     client.set_nodelay(true)?;

@@ -19,7 +19,7 @@ use crate::{
     Ledger, block_on, eventually, fresh_name, new_counter, servers::Process, take, with_options,
 };
 
-async fn connect<S: Backend>(url: &str) -> S {
+pub(super) async fn connect<S: Backend>(url: &str) -> S {
     StoreBuilder::new(url).connect().await.expect("connect")
 }
 
@@ -78,6 +78,20 @@ pub async fn connection_goes_silent<S: Backend>(server: Process) {
         load.expect_progress().await;
     }
     load.finish("silent connection");
+}
+
+pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Backend>(
+    server: Process,
+) {
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let store = connect::<S>(&with_options(proxy.url(), "leaf_timeout_ms=2000")).await;
+    let key = new_counter(&store, 1, 10).await;
+    let impatient_read =
+        async || tokio::time::timeout(Duration::from_secs(1), store.get(&key)).await.ok()?.ok();
+    proxy.set(Link::Silent);
+    assert!(impatient_read().await.is_none() && proxy.faults() > 0);
+    proxy.set(Link::Up);
+    eventually("a new connection answers", impatient_read).await;
 }
 
 pub async fn backup_is_restored<S: Backend>(mut server: Process) {
