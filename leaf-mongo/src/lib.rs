@@ -2,6 +2,7 @@
 
 mod audit;
 mod connection;
+mod locks;
 mod shape;
 mod store;
 mod uncancellable;

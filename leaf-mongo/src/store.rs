@@ -22,8 +22,9 @@ use mongodb::{
 use crate::{
     audit::{audit, indexes, is_unique_on},
     connection::Mongo,
+    locks::Locks,
     shape::{DOUBLE_CEILING, Shape},
-    write::{Before, Write},
+    write::{Before, Summary, Write},
 };
 
 const BATCH_KEYS: usize = 250;
@@ -31,6 +32,7 @@ const BATCH_KEYS: usize = 250;
 pub(crate) struct Store {
     mongo: Mongo,
     shape: Shape,
+    locks: Locks,
     /// Telling doubles from integers is slow, so it starts once a range has to pass 2^53.
     has_large_counters: AtomicBool,
 }
@@ -130,6 +132,7 @@ impl Store {
         Ok(Self {
             shape: Shape::new(config.layout()),
             mongo: Mongo::new(config).await?,
+            locks: Locks::default(),
             has_large_counters: false.into(),
         })
     }
@@ -172,23 +175,30 @@ impl Store {
         let found =
             self.read_part(&Vec::from_iter(requests.iter().map(|it| it.key().clone()))).await?;
         let answer = |(request, found): (&Request, Result<Option<Counter>>)| {
+            if self.locks.may_be_held(request.key()) {
+                return Err(Error::busy(request.key()));
+            }
             Ok(request.against(&found?.ok_or_else(|| Error::unknown_key(request.key()))?))
         };
         let mut answers: Vec<Result<Reservation>> =
-            requests.iter().zip(found).map(answer).collect();
+            requests.iter().zip(found.iter().cloned()).map(answer).collect();
         let write = |(index, request): (usize, &Request)| {
             let update = self.shape.advance_if_unchanged(&answers[index].as_ref().ok()?.range()?);
             Some((index, self.write(request.key(), update)))
         };
         let (indexes, writes): (Vec<usize>, Vec<Write>) =
             requests.iter().enumerate().filter_map(write).unzip();
-        let summary = Write::run_all(writes, &self.mongo).await?;
-        // If one write neither failed nor found its document, it could be any of them.
-        let is_clear = summary.applied + summary.failed.len() == indexes.len();
-        for (position, index) in indexes.into_iter().enumerate() {
-            if !is_clear || summary.failed.contains(&position) {
-                answers[index] = Err(Error::busy(requests[index].key()));
-            }
+        let keys = Vec::from_iter(indexes.iter().map(|index| requests[*index].key().clone()));
+        let count_changed = async |first: usize| {
+            let now = self.read_part(&keys[first..]).await.ok()?;
+            let is_unchanged = |(now, index): (&Result<Option<Counter>>, &usize)| matches!((now, &found[*index]), (Ok(now), Ok(before)) if now == before);
+            now.iter().zip(&indexes[first..]).position(is_unchanged)
+        };
+        let confirmed = self.locks.write_around(&self.mongo, &keys, &writes, count_changed).await?;
+        for (index, _) in
+            indexes.into_iter().zip(confirmed).filter(|(_, is_confirmed)| !is_confirmed)
+        {
+            answers[index] = Err(Error::busy(requests[index].key()));
         }
         Ok(answers)
     }
@@ -206,15 +216,17 @@ impl Store {
         }
         self.prepare_to_create().await?;
         let upserts = missing.iter().map(|index| self.upsert(&keys[*index].0, &keys[*index].1));
-        let summary = Write::run_all(upserts.collect(), &self.mongo).await?;
-        let is_clear = summary.applied + summary.failed.len() == missing.len();
+        let time_limit = self.config().timeout() * 4 / 5;
+        let summary = Write::run_all(&Vec::from_iter(upserts), &self.mongo, time_limit).await?;
         for (position, index) in missing.into_iter().enumerate() {
             let (key, new) = &keys[index];
-            created[index] = match is_clear {
-                false => Err(Error::busy(key)),
+            created[index] = match &summary {
                 // By itself, it meets its error again or finds that it lost a race.
-                true if summary.failed.contains(&position) => self.create(key, new).await,
-                true => Ok(summary.inserted.contains(&position)),
+                Summary::Finished { failed, .. } if failed.contains(&position) => {
+                    self.create(key, new).await
+                }
+                Summary::Finished { inserted, .. } => Ok(inserted.contains(&position)),
+                Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(key)),
             };
         }
         Ok(created)

@@ -7,7 +7,9 @@
 use std::{collections::HashSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use leaf_core::{Error, ErrorKind, Result};
-use mongodb::bson::{Document, RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, rawdoc};
+use mongodb::bson::{
+    Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc,
+};
 
 use crate::connection::{Mongo, code, is_passing};
 
@@ -15,6 +17,7 @@ const DUPLICATE_KEY: i32 = 11000;
 const TIME_IS_UP: i32 = 50;
 
 /// A change to one document.
+#[derive(Clone)]
 pub(crate) struct Write {
     pub filter: RawDocumentBuf,
     pub update: RawBson,
@@ -31,13 +34,21 @@ pub(crate) enum Before {
     Locked,
 }
 
-/// What became of several writes. An error in one does not stop the others.
-#[derive(Default)]
-pub(crate) struct Summary {
-    /// How many found or inserted a document, and had no error.
-    pub applied: usize,
-    pub failed: HashSet<usize>,
-    pub inserted: HashSet<usize>,
+/// What became of several writes.
+pub(crate) enum Summary {
+    /// Each was confirmed unless it failed. An error in one does not stop the others.
+    Finished { failed: HashSet<usize>, inserted: HashSet<usize> },
+    /// The time ran out at some write. Those before it were made but are not confirmed.
+    TimeIsUp,
+    /// Any of them may have been made.
+    Unclear,
+}
+
+/// How a command ended, if not with an error for the caller.
+enum Reply {
+    Confirmed(RawDocumentBuf),
+    DuplicateKey,
+    TimeIsUp,
 }
 
 impl Write {
@@ -55,12 +66,10 @@ impl Write {
                 "maxTimeMS": milliseconds(mongo.config.timeout() * 4 / 5),
             }
         };
-        let expected: &[i32] =
-            if may_insert { &[TIME_IS_UP, DUPLICATE_KEY] } else { &[TIME_IS_UP] };
-        let reply = match send(mongo, command, expected).await? {
-            Ok(reply) => reply,
-            Err(DUPLICATE_KEY) => return Ok(Before::Duplicate),
-            Err(_) => return Ok(Before::Locked),
+        let reply = match send(mongo, command, may_insert).await? {
+            Reply::Confirmed(reply) => reply,
+            Reply::DuplicateKey => return Ok(Before::Duplicate),
+            Reply::TimeIsUp => return Ok(Before::Locked),
         };
         match reply.get("value") {
             Ok(Some(RawBsonRef::Null)) => Ok(Before::Nothing),
@@ -72,37 +81,36 @@ impl Write {
         }
     }
 
-    /// Makes the writes in one command. If it runs out of time, none counts as applied.
-    pub async fn run_all(writes: Vec<Self>, mongo: &Mongo) -> Result<Summary> {
-        if writes.is_empty() {
-            return Ok(Summary::default());
-        }
+    /// Makes the writes in one command, which the server gives up after `time_limit`.
+    pub async fn run_all(writes: &[Self], mongo: &Mongo, time_limit: Duration) -> Result<Summary> {
         let statement = |write: Self| {
             let collation = write.collation();
             rawdoc! { "q": write.filter, "u": write.update, "upsert": write.may_insert, "collation": collation }
         };
-        let statements: RawArrayBuf = writes.into_iter().map(statement).collect();
+        let statements: RawArrayBuf = writes.iter().cloned().map(statement).collect();
         let command = |concern: RawDocumentBuf| {
             rawdoc! {
                 "update": mongo.config.table(),
                 "updates": statements,
                 "ordered": false,
                 "writeConcern": concern,
-                // There is no passing over a locked document, so its wait is kept shorter.
-                "maxTimeMS": milliseconds(mongo.config.timeout() / 2),
+                "maxTimeMS": milliseconds(time_limit),
             }
         };
-        let Ok(reply) = send(mongo, command, &[TIME_IS_UP]).await? else {
-            return Ok(Summary::default());
+        let reply = match send(mongo, command, false).await? {
+            Reply::Confirmed(reply) => reply,
+            Reply::TimeIsUp => return Ok(Summary::TimeIsUp),
+            Reply::DuplicateKey => return Ok(Summary::Unclear),
         };
-        let indexes = |list: &str| {
-            numbers_in(&reply, list, "index").filter_map(|index| index.try_into().ok()).collect()
-        };
-        Ok(Summary {
-            applied: reply.get_i32("n").ok().and_then(|count| count.try_into().ok()).unwrap_or(0),
-            failed: indexes("writeErrors"),
-            inserted: indexes("upserted"),
-        })
+        let indexes =
+            |list: &str| entries(&reply, list).filter_map(index_of).collect::<HashSet<usize>>();
+        let (failed, inserted) = (indexes("writeErrors"), indexes("upserted"));
+        // If one write neither failed nor found its document, it could be any of them.
+        let applied = reply.get_i32("n").ok().and_then(|count| usize::try_from(count).ok());
+        if applied.map(|applied| applied + failed.len()) != Some(writes.len()) {
+            return Ok(Summary::Unclear);
+        }
+        Ok(Summary::Finished { failed, inserted })
     }
 
     fn collation(&self) -> RawDocumentBuf {
@@ -114,13 +122,12 @@ impl Write {
     }
 }
 
-/// Sends the command that is made for the right write concern. Gives its reply once the write is
-/// confirmed, or the code of an `expected` error.
+/// Sends the command that is made for the right write concern.
 async fn send(
     mongo: &Mongo,
     command: impl FnOnce(RawDocumentBuf) -> RawDocumentBuf,
-    expected: &'static [i32],
-) -> Result<Result<RawDocumentBuf, i32>> {
+    may_insert: bool,
+) -> Result<Reply> {
     let assumed = mongo.is_replicated.load(Relaxed);
     let copies: RawBson = if assumed { "majority".into() } else { 1.into() };
     let command = command(
@@ -128,21 +135,25 @@ async fn send(
     );
     let database = mongo.database();
     let call = async move {
-        let expected_code =
-            |error: &mongodb::error::Error| code(error).filter(|code| expected.contains(code));
         let mut reply = database.run_raw_command(command.clone()).as_raw().await;
         // The driver repeats no raw command by itself. Running twice at worst leaves a gap.
-        if reply.as_ref().is_err_and(|error| is_passing(error) && expected_code(error).is_none()) {
+        if reply.as_ref().is_err_and(|error| is_passing(error) && code(error) != Some(TIME_IS_UP)) {
             reply = database.run_raw_command(command).as_raw().await;
         }
-        reply.map(Ok).or_else(|error| expected_code(&error).map(Err).ok_or(error))
+        reply.map(Reply::Confirmed).or_else(|error| match code(&error) {
+            Some(TIME_IS_UP) => Ok(Reply::TimeIsUp),
+            Some(DUPLICATE_KEY) if may_insert => Ok(Reply::DuplicateKey),
+            _ => Err(error),
+        })
     };
     let reply = match mongo.run(call).await? {
-        Ok(reply) if numbers_in(&reply, "writeErrors", "code").all(|code| code != TIME_IS_UP) => {
-            reply
-        }
-        other => return Ok(other.and(Err(TIME_IS_UP))),
+        Reply::Confirmed(reply) => reply,
+        other => return Ok(other),
     };
+    let is_late = |error: &RawDocument| error.get_i32("code").ok() == Some(TIME_IS_UP);
+    if entries(&reply, "writeErrors").any(is_late) {
+        return Ok(Reply::TimeIsUp);
+    }
     let field = |name: &str| reply.get(name).map_err(|_| failed(mongo, "sent a malformed reply"));
 
     // The driver takes this for a success, since the command itself worked.
@@ -158,13 +169,15 @@ async fn send(
         mongo.is_replicated.store(found, Relaxed);
         return Err(failed(mongo, "changed between a standalone and a replica set: try again"));
     }
-    Ok(Ok(reply))
+    Ok(Reply::Confirmed(reply))
 }
 
-/// One field of each document in a list of the reply.
-fn numbers_in(reply: &RawDocumentBuf, list: &str, field: &str) -> impl Iterator<Item = i32> {
-    let entries = reply.get_array(list).into_iter().flatten().flatten();
-    entries.filter_map(move |entry| entry.as_document()?.get_i32(field).ok())
+fn entries<'a>(reply: &'a RawDocumentBuf, list: &str) -> impl Iterator<Item = &'a RawDocument> {
+    reply.get_array(list).into_iter().flatten().filter_map(|entry| entry.ok()?.as_document())
+}
+
+fn index_of(entry: &RawDocument) -> Option<usize> {
+    entry.get_i32("index").ok()?.try_into().ok()
 }
 
 fn milliseconds(time: Duration) -> i64 {

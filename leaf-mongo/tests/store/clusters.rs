@@ -1,13 +1,13 @@
-use leaf_mongo::MongoStore;
+use leaf_mongo::{Key, MongoStore};
 use leaf_testkit::{
     eventually,
-    faults::{Load, rounds},
+    faults::{Load, many_keys, rounds},
     servers::{Database, Process, Recipe},
 };
-use mongodb::bson::doc;
+use mongodb::bson::{Document, doc};
 use tokio::sync::OnceCell;
 
-use crate::admin;
+use crate::{admin, database};
 
 fn hosts(members: &[Process]) -> Vec<String> {
     members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect()
@@ -34,6 +34,32 @@ async fn primary(members: &[Process]) -> usize {
         None
     })
     .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn documents_that_a_transaction_holds_fail_alone() {
+    let member = replica_set("one", 1, "").await.remove(0);
+    let lock = async |keys: Vec<Key>| {
+        let database = database(&member.url()).await;
+        let mut session = database.client().start_session().await.unwrap();
+        session.start_transaction().await.unwrap();
+        let filter = doc! { "_id": { "$in": Vec::from_iter(keys.iter().map(Key::as_str)) } };
+        let counters = database.collection::<Document>("leaf_alloc");
+        counters
+            .update_many(filter, doc! { "$inc": { "step": 1 } })
+            .session(&mut session)
+            .await
+            .unwrap();
+        session
+    };
+    let running = async || {
+        let operations =
+            admin(&member, doc! { "currentOp": 1, "active": true, "ns": { "$regex": "^leaf\\." } })
+                .await;
+        operations.get_array("inprog").unwrap().len()
+    };
+    let store = MongoStore::connect(member.url()).await.unwrap();
+    many_keys::locked_keys_fail_alone(store, lock, running).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

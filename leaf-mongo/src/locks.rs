@@ -1,0 +1,60 @@
+//! Getting a batch past documents that a transaction holds.
+//!
+//! MongoDB cannot skip one: the whole command waits there until its time is up. But a read
+//! then shows where it stopped. So the rest is sent again with less patience, and later batches leave
+//! that key out for a while.
+
+use std::time::{Duration, Instant};
+
+use leaf_core::{Key, Result};
+use leaf_driver::Memo;
+
+use crate::{
+    connection::Mongo,
+    write::{Summary, Write},
+};
+
+/// Until when each key is left out of batches.
+#[derive(Default)]
+pub(crate) struct Locks(Memo<Instant>);
+
+impl Locks {
+    pub fn may_be_held(&self, key: &Key) -> bool {
+        self.0.get(key).is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Makes each key's write, and says of each whether it was confirmed. `count_changed` says
+    /// how many of the documents from an index on have changed, up to the first that has not.
+    pub async fn write_around<F: Future<Output = Option<usize>>>(
+        &self,
+        mongo: &Mongo,
+        keys: &[Key],
+        writes: &[Write],
+        count_changed: impl Fn(usize) -> F,
+    ) -> Result<Vec<bool>> {
+        let (timeout, started) = (mongo.config.timeout(), Instant::now());
+        let mut confirmed = vec![false; writes.len()];
+        let mut first: usize = 0;
+        while first < writes.len() && started.elapsed() < timeout {
+            let time_limit: Duration = timeout / if first == 0 { 3 } else { 30 };
+            match Write::run_all(&writes[first..], mongo, time_limit).await {
+                Ok(Summary::Finished { failed, .. }) => {
+                    confirmed[first..]
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(at, it)| *it = !failed.contains(&at));
+                    break;
+                }
+                Ok(Summary::TimeIsUp) => {
+                    let Some(held) = count_changed(first).await else { break };
+                    self.0.set(&keys[first + held], Some(Instant::now() + 2 * timeout));
+                    first += held + 1;
+                }
+                Err(error) if first == 0 => return Err(error),
+                // The short limit may not have been enough for the replicas.
+                Err(_) | Ok(Summary::Unclear) => break,
+            }
+        }
+        Ok(confirmed)
+    }
+}
