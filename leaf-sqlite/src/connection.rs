@@ -10,9 +10,14 @@ use sqlx::{
     error::DatabaseError,
     sqlite::{SqliteConnectOptions, SqliteSynchronous},
 };
+use tokio::time::{Instant, sleep};
+
+const COMMIT_INTERVAL: Duration = Duration::from_millis(2);
 
 pub(crate) struct Sqlite {
     options: SqliteConnectOptions,
+    /// How long a commit waits for readers to finish.
+    commit_patience: Duration,
 }
 
 pub(crate) struct Connection {
@@ -59,11 +64,43 @@ impl Sqlite {
             // Rows cross from the driver's thread, and a whole batch should cross at once.
             .row_buffer_size(1024)
             .disable_statement_logging();
-        Ok(Self { options })
+        Ok(Self { options, commit_patience: config.timeout() / 2 })
     }
 
     pub fn path(&self) -> &Path {
         self.options.get_filename()
+    }
+
+    /// Under a rollback journal a commit needs all readers gone, and a lone statement that finds
+    /// one lets go of the file. A transaction keeps new readers out while it waits for the old.
+    async fn write_past_readers(
+        &self,
+        connection: &mut SqliteConnection,
+        statement: &Statement,
+    ) -> sqlx::Result<Vec<Row>> {
+        connection.execute("BEGIN IMMEDIATE").await?;
+        let give_up = Instant::now() + self.commit_patience;
+        let write = async {
+            let rows = fetch(connection, statement).await?;
+            loop {
+                match connection.execute("COMMIT").await {
+                    Err(error) if self.is_busy(&error) && Instant::now() < give_up => {
+                        sleep(COMMIT_INTERVAL).await
+                    }
+                    committed => return committed.map(|_| rows),
+                }
+            }
+        };
+        let result = write.await;
+        // After any other error, the pool closes the connection.
+        if result.as_ref().is_err_and(|error| self.is_busy(error)) {
+            connection.execute("ROLLBACK").await?;
+        }
+        result
+    }
+
+    fn is_busy(&self, error: &sqlx::Error) -> bool {
+        error.as_database_error().is_some_and(|error| self.fault(error) == Fault::Busy)
     }
 
     /// SQLite goes on in a file that was deleted or replaced, whose counter nobody else sees.
@@ -96,20 +133,15 @@ impl Driver for Sqlite {
         connection: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
-        let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
-        // One with its values written in will not come again.
-        query = query.persistent(!statement.values.is_empty());
-        for value in &statement.values {
-            query = match value {
-                Value::Int(value) => query.bind(value),
-                Value::Text(value) => query.bind(value),
-            };
-        }
         self.check_file(connection)?;
-        // `fetch_one` would return a row before its commit had failed.
-        let rows = connection.inner.fetch_all(query).await?;
+        let rows = match fetch(&mut connection.inner, statement).await {
+            Err(error) if self.is_busy(&error) && statement.is_write() => {
+                self.write_past_readers(&mut connection.inner, statement).await
+            }
+            rows => rows,
+        }?;
         self.check_file(connection)?;
-        Ok(text_rows(rows))
+        Ok(rows)
     }
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
@@ -126,4 +158,18 @@ impl Driver for Sqlite {
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }
+}
+
+async fn fetch(connection: &mut SqliteConnection, statement: &Statement) -> sqlx::Result<Vec<Row>> {
+    // One with its values written in will not come again.
+    let mut query =
+        sqlx::query(AssertSqlSafe(statement.sql.as_str())).persistent(!statement.values.is_empty());
+    for value in &statement.values {
+        query = match value {
+            Value::Int(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+        };
+    }
+    // `fetch_one` would return a row before its commit had failed.
+    connection.fetch_all(query).await.map(text_rows)
 }

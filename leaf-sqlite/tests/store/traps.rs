@@ -1,4 +1,11 @@
-use std::path::Path;
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use leaf_sqlite::{
     Allocator,
@@ -7,8 +14,8 @@ use leaf_sqlite::{
     backend::{Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
-    assert_fails, assert_finds, assert_shares_a_counter, faults::Load, fresh_key, list_all,
-    new_counter, take,
+    assert_fails, assert_finds, assert_shares_a_counter, eventually, faults::Load, fresh_key,
+    list_all, new_counter, take,
 };
 use sqlx::{Executor, Row};
 
@@ -110,4 +117,32 @@ async fn backup_is_restored() {
         load.expect_refusal_then_recover(SqliteStore::connect(&url).await.unwrap()).await;
     }
     load.finish("backup restored");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn overlapping_readers_do_not_starve_a_writer_under_a_rollback_journal() {
+    const READ: Duration = Duration::from_millis(50);
+    let (url, _folder) = fresh();
+    run(&url, "CREATE TABLE other (a)").await;
+    let store = SqliteStore::connect(&url).await.unwrap();
+    let key = new_counter(&store, 1, 1).await;
+    let (reads, mut readers) = (Arc::new(AtomicU32::new(0)), tokio::task::JoinSet::new());
+    for _ in 0..3 {
+        let (mut reader, reads) = (client(&url).await, Arc::clone(&reads));
+        readers.spawn(async move {
+            loop {
+                reader.execute("BEGIN; SELECT * FROM leaf_alloc").await.unwrap();
+                tokio::time::sleep(READ).await;
+                reader.execute("COMMIT").await.unwrap();
+                reads.fetch_add(1, Relaxed);
+            }
+        });
+        tokio::time::sleep(READ / 3).await;
+    }
+    for start in 1..=5 {
+        let before = reads.load(Relaxed);
+        eventually("the readers go on", async || (reads.load(Relaxed) > before + 6).then_some(()))
+            .await;
+        assert_eq!(take(&store, &key, 1).await, start..start + 1);
+    }
 }
