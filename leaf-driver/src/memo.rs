@@ -5,10 +5,10 @@ use std::{
 
 use leaf_core::Key;
 
-const MAX_KEYS: usize = 250_000;
+const KEYS_PER_GENERATION: usize = 25_000;
 
-/// What a store last saw of each key: a guess that saves work when it is right. When full, it
-/// forgets everything.
+/// What a store last saw of each key: a guess that saves work when it is right. It keeps the
+/// 25,000 keys that were set last, and never more than twice that.
 ///
 /// ```
 /// let (steps, key) = (leaf_driver::Memo::<i64>::default(), "orders".parse()?);
@@ -16,28 +16,42 @@ const MAX_KEYS: usize = 250_000;
 /// assert_eq!(steps.get(&key), Some(1000));
 /// # Ok::<(), leaf_core::Error>(())
 /// ```
-#[derive(Debug, Default)]
-pub struct Memo<T>(Mutex<HashMap<Key, T>>);
+#[derive(Debug)]
+pub struct Memo<T>(Mutex<Generations<T>>);
+
+#[derive(Debug)]
+struct Generations<T> {
+    newer: HashMap<Key, T>,
+    older: HashMap<Key, T>,
+}
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(Mutex::new(Generations { newer: HashMap::new(), older: HashMap::new() }))
+    }
+}
 
 impl<T: Clone> Memo<T> {
     /// What was last set for the key, unless it has been forgotten.
     pub fn get(&self, key: &Key) -> Option<T> {
-        self.lock().get(key).cloned()
+        let all = self.lock();
+        all.newer.get(key).or_else(|| all.older.get(key)).cloned()
     }
 
     /// Remembers `seen`. `None` is for a key that the store does not have, which then keeps no memory.
     pub fn set(&self, key: &Key, seen: Option<T>) {
         let mut all = self.lock();
-        if all.len() >= MAX_KEYS {
-            all.clear();
+        if all.newer.len() >= KEYS_PER_GENERATION {
+            all.older = std::mem::take(&mut all.newer);
         }
+        all.older.remove(key);
         match seen {
-            Some(seen) => all.insert(key.clone(), seen),
-            None => all.remove(key),
+            Some(seen) => all.newer.insert(key.clone(), seen),
+            None => all.newer.remove(key),
         };
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<Key, T>> {
+    fn lock(&self) -> MutexGuard<'_, Generations<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
