@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod complaint;
+mod progress;
 mod serve;
 mod store;
 

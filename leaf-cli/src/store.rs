@@ -3,7 +3,7 @@ use std::sync::Arc;
 use leaf_any::backend::{Counter, PageRequest, SegmentStore};
 use serde::Serialize;
 
-use crate::complaint;
+use crate::{complaint, progress::Progress};
 
 const DEFAULT_FILE: &str = "leaf.db";
 
@@ -23,9 +23,11 @@ pub fn url(given: Option<String>) -> anyhow::Result<String> {
 pub async fn all_counters(store: &Store) -> leaf_any::Result<Vec<Counter>> {
     let mut request = PageRequest::default().with_limit(usize::MAX);
     let mut counters: Vec<Counter> = Vec::new();
+    let progress = Progress::new("Reading", None);
     loop {
         let page = store.list(&request).await?;
         counters.extend_from_slice(page.counters());
+        progress.add(page.counters().len());
         let Some(cursor) = page.cursor() else { return Ok(counters) };
         request = request.with_cursor(cursor);
     }

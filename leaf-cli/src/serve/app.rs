@@ -1,10 +1,6 @@
 //! The state that the routes share.
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::extract::State;
 use leaf_any::{Allocator, Error, ErrorKind, Key, Result, Sequence};
@@ -15,8 +11,6 @@ use tokio::{
 
 use super::{guard::Token, metrics::Metrics};
 
-/// With the lane for listings, half of a store's connections. The other half is for refills.
-const KEY_LANES: usize = 3;
 /// Lets a call's own deadline come first, since its error names the cause.
 const GRACE: Duration = Duration::from_millis(100);
 /// Anyone may ask whether we are ready, so the answer is reused for a moment.
@@ -31,7 +25,7 @@ pub struct App {
     pub metrics: Metrics,
     pub token: Option<Token>,
     pub timeout: Duration,
-    lanes: [Arc<Mutex<()>>; KEY_LANES + 1],
+    operators_turn: Arc<Mutex<()>>,
     readiness: Mutex<Option<(Instant, bool)>>,
 }
 
@@ -42,36 +36,27 @@ impl App {
         token: Option<Token>,
         timeout: Duration,
     ) -> Self {
-        let (lanes, readiness) = Default::default();
-        Self { allocator, metrics, token, timeout, lanes, readiness }
+        let (operators_turn, readiness) = Default::default();
+        Self { allocator, metrics, token, timeout, operators_turn, readiness }
     }
 
     pub async fn sequence(&self, key: &str) -> Result<Sequence> {
         if let Some(sequence) = self.allocator.opened(key) {
             return Ok(sequence);
         }
-        let key = Key::new(key)?;
-        let open =
-            self.aside(Some(key.clone()), async move |allocator| allocator.sequence(key).await);
         // Boxed, to keep the future that every request builds small.
-        Box::pin(open).await
+        Box::pin(self.allocator.sequence(key)).await
     }
 
-    /// Runs a store call that is no refill. Such calls take turns in a few lanes, however many are
-    /// asked for. A key keeps to one lane, so that a locked row cannot hold up all of them.
-    pub async fn aside<T, F>(
-        &self,
-        key: Option<Key>,
-        call: impl FnOnce(Allocator) -> F,
-    ) -> Result<T>
+    /// Runs an operator's call, such as a listing, which goes to the store past the allocator's
+    /// dispatcher. One runs at a time, so they need no more than the connection that it leaves free.
+    pub async fn for_operator<T, F>(&self, call: impl FnOnce(Allocator) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        let lane = key.map_or(KEY_LANES, |key| hasher.hash_one(key) as usize % KEY_LANES);
         let in_turn = async {
-            let turn = Arc::clone(&self.lanes[lane]).lock_owned().await;
+            let turn = Arc::clone(&self.operators_turn).lock_owned().await;
             let call = call(self.allocator.clone());
             // As a task, because a client who hangs up would otherwise cost a store connection.
             tokio::spawn(async move { (call.await, turn).0 }).await.ok()

@@ -47,11 +47,8 @@ pub async fn one(State(app): Shared, key: KeyInPath) -> Result<String, Problem> 
 /// HEAD says whether the key exists, and reserves nothing.
 pub async fn none(State(app): Shared, key: KeyInPath) -> Result<(), Problem> {
     let key = Key::new(&*key?)?;
-    if app.allocator.opened(&key).is_none() {
-        app.aside(Some(key.clone()), |allocator| async move {
-            allocator.store().get(&key).await?.ok_or_else(|| Error::unknown_key(&key))
-        })
-        .await?;
+    if !app.allocator.exists(&key).await? {
+        return Err(Error::unknown_key(&key).into());
     }
     Ok(())
 }
@@ -78,17 +75,7 @@ pub async fn segment(
     query: Result<Query<Size>, QueryRejection>,
 ) -> Result<Json<Value>, Problem> {
     let size = number("size", query?.size.as_deref().unwrap_or("1000"), MAX_SIZE)?;
-    let key = Key::new(&*key?)?;
-    let range = match app.allocator.opened(&key) {
-        Some(_) => app.allocator.reserve(key, size).await?,
-        None => {
-            app.aside(
-                Some(key.clone()),
-                |allocator| async move { allocator.reserve(key, size).await },
-            )
-            .await?
-        }
-    };
+    let range = app.allocator.reserve(&*key?, size).await?;
     app.metrics.segment_ids.inc_by(size);
     Ok(Json(json!({ "start": range.start.to_string(), "end": range.end.to_string() })))
 }

@@ -37,7 +37,7 @@ impl Paging {
 }
 
 pub async fn read_page(app: &App, request: PageRequest) -> leaf_any::Result<Page> {
-    app.aside(None, |allocator| async move { allocator.store().list(&request).await }).await
+    app.for_operator(|allocator| async move { allocator.store().list(&request).await }).await
 }
 
 pub async fn list(
@@ -57,7 +57,7 @@ pub async fn list(
 /// Restarts a key whose counter moved back, once that has been raised.
 pub async fn resume(State(app): Shared, key: KeyInPath) -> Result<StatusCode, Problem> {
     let sequence = app.sequence(&key?).await?;
-    app.aside(None, |_| async move { sequence.resume().await }).await?;
+    app.for_operator(|_| async move { sequence.resume().await }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

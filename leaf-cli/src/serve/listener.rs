@@ -1,6 +1,6 @@
 //! Connections: accepting them, bounding them, and finishing them at the end.
 
-use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -21,7 +21,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     sync::Semaphore,
     time,
 };
@@ -32,6 +32,15 @@ use super::{app::App, guard, routes::router};
 const MAX_CONNECTIONS: usize = 10_000;
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    // With the usual short queue, most of a burst of clients would have to connect again.
+    socket.listen(MAX_CONNECTIONS as u32)
+}
 
 /// Serves until `stop`, then lets the open requests finish.
 pub async fn serve(

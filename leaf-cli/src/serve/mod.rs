@@ -21,8 +21,8 @@ use std::{
 
 use anyhow::{anyhow, bail};
 use clap::{ValueEnum, builder::BoolishValueParser};
+use futures_util::future::try_join_all;
 use leaf_any::{Allocator, Key, MAX_ID, Policy};
-use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
 
 use self::{app::App, guard::Token, metrics::Metrics, timed::Timed};
@@ -62,6 +62,9 @@ pub struct Serve {
     #[arg(long, value_name = "TIME", env = "LEAF_IDLE_TIMEOUT", value_parser = duration)]
     #[arg(default_value = "10s")]
     idle_timeout: Duration,
+    /// Close a key that no request has used for this long, which frees its memory
+    #[arg(long, value_name = "TIME", env = "LEAF_CLOSE_IDLE_AFTER", value_parser = humantime::parse_duration)]
+    close_idle_after: Option<Duration>,
     #[command(flatten)]
     ceiling: Ceiling,
     /// Refuse a counter below this, since it must have been lost or restored
@@ -89,14 +92,16 @@ impl Serve {
         let (policy, token) = (self.policy(), Token::find(self.token_file.as_deref())?);
         let metrics = Metrics::new();
         let store = Timed::new(leaf_any::connect(url).await?, &metrics);
-        let builder = Allocator::builder(store).policy(policy).timeout(self.timeout);
-        let allocator = builder.ceiling(self.ceiling.get()).floor(self.floor).build()?;
-        for key in &self.warm {
-            allocator.sequence(key).await?;
+        let mut builder = Allocator::builder(store).policy(policy).timeout(self.timeout);
+        if let Some(time) = self.close_idle_after {
+            builder = builder.close_idle_after(time);
         }
+        let allocator = builder.ceiling(self.ceiling.get()).floor(self.floor).build()?;
+        // Held to the end, so that they are never closed as idle.
+        let _warm = try_join_all(self.warm.iter().map(|key| allocator.sequence(key))).await?;
 
         let stop = listener::stop_signal()?;
-        let socket = TcpListener::bind(self.listen).await;
+        let socket = listener::bind(self.listen);
         let socket = socket.map_err(|why| anyhow!("cannot listen on {}: {why}", self.listen))?;
         if token.is_none() && !self.listen.ip().to_canonical().is_loopback() {
             tracing::warn!("listening beyond loopback with no token: anyone can use up IDs");

@@ -32,7 +32,7 @@ pub async fn status(
     paging: Result<Query<Paging>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
     let request = paging?.request()?;
-    let audit = app.aside(None, |allocator| async move { allocator.store().audit().await });
+    let audit = app.for_operator(|allocator| async move { allocator.store().audit().await });
     let (page, audit) = tokio::join!(read_page(&app, request.clone()), audit);
     let open = app.allocator.stats();
     let stats = |key| open.get(open.binary_search_by_key(&key, Stats::key).ok()?);
@@ -65,6 +65,8 @@ pub async fn status(
                 @if let Err(error) = &page { p.bad { "The store cannot be read: " (error) } }
                 @if !rows.is_empty() {
                     div.scroll { (table(&rows)) }
+                } @else if page.as_ref().is_ok_and(|page| page.cursor().is_some()) {
+                    p { "The store is still looking for its keys." }
                 } @else if page.is_ok() {
                     p { "None yet. Add one with " code { "leaf create KEY" } "." }
                 }

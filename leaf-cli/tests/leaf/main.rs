@@ -5,6 +5,7 @@ mod errors;
 mod http;
 mod http_faults;
 mod http_limits;
+mod many_keys;
 mod service;
 mod tls;
 

@@ -1,0 +1,40 @@
+//! A line on standard error that shows how far a long command has come.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+const QUIET_START: Duration = Duration::from_secs(1);
+
+/// It shows only on a terminal, and only once the work has proved slow. Dropping it clears it.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    /// `verb` says what is done to keys, as in "Reading".
+    pub fn new(verb: &'static str, total: Option<usize>) -> Self {
+        let template = if total.is_some() {
+            "{msg} keys: {pos} of {len} {wide_bar}"
+        } else {
+            "{msg} keys: {pos}"
+        };
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::with_draw_target(
+            total.map(|total| total as u64),
+            ProgressDrawTarget::hidden(),
+        );
+        Self(bar.with_style(style).with_message(verb).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn add(&self, keys: usize) {
+        if self.0.is_hidden() && self.0.elapsed() >= QUIET_START {
+            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.0.inc(keys as u64);
+    }
+
+    /// Takes the line away while `print` writes to the same terminal.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
+    }
+}
