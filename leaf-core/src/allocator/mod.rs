@@ -66,7 +66,8 @@ impl Allocator {
     /// Opens a key, creating it if the store does not have it. If an open key vanishes later,
     /// that is an error and never a fresh start.
     ///
-    /// Cancelling may leave the key created.
+    /// Looking for the key, creating it and opening it can each take the timeout. Cancelling may
+    /// leave the key created.
     ///
     /// # Errors
     /// `InvalidInput` for a bad name or [`NewKey`], `CounterMovedBack` if the key would start

@@ -1,5 +1,5 @@
 use std::{
-    cell::{Cell, RefCell},
+    cell::{RefCell, RefMut},
     collections::HashMap,
     ops::Range,
 };
@@ -11,9 +11,27 @@ use leaf_testkit::Ledger;
 #[derive(Default)]
 pub struct History {
     ledgers: RefCell<HashMap<Key, Ledger>>,
-    /// The highest ID from a finished call on each node's sequence.
-    highest: RefCell<HashMap<(u32, Key), i64>>,
-    refusals: Cell<u64>,
+    marks: RefCell<HashMap<(u32, Key), Marks>>,
+    events: RefCell<HashMap<Event, u64>>,
+}
+
+/// What one node has done with one key.
+#[derive(Clone, Copy, Default)]
+pub struct Marks {
+    /// The highest ID from a finished call on the sequence.
+    pub highest: i64,
+    /// Where the counter stood at the last `discard`.
+    pub discarded_below: i64,
+    /// A handle from before a `close` promises only that its IDs are unique.
+    pub closings: u32,
+}
+
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+pub enum Event {
+    Refusal,
+    Close,
+    IdleClose,
+    Discard,
 }
 
 impl History {
@@ -21,20 +39,19 @@ impl History {
         self.ledgers.borrow_mut().entry(key.clone()).or_default().record(ids).unwrap();
     }
 
-    pub fn highest(&self, node: u32, key: &Key) -> i64 {
-        self.highest.borrow().get(&(node, key.clone())).copied().unwrap_or(0)
+    pub fn marks(&self, node: u32, key: &Key) -> RefMut<'_, Marks> {
+        RefMut::map(self.marks.borrow_mut(), |marks| marks.entry((node, key.clone())).or_default())
     }
 
-    pub fn rise(&self, node: u32, key: &Key, id: i64) {
-        let id = id.max(self.highest(node, key));
-        self.highest.borrow_mut().insert((node, key.clone()), id);
+    pub fn note(&self, event: Event) {
+        *self.events.borrow_mut().entry(event).or_default() += 1;
     }
 
-    pub fn refusal(&self) {
-        self.refusals.set(self.refusals.get() + 1);
+    pub fn count(&self, event: Event) -> u64 {
+        self.events.borrow().get(&event).copied().unwrap_or(0)
     }
 
-    pub fn counts(&self) -> [u64; 2] {
-        [self.ledgers.borrow().values().map(Ledger::count).sum(), self.refusals.get()]
+    pub fn issued(&self) -> u64 {
+        self.ledgers.borrow().values().map(Ledger::count).sum()
     }
 }

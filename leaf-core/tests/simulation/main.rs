@@ -9,7 +9,10 @@ mod store;
 use std::{env, panic, rc::Rc, time::Duration};
 
 use fastrand::Rng;
-use leaf_core::{backend::SegmentStore, *};
+use leaf_core::{
+    backend::{Limits, SegmentStore},
+    *,
+};
 use tokio::{
     task::{JoinSet, LocalSet},
     time::sleep,
@@ -17,7 +20,7 @@ use tokio::{
 
 use crate::{
     client::Client,
-    history::History,
+    history::{Event, History},
     store::{SimStore, Weather},
 };
 
@@ -27,24 +30,38 @@ const DEADLINE: Duration = Duration::from_secs(2);
 struct World {
     store: SimStore,
     history: History,
-    /// Each key with its ceiling.
-    keys: Vec<(Key, i64)>,
+    keys: Vec<SimKey>,
 }
+
+#[derive(Clone)]
+struct SimKey {
+    name: Key,
+    new: NewKey,
+    ceiling: i64,
+}
+
+/// What a run counts, in the order of [`COUNTED`].
+type Counts = [u64; 8];
+const COUNTED: [&str; 8] =
+    ["IDs", "refusals", "faults", "restores", "batches", "closings", "idle closings", "discards"];
 
 impl World {
     async fn new(rng: &mut Rng) -> Rc<Self> {
         let store = SimStore::new(rng.fork());
         let mut keys = Vec::new();
-        for name in 0..rng.u8(1..=3) {
+        let count = if rng.u8(..4) == 0 { rng.u8(20..=100) } else { rng.u8(1..=3) };
+        for name in 0..count {
             let (first_id, ceiling) = match rng.u8(..5) {
                 0 => (MAX_ID - rng.i64(..).rem_euclid(3000), MAX_ID),
                 1 => (1, rng.i64(1..3000)),
                 _ => (rng.i64(1..1 << 60), MAX_ID),
             };
-            let key = Key::new(name.to_string()).unwrap();
+            let name = Key::new(name.to_string()).unwrap();
             let new = NewKey::default().with_first_id(first_id).with_step(rng.i64(1..50));
-            store.create(&key, &new).await.unwrap();
-            keys.push((key, ceiling));
+            if rng.u8(..4) > 0 {
+                store.memory().create(&name, &new).await.unwrap();
+            }
+            keys.push(SimKey { name, new, ceiling });
         }
         Rc::new(Self { store, history: History::default(), keys })
     }
@@ -58,12 +75,24 @@ impl World {
             Policy::fixed(step).prefetch_when_left(rng.f64()),
             Policy::on_demand(step),
         ];
+        let mut policy = rng.choice(policies).unwrap();
+        let mut max_age = Duration::MAX;
+        if rng.u8(..4) == 0 {
+            max_age = Duration::from_millis(rng.u64(500..5000));
+            policy = policy.max_age(max_age);
+        }
+        let batched =
+            Limits::default().with_calls(rng.usize(3..8)).with_batch_keys(rng.usize(8..64));
+        let limits = if rng.u8(..3) == 0 { Limits::default() } else { batched };
         let id = self.store.next_node();
-        let builder = Allocator::builder(self.store.for_node(id)).timeout(DEADLINE);
-        let allocator = builder.policy(rng.choice(policies).unwrap()).build().unwrap();
-        let mut client = || Client::new(self.clone(), id, allocator.clone(), rng.fork());
+        let mut builder = Allocator::builder(self.store.for_node(id, limits)).timeout(DEADLINE);
+        if rng.bool() {
+            builder = builder.close_idle_after(Duration::from_millis(rng.u64(1..3000)));
+        }
+        let allocator = builder.policy(policy).build().unwrap();
+        let mut client = || Client::new(self.clone(), id, allocator.clone(), max_age, rng.fork());
         let mut tasks = JoinSet::new();
-        for _ in 0..3 {
+        for _ in 0..3 + self.keys.len() / 5 {
             tasks.spawn_local(client().run());
         }
         Node { probe: client(), tasks }
@@ -87,7 +116,7 @@ impl Node {
     }
 }
 
-async fn simulate(seed: u64) -> [u64; 4] {
+async fn simulate(seed: u64) -> Counts {
     // Backoff jitter draws from this thread's generator.
     fastrand::seed(seed);
     let mut rng = Rng::with_seed(seed);
@@ -121,11 +150,20 @@ async fn simulate(seed: u64) -> [u64; 4] {
     drop(probes);
     sleep(store::SETTLING).await;
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0, "work was left");
-    let [issued, refused] = world.history.counts();
-    [issued, refused, world.store.faults(), rolls_back.into()]
+    let World { store, history, .. } = &*world;
+    [
+        history.issued(),
+        history.count(Event::Refusal),
+        store.faults(),
+        rolls_back.into(),
+        store.batches(),
+        history.count(Event::Close),
+        history.count(Event::IdleClose),
+        history.count(Event::Discard),
+    ]
 }
 
-fn run(seed: u64) -> [u64; 4] {
+fn run(seed: u64) -> Counts {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let (runtime, tasks) = (runtime.unwrap(), LocalSet::new());
@@ -142,12 +180,11 @@ fn the_promise_holds_for_every_seed() {
     let seeds = setting("LEAF_SIM_SEED")
         .map_or(0..setting("LEAF_SIM_SEEDS").unwrap_or(400), |seed| seed..seed + 1);
     let count = seeds.end - seeds.start;
-    let totals =
-        seeds.map(run).fold([0; 4], |sum, counts| std::array::from_fn(|i| sum[i] + counts[i]));
-    let [issued, refused, faults, restores] = totals;
-    println!(
-        "{count} seeds: {issued} IDs, {refused} refusals, {faults} faults, {restores} restores"
-    );
+    let totals = seeds
+        .map(run)
+        .fold(Counts::default(), |sum, counts| std::array::from_fn(|i| sum[i] + counts[i]));
+    let named = totals.iter().zip(COUNTED).map(|(total, name)| format!("{total} {name}"));
+    println!("{count} seeds: {}", Vec::from_iter(named).join(", "));
     assert!(count < 100 || !totals.contains(&0), "the simulation exercises too little");
 }
 
