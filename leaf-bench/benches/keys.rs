@@ -1,59 +1,67 @@
-//! How time and memory grow with ten times the keys, on every backend.
+//! What keys cost in memory on every backend, while they are open and when idle ones are closed.
+//!
+//! `cargo bench -p leaf-bench --bench keys -- postgres redis` measures only those.
 
-use std::{alloc::System, sync::Arc, time::Instant};
+use std::{alloc::System, ops::Range, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use leaf_core::{Allocator, MemoryStore, NewKey, backend::SegmentStore};
-use leaf_testkit::{
-    fresh_name,
-    servers::{Database, Server},
-    with_options,
-};
+use leaf_core::{Allocator, NewKey, Result};
+use leaf_testkit::servers::{Database, Server};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-const AT_ONCE: usize = 4;
+const CALLERS: usize = 1000;
+const KEPT_OPEN: usize = 100_000;
+const PASSING: usize = 1_000_000;
+const IDLE_TIME: Duration = Duration::from_secs(1);
 
-/// The seconds and the bytes that it takes to create, open and draw from `count` keys.
-async fn cost(store: Arc<dyn SegmentStore>, count: usize) -> anyhow::Result<[f64; 2]> {
-    let open = async |allocator: &Allocator, count: usize| {
-        let one = |_| async {
-            allocator.sequence_or_create(fresh_name(), NewKey::default()).await?.next_id().await
-        };
-        stream::iter(0..count).map(one).buffer_unordered(AT_ONCE).try_collect::<Vec<i64>>().await
+/// Creates each key, and takes one ID from it.
+async fn use_once(allocator: &Allocator, numbers: Range<usize>) -> Result<()> {
+    let one = async |number: usize| {
+        let name = format!("tenant-{number}");
+        allocator.sequence_or_create(name, NewKey::default()).await?.next_id().await.map(drop)
     };
-    // Connections and the table are made before the clock starts.
-    open(&Allocator::new(Arc::clone(&store)), 50).await?;
-    let (allocator, heap, started) = (Allocator::new(store), Region::new(HEAP), Instant::now());
-    open(&allocator, count).await?;
-    let (seconds, heap) = (started.elapsed().as_secs_f64(), heap.change());
-    Ok([seconds, heap.bytes_allocated as f64 - heap.bytes_deallocated as f64])
+    stream::iter(numbers).map(one).buffer_unordered(CALLERS).try_collect().await
 }
 
-fn print(name: &str, count: usize, [time, bytes]: [f64; 2], [more_time, more_bytes]: [f64; 2]) {
-    println!(
-        "{name:<9} {count:>6} keys {more_time:>6.2} s {:>5.0} bytes a key; \
-         of a tenth as many: time {:>4.1}x, memory {:>4.1}x",
-        more_bytes / count as f64,
-        more_time / time,
-        more_bytes / bytes
-    );
+fn bytes_held(heap: &Region<'_, System>) -> f64 {
+    let change = heap.change();
+    change.bytes_allocated as f64 - change.bytes_deallocated as f64
+}
+
+async fn measure(database: Database) -> anyhow::Result<()> {
+    let server = Server::start(database)?;
+    let store = leaf_any::connect(server.url()).await?;
+    let closing = Allocator::builder(Arc::clone(&store)).close_idle_after(IDLE_TIME).build()?;
+    let heap = Region::new(HEAP);
+    print!("{:<9} MB after each tenth of {PASSING} keys:", database.name());
+    for start in (0..PASSING).step_by(PASSING / 10) {
+        use_once(&closing, start..start + PASSING / 10).await?;
+        print!(" {:.0}", bytes_held(&heap) / 1e6);
+    }
+    tokio::time::sleep(IDLE_TIME * 3).await;
+    print!("; at rest {:.1}", bytes_held(&heap) / 1e6);
+
+    let (keeping, heap) = (Allocator::new(store), Region::new(HEAP));
+    use_once(&keeping, 0..KEPT_OPEN).await?;
+    println!("; an open key takes {:.0} bytes", bytes_held(&heap) / KEPT_OPEN as f64);
+    Ok(())
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     use Database::{Etcd, Mongo, MySql, Postgres, Redis, Sqlite};
-    let memory = || Arc::new(MemoryStore::new());
-    print("memory", 100_000, cost(memory(), 10_000).await?, cost(memory(), 100_000).await?);
-    for database in [Sqlite, MySql, Postgres, Mongo, Redis, Etcd] {
-        let server = Server::start(database)?;
-        let empty = || {
-            leaf_any::connect(with_options(server.url(), &format!("leaf_table={}", fresh_name())))
-        };
-        let (few, many) = (cost(empty().await?, 1000).await?, cost(empty().await?, 10_000).await?);
-        print(database.name(), 10_000, few, many);
+    let all: [Database; 6] = [Sqlite, MySql, Postgres, Mongo, Redis, Etcd];
+    let names: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if let Some(name) = names.iter().find(|name| all.iter().all(|it| it.name() != *name)) {
+        anyhow::bail!("{name:?} is not one of {:?}", all.map(Database::name));
+    }
+    for database in all {
+        if names.is_empty() || names.iter().any(|name| name == database.name()) {
+            measure(database).await?;
+        }
     }
     Ok(())
 }

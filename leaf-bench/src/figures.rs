@@ -20,6 +20,10 @@ impl Spread {
         let (min, max, count) = (*sorted.first()?, *sorted.last()?, sorted.len());
         Some(Self { median: (sorted[(count - 1) / 2] + sorted[count / 2]) / 2.0, min, max })
     }
+
+    pub fn over(self, divisor: f64) -> Self {
+        Self { median: self.median / divisor, min: self.min / divisor, max: self.max / divisor }
+    }
 }
 
 pub(crate) fn spread(spread: Option<Spread>, unit: fn(f64) -> String) -> String {

@@ -53,6 +53,10 @@ impl Line {
         self.proxy.as_ref().map(Proxy::round_trips)
     }
 
+    pub fn connections_made(&self) -> Option<u64> {
+        self.proxy.as_ref().map(Proxy::accepted)
+    }
+
     /// Does to a call what a proxy would, where there is none.
     async fn travel(&self) -> Result<()> {
         if self.is_cut.load(Relaxed) {

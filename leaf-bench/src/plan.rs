@@ -18,11 +18,23 @@ pub enum Scenario {
     Outage,
     /// IDs reserved but never issued, by policy.
     Waste,
+    /// Bursts of cold keys, overload, and an outage under thousands of keys. It takes minutes and
+    /// leaves many keys in the store, so it runs only when it is named.
+    ///
+    /// ```
+    /// # use leaf_bench::{Contender, Plan, Scenario};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let plan = Plan::quick().scenarios([Scenario::ManyKeys]).keys(20).repeats(1);
+    /// let report = plan.run([Contender::new("mine", leaf_core::MemoryStore::new())]).await?;
+    /// assert!(report.is_complete());
+    /// # Ok(()) }
+    /// ```
+    ManyKeys,
 }
 
 impl Scenario {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Reservations, Self::Ids, Self::Tail, Self::Outage, Self::Waste];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Reservations, Self::Ids, Self::Tail, Self::Outage, Self::Waste, Self::ManyKeys];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -31,6 +43,7 @@ impl Scenario {
             Self::Tail => "tail",
             Self::Outage => "outage",
             Self::Waste => "waste",
+            Self::ManyKeys => "many-keys",
         }
     }
 }
@@ -41,6 +54,7 @@ impl Scenario {
 pub struct Plan {
     pub(crate) scenarios: Vec<Scenario>,
     pub(crate) clients: Vec<usize>,
+    pub(crate) keys: usize,
     pub(crate) step: u64,
     pub(crate) duration: Duration,
     pub(crate) repeats: u32,
@@ -50,8 +64,9 @@ pub struct Plan {
 impl Default for Plan {
     fn default() -> Self {
         Self {
-            scenarios: Scenario::ALL.to_vec(),
+            scenarios: Scenario::ALL.into_iter().filter(|it| *it != Scenario::ManyKeys).collect(),
             clients: vec![1, 4, 16],
+            keys: 20_000,
             step: 10_000,
             duration: Duration::from_millis(250),
             repeats: 3,
@@ -61,9 +76,9 @@ impl Default for Plan {
 }
 
 impl Plan {
-    /// Every scenario, briefly: about 7 seconds a store.
+    /// The same scenarios, briefly: about 7 seconds a store.
     pub fn quick() -> Self {
-        Self::default().duration(Duration::from_millis(50)).repeats(2)
+        Self::default().duration(Duration::from_millis(50)).repeats(2).keys(2000)
     }
 
     /// Runs only these.
@@ -74,6 +89,12 @@ impl Plan {
     /// The numbers of clients that reserve at once, each from 1 to 256.
     pub fn clients(self, clients: impl IntoIterator<Item = usize>) -> Self {
         Self { clients: clients.into_iter().collect(), ..self }
+    }
+
+    /// The size of [`Scenario::ManyKeys`], which has an example, from 20 to 100,000. Its bursts
+    /// have a tenth of this many keys, this many, and ten times as many.
+    pub fn keys(self, keys: usize) -> Self {
+        Self { keys, ..self }
     }
 
     /// The step of the `fixed` and `on_demand` policies, from 1 to 10 million.
@@ -111,6 +132,8 @@ impl Plan {
         let fault =
             if self.clients.is_empty() || self.clients.iter().any(|n| !(1..=256).contains(n)) {
                 "the clients must be from 1 to 256"
+            } else if !(20..=100_000).contains(&self.keys) {
+                "the keys must be from 20 to 100000"
             } else if !(1..=10_000_000).contains(&self.step) {
                 "the step must be from 1 to 10000000"
             } else if !durations.contains(&self.duration) {

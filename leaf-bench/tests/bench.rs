@@ -91,6 +91,22 @@ fn six_backends_are_started_and_held_against_their_bare_statements() {
 }
 
 #[test]
+fn many_keys_open_on_few_connections() {
+    let (status, json, log, page) = bench(
+        "--backend sqlite,postgres --scenario many-keys --keys 200 --duration 10ms --repeats 1",
+        &[],
+    );
+    assert_eq!(status, Some(0), "{log}");
+    let rows = &json["stores"][1]["many_keys"];
+    let bursts = rows["bursts"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(bursts.iter().map(|row| &row["keys"])), [20, 200, 2000, 50]);
+    assert!(bursts.iter().all(|row| (1..=8).contains(&row["connections"].as_u64().unwrap())));
+    assert_eq!([&rows["cold"]["callers"], &rows["recovery"]["keys"]], [10, 30]);
+    assert!(rows["recovery"]["attempts_to_connect"].as_u64() > Some(0), "{rows}");
+    assert!(page.contains("Keys opened at once") && page.contains("50 new"));
+}
+
+#[test]
 fn server_that_cannot_start_is_named() {
     let words = format!("--backend sqlite,valkey --scenario waste {BRIEFLY}");
     let broken = [("LEAF_TEST_SERVERS", "url"), ("LEAF_TEST_VALKEY_URL", "nonsense")];
@@ -118,6 +134,8 @@ fn mistakes_are_refused() {
     let away = format!("--store redis://:hunter2@127.0.0.1:{}", free_port().unwrap());
     for (words, expected, cause) in [
         ("--clients 0", 2, "from 1 to 256"),
+        ("--scenario many-keys --keys 5", 2, "from 20 to"),
+        ("--keys 500", 2, "only to --scenario many-keys"),
         ("--step 0", 2, "the step"),
         ("--duration 2h", 2, "the duration"),
         ("--backend oracle", 2, "postgres"),

@@ -31,12 +31,15 @@ struct Args {
     /// The servers to start [default: all but mariadb and valkey]
     #[arg(long, value_delimiter = ',', value_parser = stores::names())]
     backend: Vec<String>,
-    /// The scenarios to run [default: all]
+    /// The scenarios to run [default: all but many-keys]
     #[arg(long, value_delimiter = ',', value_parser = Scenario::ALL.map(Scenario::name))]
     scenario: Vec<String>,
     /// The numbers of clients that reserve at once [default: 1,4,16]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     clients: Option<Vec<usize>>,
+    /// The size of the many-keys scenario, which makes ten times as many keys [default: 20000]
+    #[arg(long, value_name = "N")]
+    keys: Option<usize>,
     /// The step of the fixed and on_demand policies [default: 10000]
     #[arg(long, value_name = "N")]
     step: Option<u64>,
@@ -75,6 +78,9 @@ pub async fn command(
     let plan = args.plan();
     let (error, status) = match plan.validate() {
         Err(error) => (error.into(), 2),
+        Ok(()) if args.keys.is_some() && !plan.scenarios.contains(&Scenario::ManyKeys) => {
+            (anyhow!("--keys applies only to --scenario many-keys"), 2)
+        }
         Ok(()) => match run(&args, &plan, extra).await {
             Ok(()) => return ExitCode::SUCCESS,
             Err(error) => (error, 1),
@@ -126,10 +132,11 @@ impl Args {
         if let Some(clients) = self.clients.clone() {
             plan = plan.clients(clients);
         }
+        let keys = self.keys.unwrap_or(plan.keys);
         let step = self.step.unwrap_or(plan.step);
         let duration = self.duration.unwrap_or(plan.duration);
         let repeats = self.repeats.unwrap_or(plan.repeats);
-        plan.step(step).duration(duration).repeats(repeats).on_progress(say)
+        plan.keys(keys).step(step).duration(duration).repeats(repeats).on_progress(say)
     }
 }
 

@@ -1,6 +1,6 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Data, charts, tables};
+use super::{Data, all_tables, charts, tables};
 
 pub(super) fn page(data: &Data) -> Markup {
     let charts = charts::all(data);
@@ -16,7 +16,7 @@ pub(super) fn page(data: &Data) -> Markup {
             body {
                 h1 { "Leaf benchmark" }
                 p { (tables::preamble(data)) }
-                @for table in tables::all(data) {
+                @for table in all_tables(data) {
                     h2 { (table.title) }
                     p { (table.method) }
                     div.charts {

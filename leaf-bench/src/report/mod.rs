@@ -3,6 +3,7 @@
 mod charts;
 mod html;
 mod machine;
+mod many_keys_tables;
 mod tables;
 
 use std::fmt;
@@ -12,7 +13,7 @@ use serde::Serialize;
 
 use crate::{
     Plan,
-    scenarios::{RATE, ids, outage, overhead, reservations, tail, waste},
+    scenarios::{RATE, ids, many_keys, outage, overhead, reservations, tail, waste},
 };
 
 /// What a run measured. `Display` gives tables for a terminal.
@@ -54,6 +55,7 @@ pub(crate) struct Measured {
     pub tail: Vec<tail::Row>,
     pub outage: Vec<outage::Row>,
     pub waste: Vec<waste::Row>,
+    pub many_keys: Option<many_keys::Rows>,
 }
 
 impl Measured {
@@ -105,10 +107,14 @@ impl Report {
     }
 }
 
+fn all_tables(data: &Data) -> impl Iterator<Item = tables::Table> {
+    tables::all(data).chain(many_keys_tables::all(data)).filter(|table| !table.rows.is_empty())
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", tables::preamble(&self.data))?;
-        for table in tables::all(&self.data) {
+        for table in all_tables(&self.data) {
             let mut grid = comfy_table::Table::new();
             grid.load_preset(comfy_table::presets::ASCII_MARKDOWN).set_header(table.header);
             let is_control = |c: char| c.is_control() && c != '\n';

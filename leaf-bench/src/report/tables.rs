@@ -26,11 +26,11 @@ pub(super) fn preamble(data: &Data) -> String {
 
 pub(super) fn all(data: &Data) -> impl Iterator<Item = Table> {
     let tables = [stores, absent, reservations, overhead, ids, tail, outage, waste];
-    tables.map(|table| table(data)).into_iter().filter(|table| !table.rows.is_empty())
+    tables.map(|table| table(data)).into_iter()
 }
 
 /// The rows of each store in turn, after its name.
-fn by_store<'a, Rows: IntoIterator, const N: usize>(
+pub(super) fn by_store<'a, Rows: IntoIterator, const N: usize>(
     data: &'a Data,
     rows: impl Fn(&'a Measured) -> Rows,
     cells: impl Fn(Rows::Item) -> [String; N],

@@ -1,6 +1,7 @@
 //! The measurements, and the loop that takes each store through them.
 
 pub mod ids;
+pub mod many_keys;
 mod open_loop;
 pub mod outage;
 pub mod overhead;
@@ -57,6 +58,7 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
             Scenario::Tail => measured.tail = tail::run(subject).await?,
             Scenario::Outage => measured.outage = outage::run(subject).await?,
             Scenario::Waste => measured.waste = waste::run(subject).await?,
+            Scenario::ManyKeys => measured.many_keys = Some(many_keys::run(subject).await?),
         }
         subject.witness.verdict(&subject.contender.name)?;
     }

@@ -91,7 +91,7 @@ async fn once(
 }
 
 /// Draws at the rate until a call ends after `end`, and says when that call began.
-async fn draw_until(
+pub async fn draw_until(
     sequence: &Sequence,
     witness: &Witness,
     end: Instant,

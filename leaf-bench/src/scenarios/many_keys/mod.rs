@@ -1,0 +1,50 @@
+//! One allocator with default settings, and thousands of keys.
+
+pub mod burst;
+pub mod cold;
+pub mod recovery;
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use leaf_core::{Error, Key, NewKey, Result, backend::SegmentStore};
+use serde::Serialize;
+
+use super::subject::Subject;
+
+/// How far away the store is.
+const DELAY: Duration = Duration::from_millis(20);
+/// A caller who has retried for this long is not going to get through.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Serialize)]
+pub struct Rows {
+    pub bursts: Vec<burst::Row>,
+    pub cold: cold::Row,
+    pub recovery: recovery::Row,
+}
+
+pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Rows> {
+    let count = subject.plan.keys;
+    let keys = names("many", count * 10)?;
+    create(&subject.direct().await?, &keys).await?;
+    Ok(Rows {
+        cold: cold::run(subject, &keys[..count], count / 20).await?,
+        recovery: recovery::run(subject, &keys[..count * 3 / 20]).await?,
+        bursts: burst::run(subject, &keys).await?,
+    })
+}
+
+fn names(group: &str, count: usize) -> Result<Vec<Key>> {
+    (0..count).map(|number| Key::new(format!("leaf_bench_{group}_{number}"))).collect()
+}
+
+async fn create(store: &dyn SegmentStore, keys: &[Key]) -> Result<()> {
+    let new: Vec<(Key, NewKey)> = keys.iter().map(|key| (key.clone(), NewKey::default())).collect();
+    let batches: Vec<_> =
+        new.chunks(store.limits().batch_keys()).map(|it| store.create_many(it)).collect();
+    let check = async |results: Vec<Result<bool>>| {
+        results.into_iter().find_map(Result::err).map_or(Ok::<(), Error>(()), Err)
+    };
+    stream::iter(batches).buffer_unordered(2).try_for_each(check).await
+}
