@@ -36,8 +36,8 @@ pub(crate) struct Store {
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        Ok(request
-            .against(&self.modify(request.key(), |counter| advanced(request, counter)).await?))
+        request
+            .try_against(&self.modify(request.key(), |counter| advanced(request, counter)).await?)
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -208,7 +208,7 @@ impl Store {
 }
 
 fn advanced(request: &Request, counter: &Counter) -> Option<Counter> {
-    Some(counter.clone().with_next_id(request.against(counter).range()?.end))
+    Some(counter.clone().with_next_id(request.try_against(counter).ok()?.range()?.end))
 }
 
 /// The answer that a key's value calls for, and the swap that must succeed first.
@@ -221,5 +221,5 @@ fn plan(request: &Request, value: Option<Value>) -> Result<(Reservation, Option<
         new: encode(&after, &value),
         old: Some(value),
     });
-    Ok((request.against(&before), swap))
+    Ok((request.try_against(&before)?, swap))
 }

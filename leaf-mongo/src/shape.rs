@@ -37,7 +37,7 @@ impl Shape {
         }
     }
 
-    /// Adds to a counter that has room, and leaves a full, negative or missing one as it is.
+    /// Adds to a counter that has room, and leaves one that is full, missing or below the floor.
     ///
     /// `$inc` would start a missing field at 0, so it needs this guard in its filter. But a filter
     /// on more than the key goes through the query planner, which costs twice what a pipeline does.
@@ -51,9 +51,10 @@ impl Shape {
         } else {
             highest.into()
         };
+        let lowest = request.floor() - offset;
         // Every other type sorts below or above all numbers.
         let fits =
-            rawdoc! { "$and": [{ "$gte": [counter, -offset] }, { "$lte": [counter, highest] }] };
+            rawdoc! { "$and": [{ "$gte": [counter, lowest] }, { "$lte": [counter, highest] }] };
         let advanced = rawdoc! { "$cond": [fits, { "$add": [counter, size] }, counter] };
         self.set_counter(advanced)
     }

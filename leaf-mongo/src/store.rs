@@ -43,14 +43,14 @@ impl SegmentStore for Store {
         if !self.has_large_counters.load(Relaxed) {
             let small = request.clone().with_ceiling(DOUBLE_CEILING);
             let before = self.advance(&small).await?;
-            let answer = request.against(&before);
+            let answer = request.try_against(&before)?;
             if answer.range() == small.against(&before).range() {
                 return Ok(answer);
             }
             // Only the lower ceiling stood in the way, so nothing has moved yet.
             self.has_large_counters.store(true, Relaxed);
         }
-        Ok(request.against(&self.advance(request).await?))
+        request.try_against(&self.advance(request).await?)
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -178,7 +178,7 @@ impl Store {
             if self.locks.may_be_held(request.key()) {
                 return Err(Error::busy(request.key()));
             }
-            Ok(request.against(&found?.ok_or_else(|| Error::unknown_key(request.key()))?))
+            request.try_against(&found?.ok_or_else(|| Error::unknown_key(request.key()))?)
         };
         let mut answers: Vec<Result<Reservation>> =
             requests.iter().zip(found.iter().cloned()).map(answer).collect();

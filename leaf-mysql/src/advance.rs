@@ -21,7 +21,7 @@ pub(crate) async fn advance(
     );
 
     if let Some(known) = shortcut.step(by.key) {
-        let quick = by.statement(format!("{update} AND {step} <=> ?4")).hot();
+        let quick = by.statement(format!("{update} AND {step} <=> ?5")).hot();
         let quick = if let Some(known) = known { quick.int(known) } else { quick.text(None) };
         let rows = pool.run(&quick).await?;
         if let Some(row) = rows.first() {

@@ -51,7 +51,7 @@ pub(crate) async fn advance(
         read("before"),
         free_rows(&format!("{key} AS leaf_key, FIELD({key_text}, {keys}) AS leaf_position")),
         of_row(|by| by.size),
-        table.counter_within(&of_row(|by| by.highest)),
+        table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),
         read("after"),
     );
     let mut rows = pool.query(sql).await?;

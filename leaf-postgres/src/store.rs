@@ -67,7 +67,7 @@ impl Dialect for Postgres {
              )) AND {} RETURNING {counter}, {}, {key}::text, {SYNC}",
             of_row(|by| by.size),
             table.touch(),
-            table.counter_within(&of_row(|by| by.highest)),
+            table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),
             table.step_or_null()
         ))
         .await

@@ -119,7 +119,11 @@ impl Store {
 
     fn reserve_command(&self, request: &Request) -> Cmd {
         let highest = Some(request.highest_start()).filter(|highest| *highest >= 0);
-        self.server.script(RESERVE, request.key(), (request.size(), number_or_blank(highest)))
+        self.server.script(
+            RESERVE,
+            request.key(),
+            (request.size(), request.floor(), number_or_blank(highest)),
+        )
     }
 
     fn create_command(&self, key: &Key, new: &NewKey) -> Cmd {
@@ -136,7 +140,7 @@ impl Store {
 fn reservation(request: &Request, (moved, max_id, step): Advanced) -> Result<Reservation> {
     let key = request.key();
     let before = counter(key, (max_id, step, None))?.ok_or_else(|| Error::unknown_key(key))?;
-    let answer = request.against(&before);
+    let answer = request.try_against(&before)?;
     if answer.range().is_some() != moved {
         return Err(Error::invalid_counter(key, "oddly spelt"));
     }

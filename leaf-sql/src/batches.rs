@@ -44,7 +44,7 @@ fn key_of_changed(row: &Row) -> Option<&str> {
 }
 
 fn explain(request: &Request, counter: Option<Counter>) -> Result<Reservation> {
-    let answer = request.against(&counter.ok_or_else(|| Error::unknown_key(request.key()))?);
+    let answer = request.try_against(&counter.ok_or_else(|| Error::unknown_key(request.key()))?)?;
     if answer.range().is_some() { Err(Error::busy(request.key())) } else { Ok(answer) }
 }
 

@@ -60,9 +60,9 @@ pub trait Dialect: Driver {
         Self::is_key(&table.key_or_constant())
     }
 
-    /// A condition that picks the row of `?1` if its counter is valid and at most `?3`.
+    /// A condition that picks the row of `?1` if its counter is from `?3` to `?4`.
     fn guard(table: &Table) -> String {
-        format!("{} AND {}", Self::row_of_key(table), table.counter_within("?3"))
+        format!("{} AND {}", Self::row_of_key(table), table.counter_within("?3", "?4"))
     }
 
     /// Makes the default table, which was just found missing.

@@ -104,7 +104,13 @@ impl<D: Dialect> Rows<D> {
     pub fn advance_for<'a>(&self, request: &'a Request) -> Option<Advance<'a>> {
         let highest = request.clone().with_ceiling(self.ceiling.load(Relaxed)).highest_start();
         let (key, size) = (request.key(), request.size().cast_signed());
-        (highest >= 0).then(|| Advance { key, size, highest: highest - self.table.holds.offset() })
+        let (floor, offset) = (request.floor(), self.table.holds.offset());
+        (highest >= floor).then(|| Advance {
+            key,
+            size,
+            lowest: floor - offset,
+            highest: highest - offset,
+        })
     }
 
     /// The range that an advance gave, from the rows that it changed.

@@ -17,17 +17,22 @@ pub enum Value {
     Text(Option<String>),
 }
 
-/// Adding `size` to a key's counter, if that is valid and at most `highest`.
+/// Adding `size` to a key's counter, if that is from `lowest` to `highest`.
 pub struct Advance<'a> {
     pub key: &'a Key,
     pub size: i64,
+    pub lowest: i64,
     pub highest: i64,
 }
 
 impl Advance<'_> {
-    /// `?1` is the key and `?2` the size. The guard also uses `?3`.
+    /// `?1` is the key and `?2` the size. The guard also uses `?3` and `?4`.
     pub fn statement(&self, sql: String) -> Statement {
-        Statement::new(sql).text(self.key.as_str()).int(self.size).int(self.highest)
+        Statement::new(sql)
+            .text(self.key.as_str())
+            .int(self.size)
+            .int(self.lowest)
+            .int(self.highest)
     }
 }
 

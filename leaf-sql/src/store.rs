@@ -33,7 +33,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             }
             let key = request.key();
             let counter = self.get(key).await?.ok_or_else(|| Error::unknown_key(key))?;
-            let answer = request.against(&counter);
+            let answer = request.try_against(&counter)?;
             if answer.range().is_none() {
                 return Ok(answer);
             }

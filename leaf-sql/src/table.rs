@@ -51,9 +51,8 @@ impl Table {
         self.key.clone().unwrap_or_else(|| format!("'{ONLY_KEY}'"))
     }
 
-    /// A condition that the counter is valid and at most `highest`.
-    pub fn counter_within(&self, highest: &str) -> String {
-        format!("{} BETWEEN {} AND {highest}", self.counter, -self.holds.offset())
+    pub fn counter_within(&self, lowest: &str, highest: &str) -> String {
+        format!("{} BETWEEN {lowest} AND {highest}", self.counter)
     }
 
     /// What a new row is given: the key and the counter, then the step and the description if

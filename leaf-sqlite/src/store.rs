@@ -43,17 +43,18 @@ impl Dialect for Sqlite {
     ) -> Result<Vec<Row>, Failure> {
         let (Table { name, counter, .. }, key) = (table, table.key_or_constant());
         let row = |by: &Advance| {
-            format!("({},{},{})", Self::literal(by.key.as_str()), by.size, by.highest)
+            format!("({},{},{},{})", Self::literal(by.key.as_str()), by.size, by.lowest, by.highest)
         };
         // A file is locked whole, so there are no rows to pass over.
         pool.query(format!(
             "UPDATE {name} SET {counter} = {counter} + leaf_size{} \
-             FROM (SELECT column1 AS leaf_key, column2 AS leaf_size, column3 AS leaf_highest FROM (VALUES {})) \
+             FROM (SELECT column1 AS leaf_key, column2 AS leaf_size, column3 AS leaf_lowest, \
+                 column4 AS leaf_highest FROM (VALUES {})) \
              WHERE {key} = leaf_key AND CAST({key} AS TEXT) = leaf_key COLLATE BINARY AND {} \
              AND typeof({counter}) = 'integer' RETURNING {counter}, {}, {key}",
             table.touch(),
             Vec::from_iter(all.iter().map(row)).join(","),
-            table.counter_within("leaf_highest"),
+            table.counter_within("leaf_lowest", "leaf_highest"),
             table.step_or_null()
         ))
         .await

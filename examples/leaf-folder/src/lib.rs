@@ -32,7 +32,7 @@ impl SegmentStore for FolderStore {
         let request = request.clone();
         transact(&self.folder, move |counters| {
             let counter = existing(counters, request.key())?;
-            let reservation = request.against(counter);
+            let reservation = request.try_against(counter)?;
             if let Some(range) = reservation.range() {
                 *counter = counter.clone().with_next_id(range.end);
             }

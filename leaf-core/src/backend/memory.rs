@@ -35,7 +35,7 @@ impl SegmentStore for MemoryStore {
         let mut counters = self.lock();
         let key = request.key();
         let counter = counters.get_mut(key).ok_or_else(|| Error::unknown_key(key))?;
-        let reservation = request.against(counter);
+        let reservation = request.try_against(counter)?;
         if let Some(range) = reservation.range() {
             *counter = counter.clone().with_next_id(range.end);
         }

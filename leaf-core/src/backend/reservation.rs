@@ -1,26 +1,34 @@
 use std::ops::Range;
 
 use super::Counter;
-use crate::{Key, MAX_ID, ids};
+use crate::{Error, Key, MAX_ID, Result, ids};
 
 /// A request to reserve a range.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Request {
     key: Key,
     size: u64,
+    floor: i64,
     ceiling: i64,
 }
 
 impl Request {
     /// Asks for `size` IDs. The size is kept from 1 to `i64::MAX`, so that a store can cast it.
     pub fn new(key: Key, size: u64) -> Self {
-        Self { key, size: size.clamp(1, i64::MAX.cast_unsigned()), ceiling: MAX_ID }
+        Self { key, size: size.clamp(1, i64::MAX.cast_unsigned()), floor: 0, ceiling: MAX_ID }
     }
 
     /// Lowers the highest ID that the range may include.
     #[must_use]
     pub fn with_ceiling(self, ceiling: i64) -> Self {
         Self { ceiling: ceiling.clamp(0, self.ceiling), ..self }
+    }
+
+    /// Raises the lowest ID that the range may start at. [`try_against`](Self::try_against) has
+    /// an example.
+    #[must_use]
+    pub fn with_floor(self, floor: i64) -> Self {
+        Self { floor: floor.max(self.floor), ..self }
     }
 
     /// The key.
@@ -31,6 +39,12 @@ impl Request {
     /// How many IDs to reserve.
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The lowest ID that the range may start at. The caller knows IDs below it to be in use, so
+    /// a lower counter has lost writes. [`try_against`](Self::try_against) has an example.
+    pub fn floor(&self) -> i64 {
+        self.floor
     }
 
     /// The highest ID that the range may include.
@@ -44,6 +58,28 @@ impl Request {
     }
 
     /// The answer that `counter` calls for. The store must still write the range's end.
+    ///
+    /// ```
+    /// # use leaf_core::{Key, backend::{Counter, Request}};
+    /// let key = Key::new("orders")?;
+    /// let request = Request::new(key.clone(), 10).with_floor(500);
+    /// assert_eq!(request.try_against(&Counter::new(key.clone(), 500))?.range(), Some(500..510));
+    /// let error = request.try_against(&Counter::new(key, 300)).unwrap_err();
+    /// assert_eq!(error.ids_at_risk(), Some(300..request.floor()));
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `CounterMovedBack` if the counter is below the floor. The store must then leave it as it
+    /// is, since advancing it would hide the loss from the next process.
+    pub fn try_against(&self, counter: &Counter) -> Result<Reservation> {
+        if counter.next_id() < self.floor {
+            return Err(Error::moved_back(&self.key, counter.next_id(), self.floor));
+        }
+        Ok(self.against(counter))
+    }
+
+    /// [`try_against`](Self::try_against) for a store that pays no heed to the floor.
     pub fn against(&self, counter: &Counter) -> Reservation {
         let next = counter.next_id();
         let left = ids::room(next, self.ceiling.min(counter.ceiling()));

@@ -72,7 +72,10 @@ impl Buffer {
             refill.is_outdated = false;
         }
         let request = Request::new(self.key.clone(), size).with_ceiling(state.settings.ceiling);
-        Some(Need::Reserve(request, plan))
+        // Not a counter that was only read: a witnessed store takes one below this for a loss.
+        let has_reserved = state.tally.reservations > 0;
+        let floor = if has_reserved { state.reserved_end } else { state.settings.floor };
+        Some(Need::Reserve(request.with_floor(floor), plan))
     }
 
     /// Ends the refill if it has nothing more to do.

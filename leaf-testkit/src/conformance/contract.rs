@@ -2,7 +2,7 @@
 
 use leaf_core::{
     Allocator, ErrorKind, Key, MAX_ID, NewKey,
-    backend::{Change, Request, Reservation, Safety},
+    backend::{Change, Request, Reservation, Safety, SegmentStore},
 };
 
 use super::{Connect, Store, next_free};
@@ -61,6 +61,30 @@ pub async fn reserve_is_all_or_nothing_at_the_ceiling(connect: Connect<'_>) {
     assert_eq!(reserve(&store, &key, 5, 100).await.range(), Some(96..101));
     assert_eq!(reserve(&store, &key, 1, 100).await, Reservation::short(0));
     assert_eq!(next_free(&store, &key).await, 101);
+}
+
+/// A store may ignore the floor. One that does not must refuse properly, alone and in a batch.
+pub async fn heeds_the_floor(store: &dyn SegmentStore) -> bool {
+    const ODD: i64 = 9_007_199_254_740_993;
+    let (key, other) = (new_counter(store, ODD, 1).await, new_counter(store, 99, 1).await);
+    let request = |key: &Key, floor: i64| Request::new(key.clone(), 10).with_floor(floor);
+    let Err(error) = store.reserve(&request(&key, ODD + 1)).await else { return false };
+    assert_eq!(error.ids_at_risk(), Some(ODD..ODD + 1), "{error:?}");
+    let answers = store.reserve_many(&[request(&other, 100), request(&key, ODD)]).await.unwrap();
+    assert_eq!(answers[0].clone().unwrap_err().ids_at_risk(), Some(99..100));
+    assert_eq!(answers[1].clone().unwrap().range(), Some(ODD..ODD + 10), "a refusal advanced it");
+    assert_eq!(store.reserve(&request(&other, 99)).await.unwrap().range(), Some(99..109));
+    true
+}
+
+pub async fn floor_is_heeded_or_ignored(connect: Connect<'_>) {
+    let store = connect().await;
+    heeds_the_floor(&store).await;
+    let key = new_counter(&store, 100, 1).await;
+    for (floor, start) in [(100, 100), (9, 110)] {
+        let answer = store.reserve(&Request::new(key.clone(), 10).with_floor(floor)).await;
+        assert_eq!(answer.unwrap().range(), Some(start..start + 10));
+    }
 }
 
 pub async fn reserve_never_wraps(connect: Connect<'_>) {
