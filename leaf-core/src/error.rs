@@ -161,9 +161,21 @@ impl Error {
         self.0.facts == Facts::Overloaded
     }
 
+    /// Whether the error could have met any key.
+    pub(crate) fn blames_the_store(&self) -> bool {
+        (self.is_retryable() && !self.is_busy()) || self.kind() == ErrorKind::Denied
+    }
+
     pub(crate) fn about(mut self, key: &str, facts: Facts) -> Self {
         let inner = Arc::make_mut(&mut self.0);
         (inner.key, inner.facts) = (Some(key.into()), facts);
+        self
+    }
+
+    /// Says in the message where the error arose.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        let inner = Arc::make_mut(&mut self.0);
+        inner.message = format!("in {place}: {}", inner.message);
         self
     }
 
@@ -175,6 +187,12 @@ impl Error {
     /// ```
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// `what` is the answer, as in "a read of one key with another".
+    pub(crate) fn backend_fault(what: String) -> Self {
+        let message = format!("the store answered {what}: this is a fault in the backend");
+        Self::new(ErrorKind::InvalidData, message)
     }
 
     pub(crate) fn no_runtime() -> Self {

@@ -53,6 +53,15 @@ impl Error {
             .about(key.as_str(), Facts::Exhausted { ids_left: left })
     }
 
+    pub(crate) fn not_copied(key: &Key, next: i64, to: impl fmt::Display) -> Self {
+        let message = format!(
+            "key {key:?} is retired or at its column's limit, at {next}, so it is not copied to \
+             {to}: if it is still needed, create or raise it there above every ID issued"
+        );
+        Self::new(ErrorKind::Exhausted, message)
+            .about(key.as_str(), Facts::Exhausted { ids_left: 0 })
+    }
+
     pub(crate) fn moved_back(key: &Key, next: i64, mark: i64) -> Self {
         let message = format!(
             "the counter of key {key:?} moved back: it is at {next}, and IDs below {mark} may be \

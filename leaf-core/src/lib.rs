@@ -11,7 +11,7 @@ mod key_errors;
 mod sequence;
 
 pub use allocator::{Allocator, AllocatorBuilder, Options};
-pub use backend::memory::MemoryStore;
+pub use backend::{memory::MemoryStore, witnessed::WitnessedStore};
 pub use buffer::{Policy, Stats};
 pub use error::{Error, ErrorKind, Result};
 pub use ids::Ids;

@@ -16,6 +16,7 @@ mod reservation;
 mod retry;
 mod store;
 mod url;
+pub(crate) mod witnessed;
 
 pub use async_trait::async_trait;
 
@@ -31,4 +32,5 @@ pub use self::{
     retry::backoff,
     store::{Batch, SegmentStore},
     url::StoreUrl,
+    witnessed::{Lag, Side},
 };

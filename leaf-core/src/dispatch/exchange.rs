@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::{
-    health::{blames_the_store, pause_after},
+    health::pause_after,
     job::Job,
     lanes::Placement,
     schedule::{Turn, Verdict},
@@ -55,7 +55,7 @@ impl<'a> Exchange<'a> {
         for (index, result) in indexes.into_iter().zip(results) {
             // Those who create a key wait through that error, so it would be asked for without end.
             let result = result.map_err(|error| match error.kind() {
-                ErrorKind::UnknownKey => backend_fault(format!("a creation with: {error}")),
+                ErrorKind::UnknownKey => Error::backend_fault(format!("a creation with: {error}")),
                 _ => error,
             });
             self.deliver(index, |buffer| result.map(|_| buffer.accept_creation()));
@@ -138,13 +138,15 @@ impl<'a> Exchange<'a> {
         let timeout = (!self.turn.limits.has_own_timeout()).then_some(longest);
         let batch = guarded(timeout, call).await.and_then(|results| match results.len() {
             count if count == items.len() => Ok(results),
-            count => {
-                Err(backend_fault(format!("a batch of {} keys with {count} results", items.len())))
-            }
+            count => Err(Error::backend_fault(format!(
+                "a batch of {} keys with {count} results",
+                items.len()
+            ))),
         });
         let results =
             batch.unwrap_or_else(|error| items.iter().map(|_| Err(error.clone())).collect());
-        let is_away = results.iter().all(|result| result.as_ref().is_err_and(blames_the_store));
+        let is_away =
+            results.iter().all(|result| result.as_ref().is_err_and(Error::blames_the_store));
         self.verdict = match results.first() {
             Some(Err(error)) if is_away => Verdict::Failed(error.clone()),
             _ => Verdict::Answered,
@@ -208,7 +210,9 @@ fn log_reservation(key: &Key, answer: &Reservation) {
 fn check_counter((key, found): (&Key, Result<Option<Counter>>)) -> Result<Counter> {
     match found?.ok_or_else(|| Error::unknown_key(key))? {
         counter if counter.key() == key => Ok(counter),
-        other => Err(backend_fault(format!("a read of key {key:?} with key {:?}", other.key()))),
+        other => {
+            Err(Error::backend_fault(format!("a read of key {key:?} with key {:?}", other.key())))
+        }
     }
 }
 
@@ -221,14 +225,9 @@ fn check_reservation(request: &Request, answer: Reservation) -> Result<Reservati
         Some(range) => format!("{range:?}"),
         None => format!("a refusal, though {} fit", answer.left()),
     };
-    Err(backend_fault(format!(
+    Err(Error::backend_fault(format!(
         "a request for {size} IDs of key {key:?}, up to {ceiling}, with {given}"
     )))
-}
-
-fn backend_fault(what: String) -> Error {
-    let message = format!("the store answered {what}: this is a fault in the backend");
-    Error::new(ErrorKind::InvalidData, message)
 }
 
 /// Runs a store call, turning a panic into an error, and also a hang if there is a `timeout`.

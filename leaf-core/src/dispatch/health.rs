@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{Error, ErrorKind, backend::backoff};
+use crate::{Error, backend::backoff};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
@@ -14,11 +14,6 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a key, or the store, is left alone after this many failures in a row.
 pub(super) fn pause_after(failures: u32) -> Duration {
     backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)
-}
-
-/// Whether the error could have met any key.
-pub(super) fn blames_the_store(error: &Error) -> bool {
-    (error.is_retryable() && !error.is_busy()) || error.kind() == ErrorKind::Denied
 }
 
 #[derive(Default)]

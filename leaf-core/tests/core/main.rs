@@ -11,4 +11,5 @@ mod opening;
 mod prefetch;
 mod runtimes;
 mod waiting;
+mod witness;
 mod wrappers;

@@ -24,6 +24,7 @@ pub struct Script {
     /// For the next reservations, one each; after them, `always`.
     pub next: VecDeque<Fault>,
     pub always: Option<Fault>,
+    pub fails_reads: bool,
     pub sizes: Vec<u64>,
     pub in_flight: u32,
     pub most_in_flight: u32,
@@ -118,6 +119,9 @@ impl SegmentStore for Mock {
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        if self.script().fails_reads {
+            return Err(Error::new(ErrorKind::Unavailable, "the mock is down"));
+        }
         self.memory().get(key).await
     }
 

@@ -4,9 +4,11 @@
 
 mod client;
 mod history;
+mod lossy;
 mod store;
+mod witness;
 
-use std::{env, panic, rc::Rc, time::Duration};
+use std::{env, ops::Range, panic, rc::Rc, time::Duration};
 
 use fastrand::Rng;
 use leaf_core::{
@@ -105,20 +107,23 @@ struct Node {
 }
 
 impl Node {
-    async fn halt(mut self) -> Client {
-        self.tasks.abort_all();
-        while let Some(ended) = self.tasks.join_next().await {
-            if let Ok(panic) = ended.unwrap_err().try_into_panic() {
-                panic::resume_unwind(panic);
-            }
-        }
+    async fn halt(self) -> Client {
+        halt(self.tasks).await;
         self.probe
     }
 }
 
+/// Ends a node's tasks, and passes on the panic of any.
+async fn halt(mut tasks: JoinSet<()>) {
+    tasks.abort_all();
+    while let Some(ended) = tasks.join_next().await {
+        if let Ok(panic) = ended.unwrap_err().try_into_panic() {
+            panic::resume_unwind(panic);
+        }
+    }
+}
+
 async fn simulate(seed: u64) -> Counts {
-    // Backoff jitter draws from this thread's generator.
-    fastrand::seed(seed);
     let mut rng = Rng::with_seed(seed);
     let world = World::new(&mut rng).await;
     let mut nodes: Vec<Node> = (0..rng.u8(1..=3)).map(|_| world.boot(&mut rng)).collect();
@@ -164,10 +169,16 @@ async fn simulate(seed: u64) -> Counts {
 }
 
 fn run(seed: u64) -> Counts {
+    on_paused_time(seed, simulate(seed))
+}
+
+fn on_paused_time<T>(seed: u64, simulation: impl Future<Output = T>) -> T {
+    // Backoff jitter draws from this thread's generator.
+    fastrand::seed(seed);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let (runtime, tasks) = (runtime.unwrap(), LocalSet::new());
-    panic::catch_unwind(panic::AssertUnwindSafe(|| tasks.block_on(&runtime, simulate(seed))))
+    panic::catch_unwind(panic::AssertUnwindSafe(|| tasks.block_on(&runtime, simulation)))
         .unwrap_or_else(|_| panic!("replay this failure with LEAF_SIM_SEED={seed}"))
 }
 
@@ -175,12 +186,15 @@ fn setting(name: &str) -> Option<u64> {
     env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
 }
 
+fn seeds() -> Range<u64> {
+    setting("LEAF_SIM_SEED")
+        .map_or(0..setting("LEAF_SIM_SEEDS").unwrap_or(400), |seed| seed..seed + 1)
+}
+
 #[test]
 fn the_promise_holds_for_every_seed() {
-    let seeds = setting("LEAF_SIM_SEED")
-        .map_or(0..setting("LEAF_SIM_SEEDS").unwrap_or(400), |seed| seed..seed + 1);
-    let count = seeds.end - seeds.start;
-    let totals = seeds
+    let count = seeds().count();
+    let totals = seeds()
         .map(run)
         .fold(Counts::default(), |sum, counts| std::array::from_fn(|i| sum[i] + counts[i]));
     let named = totals.iter().zip(COUNTED).map(|(total, name)| format!("{total} {name}"));

@@ -1,0 +1,36 @@
+//! What two stores survive together.
+
+use super::member::Side;
+use crate::backend::{Audit, Finding, Safety};
+
+pub(super) fn of_pair(primary: &Audit, witness: &Audit) -> Audit {
+    let survives =
+        "IDs stay unique when either store loses writes, as long as the other keeps its own";
+    let summary = match primary.safety().min(witness.safety()) {
+        Safety::Safe => Finding::safe(format!("{survives}; they must share no backup or failover")),
+        _ => Finding::at_risk(
+            format!("{survives}, but neither is safe by itself"),
+            "make one of them safe, or see that no power cut, restart or failover hits both",
+        ),
+    };
+    Audit::new(format!("{}, with the witness {}", primary.server(), witness.server()))
+        .with(summary)
+        .with_all(primary.findings().iter().map(|it| covered(it, Side::Primary, witness.safety())))
+        .with_all(witness.findings().iter().map(|it| covered(it, Side::Witness, primary.safety())))
+}
+
+/// A weakness of one store counts only as far as the other store has one too.
+fn covered(finding: &Finding, side: Side, other: Safety) -> Finding {
+    let fact = format!("in {side}: {}", finding.fact());
+    let remedy = finding.remedy().unwrap_or_default();
+    match finding.safety().min(other) {
+        Safety::Safe if finding.safety() == Safety::Safe => Finding::safe(fact),
+        Safety::Safe => Finding::safe(format!(
+            "{fact} ({} by itself, but {} covers it)",
+            finding.safety(),
+            side.other()
+        )),
+        Safety::AtRisk => Finding::at_risk(fact, remedy),
+        Safety::Unsafe => Finding::unsafe_because(fact, remedy),
+    }
+}

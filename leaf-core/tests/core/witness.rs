@@ -1,0 +1,212 @@
+use std::time::Duration;
+
+use leaf_core::{
+    Allocator, ErrorKind, Key, MAX_ID, MemoryStore, NewKey, Policy, WitnessedStore,
+    backend::{Change, PageRequest, Request, Safety, SegmentStore, Side},
+};
+use leaf_testkit::{assert_fails, list_all, take};
+
+use crate::mock::{Fault, Mock, key};
+
+async fn connect() -> WitnessedStore {
+    static STORES: std::sync::LazyLock<[MemoryStore; 2]> =
+        std::sync::LazyLock::new(Default::default);
+    WitnessedStore::new(STORES[0].clone(), STORES[1].clone())
+}
+
+leaf_testkit::conformance_tests!(connect);
+
+/// A store whose key is at `next_id`, or which lacks it.
+async fn at(next_id: Option<i64>) -> MemoryStore {
+    let (store, new) =
+        (MemoryStore::new(), NewKey::default().with_step(7).with_description("note"));
+    if let Some(next_id) = next_id {
+        store.create(&key(), &new).await.unwrap();
+        store.update(&key(), &Change::default().with_next_id(next_id)).await.unwrap();
+    }
+    store
+}
+
+async fn pair(primary: Option<i64>, witness: Option<i64>) -> (WitnessedStore, [MemoryStore; 2]) {
+    let stores = [at(primary).await, at(witness).await];
+    (WitnessedStore::new(stores[0].clone(), stores[1].clone()), stores)
+}
+
+async fn next_ids(stores: &[MemoryStore; 2]) -> [Option<i64>; 2] {
+    let read = async |store: &MemoryStore| store.get(&key()).await.unwrap().map(|it| it.next_id());
+    [read(&stores[0]).await, read(&stores[1]).await]
+}
+
+fn healed(store: &WitnessedStore) -> [u64; 2] {
+    [Side::Primary, Side::Witness].map(|side| store.healed(side))
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_store_that_is_behind_is_healed_alone_and_in_a_batch() {
+    for is_batch in [false, true] {
+        for (primary, witness, floor, expected) in [
+            (Some(500), Some(500), 500, [0, 0]),
+            (Some(490), Some(500), 0, [1, 0]),
+            (Some(495), Some(500), 0, [1, 0]),
+            (Some(100), Some(500), 500, [1, 0]),
+            (None, Some(500), 0, [1, 0]),
+            (Some(500), Some(100), 500, [0, 1]),
+            (Some(500), None, 0, [0, 1]),
+            // Another client's range may be on its way, or that client may have no witness.
+            (Some(500), Some(100), 100, [0, 0]),
+        ] {
+            let (store, stores) = pair(primary, witness).await;
+            let request = Request::new(key(), 10).with_floor(floor);
+            let answer = match is_batch {
+                true => store.reserve_many(&[request]).await.unwrap().remove(0),
+                false => store.reserve(&request).await,
+            };
+            let range = answer.unwrap().range().unwrap();
+            assert!((500..510).contains(&range.start), "{primary:?} {witness:?} {range:?}");
+            assert_eq!(next_ids(&stores).await, [Some(range.end); 2]);
+            assert_eq!(healed(&store), expected, "{primary:?} {witness:?}");
+            for store in stores {
+                let counter = store.get(&key()).await.unwrap().unwrap();
+                assert_eq!((counter.step(), counter.description()), (Some(7), Some("note")));
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_process_knows_a_low_witness_by_its_standing_still() {
+    let (store, _) = pair(Some(500), Some(100)).await;
+    assert_eq!(take(&store, &key(), 10).await, 500..510);
+    assert_eq!(healed(&store), [0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_primary_far_behind_is_raised_in_one_step() {
+    let (store, _) = pair(Some(1), Some(1 << 40)).await;
+    assert_eq!(take(&store, &key(), 1).await.start, 1 << 40);
+    assert_eq!(healed(&store), [1, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_floor_is_broken_only_if_both_are_below_it() {
+    for (primary, witness) in [(Some(100), Some(200)), (None, Some(200)), (Some(200), None)] {
+        let (store, stores) = pair(primary, witness).await;
+        let error = store.reserve(&Request::new(key(), 10).with_floor(500)).await.unwrap_err();
+        assert_eq!(error.ids_at_risk(), Some(200..500));
+        assert_eq!(next_ids(&stores).await, [primary, witness]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_one_store_has_never_starts_again() {
+    for (primary, witness) in [(None, Some(500)), (Some(500), None)] {
+        let (store, stores) = pair(primary, witness).await;
+        assert!(!store.create(&key(), &NewKey::default()).await.unwrap());
+        assert_eq!(next_ids(&stores).await, [Some(500); 2]);
+        assert_eq!(take(&store, &key(), 1).await, 500..501);
+
+        let (store, stores) = pair(primary, witness).await;
+        assert_eq!(
+            store.update(&key(), &Change::default().with_next_id(9)).await.unwrap().next_id(),
+            500
+        );
+        assert_eq!(next_ids(&stores).await, [Some(500); 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retired_counter_is_never_copied() {
+    for other in [None, Some(500)] {
+        for (primary, witness) in [(Some(i64::MAX), other), (other, Some(i64::MAX))] {
+            let (store, stores) = pair(primary, witness).await;
+            let lag = store.lags(&[key()]).await.remove(0).unwrap().unwrap();
+            assert_fails(store.level(&[lag]).await.remove(0), ErrorKind::Exhausted, "retired");
+            store.update(&key(), &Change::default().with_step(3)).await.unwrap();
+            let opened = Allocator::new(store).sequence_or_create(key(), NewKey::default()).await;
+            assert_eq!(opened.unwrap_err().kind(), ErrorKind::Exhausted);
+            let lower = next_ids(&stores).await.into_iter().min().unwrap();
+            assert!(lower.is_some() == other.is_some() && lower < Some(1000), "{lower:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_store_given_twice_is_refused() {
+    let memory = MemoryStore::new();
+    let store = WitnessedStore::new(memory.clone(), memory);
+    let opened = Allocator::new(store.clone()).sequence_or_create("k", NewKey::default()).await;
+    assert_fails(opened, ErrorKind::InvalidInput, "the same store");
+    let answer = store.reserve_many(&[Request::new(key(), 1)]).await.unwrap().remove(0);
+    assert_fails(answer, ErrorKind::InvalidInput, "the same store");
+    assert_eq!(healed(&store), [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_absent_witness_stops_reservations_and_burns_one_range() {
+    let (primary, witness) = (at(Some(1)).await, Mock::default());
+    let store = WitnessedStore::new(primary.clone(), witness.clone());
+    let allocator = Allocator::builder(store).policy(Policy::on_demand(10)).build().unwrap();
+    let sequence = allocator.sequence("k").await.unwrap();
+    witness.script().always = Some(Fault::Fail);
+    witness.script().fails_reads = true;
+    assert_eq!(sequence.next_ids(10).await.unwrap().last(), Some(10));
+    assert_fails(sequence.next_id().await, ErrorKind::TimedOut, "in the witness");
+    witness.script().always = None;
+    witness.script().fails_reads = false;
+    assert_eq!(sequence.next_id().await.unwrap(), 21);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_of_the_last_ranges_waits_for_an_earlier_one_but_not_for_ever() {
+    let (store, [_, witness]) = pair(Some(MAX_ID - 9), Some(MAX_ID - 19)).await;
+    let key = key();
+    let earlier = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        take(&witness, &key, 10).await
+    };
+    let (later, earlier) = tokio::join!(take(&store, &key, 10), earlier);
+    assert_eq!((earlier.end, later.end), (later.start, i64::MAX));
+
+    let (store, _) = pair(Some(MAX_ID - 9), Some(MAX_ID - 19)).await;
+    assert_eq!(take(&store, &key, 10).await.end, i64::MAX);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reservation_under_way_is_no_lag() {
+    let (store, [_, witness]) = pair(Some(510), Some(500)).await;
+    let keys = [key()];
+    let arrives = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        take(&witness, &keys[0], 10).await
+    };
+    assert_eq!(tokio::join!(store.lags(&keys), arrives).0.remove(0).unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_listing_has_the_keys_of_both_once_with_the_higher_counter() {
+    let stores = [MemoryStore::new(), MemoryStore::new()];
+    for number in 1..=90 {
+        let key = Key::new(format!("{number:02}")).unwrap();
+        let first_ids = [[number, 0], [0, number], [number, 1], [1, number]][number as usize % 4];
+        for (store, first_id) in stores.iter().zip(first_ids).filter(|(_, id)| *id > 0) {
+            store.create(&key, &NewKey::default().with_first_id(first_id)).await.unwrap();
+        }
+    }
+    let store = WitnessedStore::new(stores[0].clone(), stores[1].clone());
+    for limit in [1, 2, 7, 67, 100] {
+        let mut found = Vec::from_iter(list_all(&store, limit).await.iter().map(|it| it.next_id()));
+        found.sort_unstable();
+        assert_eq!(found, Vec::from_iter(1..=90));
+    }
+    let foreign = PageRequest::default().with_cursor("orders");
+    assert_fails(store.list(&foreign).await, ErrorKind::InvalidInput, "cursor");
+}
+
+#[tokio::test]
+async fn two_unsafe_stores_make_an_unsafe_pair() {
+    let audit = connect().await.audit().await.unwrap();
+    assert_eq!(
+        (audit.server(), audit.safety()),
+        ("memory, with the witness memory", Safety::Unsafe)
+    );
+}
