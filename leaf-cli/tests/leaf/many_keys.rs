@@ -81,7 +81,7 @@ fn nine_thousand_clients_each_ask_for_a_cold_key_at_once() {
     println!("answered in {:?}, on {} connections", started.elapsed(), proxy.accepted());
     assert_eq!(ids, Vec::from_iter((0..9000).map(first_id)));
     assert_eq!(assert_no_repeats(ids), 9000);
-    assert!(proxy.accepted() <= 8 && service.log().lines().count() == 1, "{}", service.log());
+    assert!(proxy.accepted() <= 8 && service.events().len() == 1, "{:?}", service.events());
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn busy_keys_outlast_an_outage_on_few_connections_and_log_lines() {
     assert!(clients.into_iter().map(id_in).eq((0..3000).map(|number| first_id(number) + 1)));
     assert!(proxy.accepted() < 80 && proxy.connections() <= 8, "{} attempts", proxy.accepted());
     wait_until("the return is logged", || service.log().contains("answers again"));
-    assert_eq!(service.log().lines().count(), 3, "{}", service.log());
+    assert_eq!(service.events().len(), 3, "{:?}", service.events());
 }
 
 #[test]

@@ -54,6 +54,15 @@ impl Service {
         fs::read_to_string(self.log.path()).unwrap()
     }
 
+    /// The lines of the log that are not about a reserved range.
+    pub fn events(&self) -> Vec<String> {
+        self.log()
+            .lines()
+            .filter(|line| !line.contains("leaf_core::ranges"))
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// Sends a request such as `GET /healthz`.
     pub fn try_ask(&self, line: &str, token: Option<&str>) -> Result<Answer, ureq::Error> {
         let (method, path) = line.split_once(' ').unwrap();

@@ -9,6 +9,7 @@ use super::{
     health::pause_after,
     job::Job,
     lanes::Placement,
+    ranges_log::log_reservation,
     schedule::{Turn, Verdict},
 };
 use crate::{
@@ -197,14 +198,6 @@ fn placement(job: &Job) -> Option<Placement> {
         Progress::NeedsMore => Some(Placement::of(buffer)),
         Progress::Retry { tries } => Some(Placement::RetryAt(Instant::now() + pause_after(tries))),
     })?
-}
-
-fn log_reservation(key: &Key, answer: &Reservation) {
-    let Some(range) = answer.range() else { return };
-    tracing::debug!(?key, start = range.start, end = range.end, "reserved a range");
-    if let Some(step @ ..1) = answer.step() {
-        tracing::warn!(?key, step, "ignoring a stored step below 1");
-    }
 }
 
 fn check_counter((key, found): (&Key, Result<Option<Counter>>)) -> Result<Counter> {

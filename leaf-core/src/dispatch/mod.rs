@@ -14,6 +14,7 @@ mod exchange;
 mod health;
 mod job;
 mod lanes;
+mod ranges_log;
 mod schedule;
 mod worker;
 

@@ -118,7 +118,8 @@ async fn every_reserved_range_is_traced() {
     let allocator = Allocator::new(Mock::default());
     allocator.sequence_or_create("traced", NewKey::default()).await.unwrap();
     let log = std::fs::read_to_string(log.path()).unwrap();
-    assert!(log.contains("reserved a range key=\"traced\" start=1 end=1001"));
+    let range = "leaf_core::ranges: reserved a range key=\"traced\" start=1 end=1001 host=\"";
+    assert!(log.contains(range) && log.contains(&format!("pid={}", std::process::id())), "{log}");
 }
 
 #[test]
