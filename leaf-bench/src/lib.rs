@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod checker;
 #[cfg(feature = "cli")]
 mod command;
 mod contender;
@@ -8,7 +9,6 @@ mod line;
 mod plan;
 mod report;
 mod scenarios;
-mod witness;
 
 #[cfg(feature = "cli")]
 pub use command::command;

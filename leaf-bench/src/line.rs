@@ -1,4 +1,4 @@
-//! One client's way to a store, which can be slowed and cut, and shows its ranges to the witness.
+//! One client's way to a store, which can be slowed and cut, and shows its ranges to the checker.
 
 use std::{
     sync::{
@@ -17,11 +17,11 @@ use leaf_core::{
 };
 use leaf_testkit::faults::{Link, Proxy};
 
-use crate::{contender::Store, witness::Witness};
+use crate::{checker::Checker, contender::Store};
 
 pub(crate) struct Line {
     store: Store,
-    witness: Arc<Witness>,
+    checker: Arc<Checker>,
     proxy: Option<Proxy>,
     /// These two stand in for a proxy where there is none.
     delay: Duration,
@@ -29,9 +29,9 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    pub fn new(store: Store, witness: &Arc<Witness>, proxy: Option<Proxy>) -> Self {
-        let witness = Arc::clone(witness);
-        Self { store, witness, proxy, delay: Duration::ZERO, is_cut: AtomicBool::new(false) }
+    pub fn new(store: Store, checker: &Arc<Checker>, proxy: Option<Proxy>) -> Self {
+        let checker = Arc::clone(checker);
+        Self { store, checker, proxy, delay: Duration::ZERO, is_cut: AtomicBool::new(false) }
     }
 
     pub fn with_delay(mut self, delay: Duration) -> Self {
@@ -71,7 +71,7 @@ impl Line {
     }
 
     fn watch(&self, request: &Request, reservation: &Reservation) {
-        self.witness.granted(request.key(), reservation.range().unwrap_or_default());
+        self.checker.granted(request.key(), reservation.range().unwrap_or_default());
     }
 }
 

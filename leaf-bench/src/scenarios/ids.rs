@@ -13,7 +13,7 @@ use leaf_core::{MemoryStore, Policy, Result, Sequence};
 use serde::Serialize;
 
 use super::subject::{Subject, open};
-use crate::{figures::Spread, plan::stepped_policies, witness::Trail};
+use crate::{checker::Trail, figures::Spread, plan::stepped_policies};
 
 /// The store and its baselines take turns, so that all meet the same state of the machine.
 const TURNS: u32 = 2;
@@ -42,7 +42,7 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
         let mut rates: Vec<f64> = Vec::new();
         for _ in 0..plan.repeats {
             let sequence = open(Arc::clone(&line), "ids", policy).await?;
-            let trail = Trail::new(&subject.witness, sequence.key());
+            let trail = Trail::new(&subject.checker, sequence.key());
             rates.push(tokio::spawn(draw(sequence, trail, plan.duration / 2)).await??.rate());
         }
         let per_second = Spread::of(rates);
@@ -54,10 +54,10 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
         let real = open(Arc::clone(&line), "ids", Policy::adaptive()).await?;
         let memory = open(MemoryStore::new(), "ids", Policy::adaptive()).await?;
         let (mut totals, time) = (<[Work; 3]>::default(), plan.duration / TURNS);
-        // The baselines pay for the same check, before a witness whom nobody asks.
+        // The baselines pay for the same check, before a checker whom nobody asks.
         let unheard = || Trail::new(&Arc::default(), real.key());
         for _ in 0..TURNS {
-            let trail = Trail::new(&subject.witness, real.key());
+            let trail = Trail::new(&subject.checker, real.key());
             totals[0].add(tokio::spawn(draw(real.clone(), trail, time)).await??);
             totals[1].add(tokio::spawn(draw(memory.clone(), unheard(), time)).await??);
             totals[2].add(tokio::spawn(add_atomically(unheard(), time / 2)).await??);

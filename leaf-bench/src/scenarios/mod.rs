@@ -27,7 +27,7 @@ pub async fn run(plan: &Plan, contenders: Vec<Contender>) -> Result<Report> {
         let mut subject = Subject::new(contender, plan);
         let label = format!("[{}/{total}] {}", index + 1, subject.contender.name);
         let result = measure(&mut subject, &label).await;
-        subject.witness.verdict(&subject.contender.name)?;
+        subject.checker.verdict(&subject.contender.name)?;
         match result {
             Ok(measured) => report.data.stores.push(measured),
             Err(error) => {
@@ -60,8 +60,8 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
             Scenario::Waste => measured.waste = waste::run(subject).await?,
             Scenario::ManyKeys => measured.many_keys = Some(many_keys::run(subject).await?),
         }
-        subject.witness.verdict(&subject.contender.name)?;
+        subject.checker.verdict(&subject.contender.name)?;
     }
-    measured.ids_checked = subject.witness.granted_count();
+    measured.ids_checked = subject.checker.granted_count();
     Ok(measured)
 }

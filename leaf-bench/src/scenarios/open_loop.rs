@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use leaf_core::{Result, Sequence};
 
 use super::RATE;
-use crate::{figures::Latencies, witness::Trail};
+use crate::{checker::Trail, figures::Latencies};
 
 pub const WARM_UP: Duration = Duration::from_secs(1);
 pub const TIMELINE_POINTS: u32 = 300;

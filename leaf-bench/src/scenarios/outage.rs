@@ -12,7 +12,7 @@ use super::{
     RATE,
     subject::{Subject, open},
 };
-use crate::{Plan, figures::Spread, witness::Witness};
+use crate::{Plan, checker::Checker, figures::Spread};
 
 const TICK: Duration = Duration::from_millis(1);
 /// Repeats start their outages this far apart, to catch the buffer at different levels.
@@ -69,8 +69,8 @@ async fn once(
 ) -> anyhow::Result<Outcome> {
     let line = subject.indirect(Duration::ZERO).await?;
     let sequence = open(Arc::clone(&line), &format!("outage_{index}_{repeat}"), policy).await?;
-    let (length, witness) = (length(subject.plan), &subject.witness);
-    draw_until(&sequence, witness, Instant::now() + length + STAGGER * repeat).await?;
+    let (length, checker) = (length(subject.plan), &subject.checker);
+    draw_until(&sequence, checker, Instant::now() + length + STAGGER * repeat).await?;
 
     line.set_cut(true);
     let (cut, buffered) = (Instant::now(), sequence.stats().buffered());
@@ -80,7 +80,7 @@ async fn once(
         (Instant::now(), sequence.stats().buffered() == 0)
     };
     let load =
-        time::timeout(length + LONGEST_RECOVERY, draw_until(&sequence, witness, cut + length));
+        time::timeout(length + LONGEST_RECOVERY, draw_until(&sequence, checker, cut + length));
     // The load is polled first, so that it is known to be stuck when the buffer is empty.
     let (last_call, (restored, ran_out)) = tokio::join!(biased; load, restore);
     let asked = last_call.context("IDs did not return after the outage")??;
@@ -93,7 +93,7 @@ async fn once(
 /// Draws at the rate until a call ends after `end`, and says when that call began.
 pub async fn draw_until(
     sequence: &Sequence,
-    witness: &Witness,
+    checker: &Checker,
     end: Instant,
 ) -> anyhow::Result<Instant> {
     let mut ticks = time::interval(TICK);
@@ -101,7 +101,7 @@ pub async fn draw_until(
         ticks.tick().await;
         let asked = Instant::now();
         let ids = sequence.next_ids((TICK * RATE).as_secs()).await?;
-        ids.ranges().for_each(|range| witness.issued(sequence.key(), range));
+        ids.ranges().for_each(|range| checker.issued(sequence.key(), range));
         if Instant::now() >= end {
             return Ok(asked);
         }

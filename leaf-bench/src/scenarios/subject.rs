@@ -7,25 +7,25 @@ use leaf_core::{
 };
 use leaf_testkit::faults::Proxy;
 
-use crate::{Contender, Plan, line::Line, witness::Witness};
+use crate::{Contender, Plan, checker::Checker, line::Line};
 
 /// A store while it is being measured.
 pub struct Subject<'a> {
     pub contender: Contender,
     pub plan: &'a Plan,
-    pub witness: Arc<Witness>,
+    pub checker: Arc<Checker>,
     uses_proxy: bool,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(contender: Contender, plan: &'a Plan) -> Self {
-        Self { contender, plan, witness: Arc::default(), uses_proxy: false }
+        Self { contender, plan, checker: Arc::default(), uses_proxy: false }
     }
 
     /// A new client with nothing between it and the store.
     pub async fn direct(&self) -> Result<Line> {
         let store = (self.contender.connect)(self.contender.url.clone()).await?;
-        Ok(Line::new(store, &self.witness, None))
+        Ok(Line::new(store, &self.checker, None))
     }
 
     /// A new client, behind a proxy if the store can be reached through one.
@@ -48,7 +48,7 @@ impl<'a> Subject<'a> {
     async fn proxied(&self) -> anyhow::Result<Line> {
         let proxy = Proxy::start(&self.contender.url)?;
         let store = (self.contender.connect)(proxy.url().to_owned()).await?;
-        Ok(Line::new(store, &self.witness, Some(proxy)))
+        Ok(Line::new(store, &self.checker, Some(proxy)))
     }
 }
 

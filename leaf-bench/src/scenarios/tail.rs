@@ -9,8 +9,8 @@ use super::{
     subject::{Subject, open},
 };
 use crate::{
+    checker::Trail,
     figures::{Latencies, Spread},
-    witness::Trail,
 };
 
 pub const NOISE_FLOOR: &str = "noise floor";
@@ -47,7 +47,7 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
         let (mut names, mut lanes) = (Vec::<String>::new(), Vec::<Lane>::new());
         for (index, (name, policy)) in subject.plan.policies().into_iter().enumerate() {
             let sequence = open(Arc::clone(&line), &format!("tail_{index}"), policy).await?;
-            let trail = Trail::new(&subject.witness, sequence.key());
+            let trail = Trail::new(&subject.checker, sequence.key());
             lanes.push(Lane::new(Some((sequence, trail)), schedule));
             names.push(name);
         }

@@ -6,7 +6,7 @@ use leaf_core::Policy;
 use serde::Serialize;
 
 use super::subject::{Subject, open};
-use crate::{figures::Spread, line::Line, witness::Trail};
+use crate::{checker::Trail, figures::Spread, line::Line};
 
 /// Time for the last prefetch to land, as a process that does not exit at once would give it.
 const LINGER: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ async fn once(
     issued: u64,
 ) -> leaf_core::Result<u64> {
     let sequence = open(Arc::clone(line), "waste", policy).await?;
-    let mut trail = Trail::new(&subject.witness, sequence.key());
+    let mut trail = Trail::new(&subject.checker, sequence.key());
     for _ in 0..issued {
         trail.push(sequence.next_id().await?);
     }

@@ -13,12 +13,12 @@ use tokio::{
 
 use super::{DELAY, PATIENCE, names};
 use crate::{
+    checker::Checker,
     figures::Spread,
     scenarios::{
         outage::draw_until,
         subject::{Subject, key},
     },
-    witness::Witness,
 };
 
 #[derive(Debug, Serialize)]
@@ -85,20 +85,20 @@ async fn measure(
 }
 
 async fn once(subject: &Subject<'_>, keys: Vec<Key>, are_created: bool) -> anyhow::Result<Outcome> {
-    let (line, witness) = (subject.indirect(DELAY).await?, &subject.witness);
+    let (line, checker) = (subject.indirect(DELAY).await?, &subject.checker);
     let allocator = Allocator::new(Arc::clone(&line));
     let open_key = allocator.sequence(key(&line, "in_use").await?).await?;
     let warm_up: Duration = subject.plan.duration * 4;
-    draw_until(&open_key, witness, Instant::now() + warm_up).await?;
+    draw_until(&open_key, checker, Instant::now() + warm_up).await?;
 
     let (count, waits_before, started) = (keys.len(), open_key.stats().waits(), Instant::now());
     let burst = async {
-        let call = |key: Key| first_id(allocator.clone(), key, are_created, Arc::clone(witness));
+        let call = |key: Key| first_id(allocator.clone(), key, are_created, Arc::clone(checker));
         keys.into_iter().map(call).collect::<JoinSet<_>>().join_all().await
     };
     let failures = tokio::select! {
         failures = timeout(PATIENCE, burst) => failures.context("some keys never opened")?,
-        Err(error) = draw_until(&open_key, witness, started + PATIENCE) => return Err(error),
+        Err(error) = draw_until(&open_key, checker, started + PATIENCE) => return Err(error),
     };
     Ok(Outcome {
         per_second: count as f64 / started.elapsed().as_secs_f64(),
@@ -113,7 +113,7 @@ async fn first_id(
     allocator: Allocator,
     key: Key,
     is_created: bool,
-    witness: Arc<Witness>,
+    checker: Arc<Checker>,
 ) -> Result<Vec<Error>> {
     let mut failures: Vec<Error> = Vec::new();
     loop {
@@ -126,7 +126,7 @@ async fn first_id(
         };
         match attempt.await {
             Ok(id) => {
-                witness.issued(&key, id..id + 1);
+                checker.issued(&key, id..id + 1);
                 return Ok(failures);
             }
             Err(error) if error.is_retryable() => failures.push(error),

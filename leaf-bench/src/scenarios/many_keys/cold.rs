@@ -10,10 +10,10 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 
 use crate::{
+    checker::Checker,
     figures::Spread,
     line::Line,
     scenarios::subject::{Subject, reserve},
-    witness::Witness,
 };
 
 #[derive(Debug, Serialize)]
@@ -34,7 +34,7 @@ pub async fn run(subject: &Subject<'_>, keys: &[Key], callers: usize) -> anyhow:
         let singly = tokio::spawn(singly).await??;
         let (allocator, started) = (Allocator::new(Arc::clone(&line)), Instant::now());
         let caller =
-            |own: &[Key]| open_each(allocator.clone(), own.to_vec(), Arc::clone(&subject.witness));
+            |own: &[Key]| open_each(allocator.clone(), own.to_vec(), Arc::clone(&subject.checker));
         let tasks: JoinSet<Result<()>> = keys.chunks(keys.len() / callers).map(caller).collect();
         tasks.join_all().await.into_iter().collect::<Result<()>>()?;
         rates.push([keys.len() as f64 / started.elapsed().as_secs_f64(), singly]);
@@ -57,10 +57,10 @@ async fn reserve_singly(line: Arc<Line>, keys: Vec<Key>, time: Duration) -> anyh
     Ok(f64::from(calls) / started.elapsed().as_secs_f64())
 }
 
-async fn open_each(allocator: Allocator, keys: Vec<Key>, witness: Arc<Witness>) -> Result<()> {
+async fn open_each(allocator: Allocator, keys: Vec<Key>, checker: Arc<Checker>) -> Result<()> {
     for key in keys {
         let id = allocator.sequence(&key).await?.next_id().await?;
-        witness.issued(&key, id..id + 1);
+        checker.issued(&key, id..id + 1);
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{DELAY, PATIENCE};
-use crate::{figures::Spread, scenarios::subject::Subject, witness::Witness};
+use crate::{checker::Checker, figures::Spread, scenarios::subject::Subject};
 
 #[derive(Debug, Serialize)]
 pub struct Row {
@@ -52,7 +52,7 @@ async fn once(
     line.set_cut(true);
     // The worst case: no key has a buffer to ride out the outage on.
     sequences.iter().for_each(Sequence::discard);
-    let caller = |sequence: Sequence| keep_asking(sequence, Arc::clone(&subject.witness));
+    let caller = |sequence: Sequence| keep_asking(sequence, Arc::clone(&subject.checker));
     let callers: JoinSet<Result<()>> = sequences.into_iter().map(caller).collect();
     sleep(length).await;
     line.set_cut(false);
@@ -64,11 +64,11 @@ async fn once(
     Ok((restored.elapsed(), attempts))
 }
 
-async fn keep_asking(sequence: Sequence, witness: Arc<Witness>) -> Result<()> {
+async fn keep_asking(sequence: Sequence, checker: Arc<Checker>) -> Result<()> {
     loop {
         match sequence.next_id().await {
             Err(error) if error.is_retryable() => {}
-            result => return result.map(|id| witness.issued(sequence.key(), id..id + 1)),
+            result => return result.map(|id| checker.issued(sequence.key(), id..id + 1)),
         }
     }
 }

@@ -11,7 +11,7 @@ use leaf_testkit::Ledger;
 
 /// Every range that one store granted, and every ID issued from them.
 #[derive(Default)]
-pub(crate) struct Witness {
+pub(crate) struct Checker {
     keys: Mutex<HashMap<Key, Arc<Ledgers>>>,
     repeat: OnceLock<String>,
 }
@@ -22,7 +22,7 @@ struct Ledgers {
     issued: Ledger,
 }
 
-impl Witness {
+impl Checker {
     pub fn granted(&self, key: &Key, range: Range<i64>) {
         self.record(key, &self.ledgers(key).granted, range);
     }
@@ -53,16 +53,16 @@ impl Witness {
     }
 }
 
-/// One caller's IDs on their way to the witness. A run of them costs one comparison each.
+/// One caller's IDs on their way to the checker. A run of them costs one comparison each.
 pub(crate) struct Trail {
-    witness: Arc<Witness>,
+    checker: Arc<Checker>,
     key: Key,
     run: Range<i64>,
 }
 
 impl Trail {
-    pub fn new(witness: &Arc<Witness>, key: &Key) -> Self {
-        Self { witness: Arc::clone(witness), key: key.clone(), run: 0..0 }
+    pub fn new(checker: &Arc<Checker>, key: &Key) -> Self {
+        Self { checker: Arc::clone(checker), key: key.clone(), run: 0..0 }
     }
 
     #[inline]
@@ -75,7 +75,7 @@ impl Trail {
 
     #[cold]
     fn restart_at(&mut self, id: i64) {
-        self.witness.issued(&self.key, std::mem::replace(&mut self.run, id..id));
+        self.checker.issued(&self.key, std::mem::replace(&mut self.run, id..id));
     }
 }
 
@@ -93,14 +93,14 @@ fn an_id_that_comes_twice_is_caught_within_and_across_trails() {
         (&[&[1, 2, 2, 3]], Some("ID 2 ")),
         (&[&[1, 2, 3], &[7, 3]], Some("ID 3 ")),
     ] {
-        let witness = Arc::default();
+        let checker = Arc::default();
         for ids in trails {
-            let mut trail = Trail::new(&witness, &key);
+            let mut trail = Trail::new(&checker, &key);
             ids.iter().for_each(|id| trail.push(*id));
         }
         match repeated {
-            Some(text) => assert!(witness.verdict("s").unwrap_err().to_string().contains(text)),
-            None => assert!(witness.verdict("s").is_ok()),
+            Some(text) => assert!(checker.verdict("s").unwrap_err().to_string().contains(text)),
+            None => assert!(checker.verdict("s").is_ok()),
         }
     }
 }
