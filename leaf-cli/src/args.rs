@@ -14,6 +14,9 @@ pub struct Args {
     /// The store's URL, such as postgres://user:password@host/database [default: sqlite://leaf.db]
     #[arg(long, value_name = "URL", env = "LEAF_STORE", hide_env_values = true, global = true)]
     pub store: Option<String>,
+    /// The URL of a second, independent store, which must grant every range too
+    #[arg(long, value_name = "URL", env = "LEAF_WITNESS", hide_env_values = true, global = true)]
+    pub witness: Option<String>,
     #[command(subcommand)]
     pub command: Command,
 }

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod complaint;
+mod connect;
 mod progress;
 mod serve;
 mod store;
@@ -12,7 +13,10 @@ use std::{io, process::ExitCode};
 use clap::{CommandFactory, Parser};
 use tokio::runtime::Builder;
 
-use crate::args::{Args, Command};
+use crate::{
+    args::{Args, Command},
+    connect::Urls,
+};
 
 fn main() -> ExitCode {
     let args = match Args::try_parse() {
@@ -25,18 +29,18 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Args { store, command }: Args) -> anyhow::Result<()> {
-    let url = || store::url(store);
+fn run(Args { store, witness, command }: Args) -> anyhow::Result<()> {
+    let urls = || Urls::new(store, witness);
     match command {
         Command::OneShot(command) => {
             let runtime = Builder::new_current_thread().enable_all().build()?;
-            let result = runtime.block_on(command.run(&url()?));
+            let result = runtime.block_on(command.run(&urls()?));
             // Dropping it would wait for a name look-up that has hung.
             runtime.shutdown_background();
             result
         }
         Command::Serve(serve) => {
-            Builder::new_multi_thread().enable_all().build()?.block_on(serve.run(&url()?))
+            Builder::new_multi_thread().enable_all().build()?.block_on(serve.run(&urls()?))
         }
         Command::Completions { shell } => {
             // Through a buffer, because the generator panics on a closed pipe.

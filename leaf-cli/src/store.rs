@@ -3,30 +3,28 @@ use std::sync::Arc;
 use leaf_any::backend::{Counter, PageRequest, SegmentStore};
 use serde::Serialize;
 
-use crate::{complaint, progress::Progress};
+use crate::progress::Progress;
 
-const DEFAULT_FILE: &str = "leaf.db";
+/// No key gets this far by being used. It is the most that a double counts to.
+const UNREACHABLE_ID: i64 = (1 << 53) - 1;
 
 pub type Store = Arc<dyn SegmentStore>;
 
-/// The URL that was given, or else the default.
-pub fn url(given: Option<String>) -> anyhow::Result<String> {
-    if let Some(url) = given {
-        return Ok(url);
-    }
-    // Another folder means another counter, which must not come as a surprise.
-    let path = std::path::absolute(DEFAULT_FILE)?;
-    complaint::say(&format!("using sqlite://{} (see --store)", path.display()));
-    Ok(format!("sqlite://{DEFAULT_FILE}"))
+/// Whether the counter is at its limit, and that limit is too high to have been reached by use.
+pub fn is_retired(counter: &Counter) -> bool {
+    counter.room() == 0 && counter.ceiling() >= UNREACHABLE_ID
 }
 
-pub async fn all_counters(store: &Store) -> leaf_any::Result<Vec<Counter>> {
+/// The counters whose keys start with `prefix`.
+pub async fn all_counters(store: &Store, prefix: &str) -> leaf_any::Result<Vec<Counter>> {
     let mut request = PageRequest::default().with_limit(usize::MAX);
     let mut counters: Vec<Counter> = Vec::new();
     let progress = Progress::new("Reading", None);
     loop {
         let page = store.list(&request).await?;
-        counters.extend_from_slice(page.counters());
+        counters.extend(
+            page.counters().iter().filter(|it| it.key().as_str().starts_with(prefix)).cloned(),
+        );
         progress.add(page.counters().len());
         let Some(cursor) = page.cursor() else { return Ok(counters) };
         request = request.with_cursor(cursor);
@@ -40,6 +38,8 @@ pub struct CounterJson<'a> {
     next_id: String,
     step: Option<i64>,
     description: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    retired: bool,
 }
 
 impl<'a> From<&'a Counter> for CounterJson<'a> {
@@ -49,6 +49,7 @@ impl<'a> From<&'a Counter> for CounterJson<'a> {
             next_id: counter.next_id().to_string(),
             step: counter.step(),
             description: counter.description(),
+            retired: is_retired(counter),
         }
     }
 }

@@ -1,12 +1,19 @@
 use std::io::Write;
 
 use anyhow::ensure;
-use leaf_any::backend::{Counter, Safety, StoreUrl};
+use leaf_any::backend::{Counter, Lag, Safety};
 
-use crate::{args::Ceiling, store::all_counters};
+use super::sync::{describe, find_lags};
+use crate::{
+    args::Ceiling,
+    connect::{SAME_SERVER, Stores, Urls},
+    store::{all_counters, is_retired},
+};
 
 /// A key is near its ceiling once less than this share of its IDs is left.
 const LOW_SHARE: f64 = 0.2;
+/// After a restore every key is behind, and `leaf sync --dry-run` names them all.
+const MAX_LAGS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Doctor {
@@ -15,35 +22,54 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub async fn run(self, url: &str, out: &mut impl Write) -> anyhow::Result<()> {
-        let store = leaf_any::connect(allowing_unsafe(url)?).await?;
-        let (audit, counters) = (store.audit().await?, all_counters(&store).await?);
+    pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
+        let Stores { store, pair, share_a_server, .. } = urls.allowing_unsafe()?.connect().await?;
+        let (audit, counters) = (store.audit().await?, all_counters(&store, "").await?);
         let mut lines = vec![format!("{}, {} key(s)", audit.server(), counters.len())];
+        lines.extend(share_a_server.then(|| format!("{:<8} {SAME_SERVER}", Safety::AtRisk)));
         lines.extend(audit.findings().iter().map(|it| format!("{:<8} {it}", it.safety())));
-        let capped = counters.into_iter().map(|counter| counter.with_ceiling(self.ceiling.get()));
-        let low: Vec<String> = capped.filter_map(|counter| low_on_ids(&counter)).collect();
+
+        let (retired, in_use): (Vec<Counter>, Vec<Counter>) =
+            counters.into_iter().partition(is_retired);
+        if let Some(first) = retired.first() {
+            lines.push(format!(
+                "{:<8} {} key(s), such as {:?}",
+                "retired",
+                retired.len(),
+                first.key()
+            ));
+        }
+        let mut lags =
+            if let Some(pair) = &pair { find_lags(pair, &in_use).await? } else { Vec::new() };
+        lags.retain(|lag| lag.ahead().room() > 0);
+        let behind =
+            |lag: &Lag| format!("{:<8} key {:?}: {}", "behind", lag.ahead().key(), describe(lag));
+        lines.extend(lags.iter().take(MAX_LAGS_SHOWN).map(behind));
+        let low: Vec<String> =
+            in_use.iter().filter_map(|it| low_on_ids(it, self.ceiling.get())).collect();
+
         let printed = (lines.iter().chain(&low))
             .try_for_each(|line| writeln!(out, "{}", line.replace(char::is_control, " ")));
         ensure!(audit.safety() != Safety::Unsafe, "the store is unsafe: it can repeat IDs");
+        ensure!(
+            lags.is_empty(),
+            "{} key(s) are behind on one store: heal them with `leaf sync`",
+            lags.len()
+        );
         ensure!(low.is_empty(), "{} key(s) near a ceiling", low.len());
         Ok(printed?)
     }
 }
 
-/// An unsafe store is what the audit is there to describe.
-fn allowing_unsafe(url: &str) -> leaf_any::Result<String> {
-    let mut url = StoreUrl::parse(url)?;
-    url.take_parameter("leaf_allow_unsafe")?;
-    let joint = if url.parameter_names().next().is_some() { '&' } else { '?' };
-    Ok(format!("{}{joint}leaf_allow_unsafe=true", url.expose()))
-}
-
-fn low_on_ids(counter: &Counter) -> Option<String> {
+fn low_on_ids(counter: &Counter, ceiling: i64) -> Option<String> {
+    // A narrow column at its limit looks the same whether it was retired or used up.
+    let doubt = if counter.room() == 0 { ", unless it was retired" } else { "" };
+    let counter = counter.clone().with_ceiling(ceiling);
     let (key, room, ceiling) = (counter.key(), counter.room(), counter.ceiling());
     ((room as f64) < ceiling as f64 * LOW_SHARE).then(|| {
         format!(
             "{:<8} key {key:?} has {room} IDs left under {ceiling}: raise the ceiling or widen \
-             the column",
+             the column{doubt}",
             "low"
         )
     })

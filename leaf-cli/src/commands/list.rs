@@ -2,18 +2,21 @@ use std::io::Write;
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 
-use crate::store::{CounterJson, Store, all_counters};
+use super::selection::Prefix;
+use crate::store::{CounterJson, Store, is_retired};
 
 #[derive(clap::Args)]
 pub struct List {
     /// Print a JSON array, with IDs as strings
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    prefix: Prefix,
 }
 
 impl List {
     pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
-        let counters = all_counters(&store).await?;
+        let counters = self.prefix.counters(&store).await?;
         if self.json {
             let counters: Vec<CounterJson> = counters.iter().map(CounterJson::from).collect();
             return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&counters)?)?);
@@ -23,7 +26,11 @@ impl List {
         table.add_rows(counters.iter().map(|counter| {
             [
                 counter.key().to_string(),
-                counter.next_id().to_string(),
+                if is_retired(counter) {
+                    "retired".to_owned()
+                } else {
+                    counter.next_id().to_string()
+                },
                 counter.step().map_or("-".to_owned(), |step| step.to_string()),
                 // Another program may have written it, and it must not steer the terminal.
                 counter.description().unwrap_or_default().replace(char::is_control, " "),

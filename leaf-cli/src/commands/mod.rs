@@ -1,20 +1,28 @@
 //! The commands that do one thing and exit.
 
+mod bulk;
 mod create;
 mod doctor;
 mod list;
 mod next;
 mod raise;
+mod retire;
+mod selection;
+mod sync;
 
 use std::io::{self, BufWriter, Write};
 
 use leaf_any::{Key, backend::Change};
 use tracing_subscriber::EnvFilter;
 
-use crate::args::{MAX_STEP, up_to};
+use crate::{
+    args::{MAX_STEP, up_to},
+    connect::Urls,
+};
 
 /// The audit's warnings, and not the allocator's, which the one line of an error repeats.
-const LOG_FILTER: &str = "off,leaf_core::backend=warn,leaf_sql=warn";
+const AUDIT_LOG: &str = "off,leaf_core::backend::builder=warn,leaf_sql=warn,leaf::connect=warn";
+const HEALING_LOG: &str = "leaf_core::backend::witnessed=warn";
 
 #[derive(clap::Subcommand)]
 pub enum OneShot {
@@ -26,6 +34,10 @@ pub enum OneShot {
     List(list::List),
     /// Move counters forward, as after a restore
     Raise(raise::Raise),
+    /// Level a store and its witness, by raising whichever is behind on each key
+    Sync(sync::Sync),
+    /// Use keys up for good, as in the old store after a move
+    Retire(retire::Retire),
     /// Change the step that is stored with a key
     #[command(allow_negative_numbers = true)]
     SetStep {
@@ -33,28 +45,37 @@ pub enum OneShot {
         #[arg(value_name = "N", value_parser = up_to(MAX_STEP))]
         step: i64,
     },
-    /// Audit the store's durability, and find keys near a ceiling
+    /// Audit the store's durability, and find keys that are near a ceiling or behind
     Doctor(doctor::Doctor),
 }
 
 impl OneShot {
-    pub async fn run(self, url: &str) -> anyhow::Result<()> {
-        let default = if matches!(self, Self::Doctor(_)) { "off" } else { LOG_FILTER };
+    pub async fn run(self, urls: &Urls) -> anyhow::Result<()> {
+        // Two commands print these themselves.
+        let default: String = match self {
+            Self::Doctor(_) => "off".to_owned(),
+            Self::Sync(_) => AUDIT_LOG.to_owned(),
+            _ => format!("{AUDIT_LOG},{HEALING_LOG}"),
+        };
         let filter = EnvFilter::try_from_env("LEAF_LOG").unwrap_or_else(|_| default.into());
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
         log.without_time().with_target(false).with_ansi(false).log_internal_errors(false).init();
 
-        let (store, out) = (leaf_any::connect(url), &mut BufWriter::new(io::stdout()));
+        let store = async { anyhow::Ok(urls.connect().await?.store) };
+        let out = &mut BufWriter::new(io::stdout());
         let result = match self {
             Self::Next(next) => next.run(store.await?, out).await,
             Self::Create(create) => create.run(store.await?, out).await,
             Self::List(list) => list.run(store.await?, out).await,
             Self::Raise(raise) => raise.run(store.await?, out).await,
+            Self::Sync(_) if !urls.has_witness() => anyhow::bail!(sync::NEEDS_WITNESS),
+            Self::Sync(sync) => sync.run(urls.connect().await?, out).await,
+            Self::Retire(retire) => retire.run(urls.connect().await?, out).await,
             Self::SetStep { key, step } => {
                 store.await?.update(&key, &Change::default().with_step(step)).await?;
                 Ok(writeln!(out, "{key}: the step is {step}")?)
             }
-            Self::Doctor(doctor) => doctor.run(url, out).await,
+            Self::Doctor(doctor) => doctor.run(urls, out).await,
         };
         result.and(out.flush().map_err(Into::into))
     }

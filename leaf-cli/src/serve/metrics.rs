@@ -1,6 +1,6 @@
 //! `/metrics`. Per-key figures come from a snapshot at each scrape, so requests pay nothing.
 
-use leaf_any::Stats;
+use leaf_any::{Stats, WitnessedStore, backend::Side};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -36,12 +36,19 @@ const GAUGES: [Figure<Option<u64>>; 4] = [
 pub struct Metrics {
     pub reservation_seconds: Histogram,
     pub segment_ids: Counter,
+    pair: Option<WitnessedStore>,
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub fn new(pair: Option<WitnessedStore>) -> Self {
         let buckets = exponential_buckets(0.000_25, 2.0, 15);
-        Self { reservation_seconds: Histogram::new(buckets), segment_ids: Counter::default() }
+        Self { reservation_seconds: Histogram::new(buckets), segment_ids: Counter::default(), pair }
+    }
+
+    /// How often the primary and the witness were healed, if there is a witness.
+    pub fn healed(&self) -> Option<[(&'static str, u64); 2]> {
+        let pair = self.pair.as_ref()?;
+        Some([("primary", pair.healed(Side::Primary)), ("witness", pair.healed(Side::Witness))])
     }
 
     pub fn registry(&self, keys: &[Stats]) -> Registry {
@@ -49,6 +56,13 @@ impl Metrics {
         let latency = self.reservation_seconds.clone();
         registry.register("reservation_seconds", "How long the store took to reserve", latency);
         registry.register("segment_ids", "IDs given out as segments", self.segment_ids.clone());
+        if let Some(healed) = self.healed() {
+            let family = Family::<Labels, Counter>::default();
+            for (store, count) in healed {
+                family.get_or_create(&[("store", store.to_owned())]).inc_by(count);
+            }
+            registry.register("healed", "Times that a store was found behind on a key", family);
+        }
         for (name, help, read) in COUNTERS {
             let family = Family::<Labels, Counter>::default();
             for (labels, group) in series(keys) {

@@ -26,7 +26,10 @@ use leaf_any::{Allocator, Key, MAX_ID, Policy};
 use tracing_subscriber::EnvFilter;
 
 use self::{app::App, guard::Token, metrics::Metrics, timed::Timed};
-use crate::args::{Ceiling, count, up_to};
+use crate::{
+    args::{Ceiling, count, up_to},
+    connect::{Stores, Urls},
+};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -87,11 +90,12 @@ enum PolicyName {
 }
 
 impl Serve {
-    pub async fn run(self, url: &str) -> anyhow::Result<()> {
+    pub async fn run(self, urls: &Urls) -> anyhow::Result<()> {
         self.start_logging();
         let (policy, token) = (self.policy(), Token::find(self.token_file.as_deref())?);
-        let metrics = Metrics::new();
-        let store = Timed::new(leaf_any::connect(url).await?, &metrics);
+        let Stores { store, pair, .. } = urls.connect().await?;
+        let metrics = Metrics::new(pair);
+        let store = Timed::new(store, &metrics);
         let mut builder = Allocator::builder(store).policy(policy).timeout(self.timeout);
         if let Some(time) = self.close_idle_after {
             builder = builder.close_idle_after(time);

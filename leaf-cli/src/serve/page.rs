@@ -18,6 +18,7 @@ use super::{
     keys::{Paging, read_page},
     problem::Problem,
 };
+use crate::store::is_retired;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
@@ -76,6 +77,7 @@ pub async fn status(
                         button name="cursor" value=(cursor) { "Next page" }
                     }
                 }
+                @if let Some(healed) = app.metrics.healed() { (healings(healed)) }
                 h2 { "Audit" }
                 @match &audit {
                     Ok(audit) => (findings(audit)),
@@ -97,7 +99,12 @@ fn table(rows: &[Row]) -> Markup {
             @for Row { key, counter, stats } in rows {
                 tr {
                     td { bdi { (key) } small { (counter.and_then(Counter::description).unwrap_or("")) } }
-                    td.number { (counter.map_or("?".to_owned(), |c| c.next_id().to_string())) }
+                    td.number { @match counter {
+                            Some(counter) if is_retired(counter) => "retired",
+                            Some(counter) => (counter.next_id()),
+                            None => "?",
+                        }
+                     }
                     @match stats {
                         Some(stats) => (buffer_cells(stats)),
                         None => td.quiet colspan="4" { "not open in this instance" },
@@ -121,6 +128,22 @@ fn buffer_cells(stats: &Stats) -> Markup {
         td {
             @if stats.is_stopped() { strong.bad { "Stopped: " } }
             @if let Some(error) = stats.last_error() { (error) } @else { span.quiet { "none" } }
+        }
+    }
+}
+
+fn healings(healed: [(&str, u64); 2]) -> Markup {
+    html! {
+        h2 { "Witness" }
+        @for (store, count) in healed {
+            @if count == 0 {
+                p { "This instance has never found the " (store) " behind." }
+            } @else {
+                p.warn {
+                    "This instance found the " (store) " behind " (count) " time(s), and healed it. "
+                    code { "leaf sync" } " heals the keys that are idle."
+                }
+            }
         }
     }
 }

@@ -108,7 +108,7 @@ fn unknown_names_leave_nothing_and_take_few_connections() {
     // Three for the unknown names, and one that the refills never had to wait for.
     assert!(proxy.connections() <= 4, "{}", proxy.connections());
     assert!(!service.ask("GET /metrics").body.contains("key=\"x"));
-    assert_eq!(service.log().lines().count(), 1);
+    assert_eq!(service.events().len(), 1);
 }
 
 #[test]

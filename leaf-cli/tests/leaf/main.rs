@@ -6,8 +6,10 @@ mod http;
 mod http_faults;
 mod http_limits;
 mod many_keys;
+mod moving;
 mod service;
 mod tls;
+mod witness;
 
 use std::process::{Command, Output};
 

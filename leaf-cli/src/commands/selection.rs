@@ -1,0 +1,54 @@
+//! The arguments that say which keys a command is for.
+
+use anyhow::ensure;
+use clap::{ArgGroup, builder::NonEmptyStringValueParser};
+use leaf_any::{Error, Key, backend::Counter};
+
+use crate::store::{Store, all_counters};
+
+#[derive(clap::Args)]
+pub struct Prefix {
+    /// Take only the keys that start with this text
+    // Not an empty one, which is what a shell makes of a variable that is not set.
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    prefix: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("which").args(["key", "all", "prefix"]).required(true).multiple(true))]
+pub struct Selection {
+    #[arg(conflicts_with_all = ["all", "prefix"])]
+    pub key: Option<Key>,
+    /// Take every key
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    prefix: Prefix,
+}
+
+impl Prefix {
+    pub async fn counters(&self, store: &Store) -> leaf_any::Result<Vec<Counter>> {
+        all_counters(store, self.prefix.as_deref().unwrap_or_default()).await
+    }
+
+    /// For a command whose success would otherwise pass for work done.
+    pub async fn some_counters(&self, store: &Store) -> anyhow::Result<Vec<Counter>> {
+        let counters = self.counters(store).await?;
+        match &self.prefix {
+            Some(prefix) => ensure!(!counters.is_empty(), "no key starts with {prefix:?}"),
+            None => {
+                ensure!(!counters.is_empty(), "the store has no keys: check its URL and layout")
+            }
+        }
+        Ok(counters)
+    }
+}
+
+impl Selection {
+    pub async fn counters(&self, store: &Store) -> anyhow::Result<Vec<Counter>> {
+        match &self.key {
+            Some(key) => Ok(vec![store.get(key).await?.ok_or_else(|| Error::unknown_key(key))?]),
+            None => self.prefix.some_counters(store).await,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! From the URLs that were given to a store, with its witness if it has one.
+
+use std::sync::Arc;
+
+use anyhow::{anyhow, ensure};
+use leaf_any::{WitnessedStore, backend::StoreUrl};
+
+use crate::{complaint, store::Store};
+
+const DEFAULT_FILE: &str = "leaf.db";
+pub const SAME_SERVER: &str = "the primary and the witness are on one server, so one restore or \
+                               failover can set back both: move the witness to another";
+
+pub struct Urls {
+    primary: String,
+    witness: Option<String>,
+}
+
+pub struct Stores {
+    /// The pair if there is a witness, and otherwise the primary.
+    pub store: Store,
+    pub primary: Store,
+    pub pair: Option<WitnessedStore>,
+    pub share_a_server: bool,
+}
+
+impl Urls {
+    pub fn new(primary: Option<String>, witness: Option<String>) -> anyhow::Result<Self> {
+        Ok(Self { primary: primary.map_or_else(default_url, Ok)?, witness })
+    }
+
+    pub fn has_witness(&self) -> bool {
+        self.witness.is_some()
+    }
+
+    /// An unsafe store is what the audit is there to describe.
+    pub fn allowing_unsafe(&self) -> anyhow::Result<Self> {
+        let witness =
+            self.witness.as_deref().map(allowing_unsafe).transpose().map_err(of_witness)?;
+        Ok(Self { primary: allowing_unsafe(&self.primary)?, witness })
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Stores> {
+        let Some(witness) = &self.witness else {
+            let primary = leaf_any::connect(&self.primary).await?;
+            return Ok(Stores {
+                store: Arc::clone(&primary),
+                primary,
+                pair: None,
+                share_a_server: false,
+            });
+        };
+        let (one, other) = (place(&self.primary)?, place(witness).map_err(of_witness)?);
+        // The pair itself notices one store under two names, but only once it reserves.
+        ensure!(
+            one.expose() != other.expose(),
+            "the primary and the witness are the same store, which cannot vouch for itself: give \
+             as the witness a database that shares no backup or failover with the primary"
+        );
+        let share_a_server = one.scheme() != "sqlite"
+            && one.scheme() == other.scheme()
+            && one.hosts(0) == other.hosts(0);
+        if share_a_server {
+            tracing::warn!("at risk: {SAME_SERVER}");
+        }
+        let (primary, witness) =
+            tokio::join!(leaf_any::connect(&self.primary), leaf_any::connect(witness));
+        let primary = primary?;
+        let pair = WitnessedStore::new(Arc::clone(&primary), witness.map_err(of_witness)?);
+        Ok(Stores { store: Arc::new(pair.clone()), primary, pair: Some(pair), share_a_server })
+    }
+}
+
+fn default_url() -> anyhow::Result<String> {
+    // Another folder means another counter, which must not come as a surprise.
+    let path = std::path::absolute(DEFAULT_FILE)?;
+    complaint::say(&format!("using sqlite://{} (see --store)", path.display()));
+    Ok(format!("sqlite://{DEFAULT_FILE}"))
+}
+
+fn of_witness(error: leaf_any::Error) -> anyhow::Error {
+    anyhow!("in the witness: {error}")
+}
+
+/// The URL without the options that have no say in where the counters are.
+fn place(url: &str) -> leaf_any::Result<StoreUrl> {
+    let mut url = StoreUrl::parse(url)?;
+    url.take_parameter("leaf_allow_unsafe")?;
+    url.take_parameter("leaf_timeout_ms")?;
+    Ok(url)
+}
+
+fn allowing_unsafe(url: &str) -> leaf_any::Result<String> {
+    let mut url = StoreUrl::parse(url)?;
+    url.take_parameter("leaf_allow_unsafe")?;
+    let joint = if url.parameter_names().next().is_some() { '&' } else { '?' };
+    Ok(format!("{}{joint}leaf_allow_unsafe=true", url.expose()))
+}
