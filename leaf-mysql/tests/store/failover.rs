@@ -1,7 +1,13 @@
-use leaf_mysql::{MySqlStore, backend::Safety};
+use leaf_mysql::{
+    MySqlStore,
+    backend::{Safety, Side},
+};
 use leaf_testkit::{
     assert_finds, eventually,
-    faults::{Load, Proxy, rounds},
+    faults::{
+        Load, Proxy, rounds,
+        witness::{Drill, repeat},
+    },
     servers::{Database, PASSWORD, Process, Recipe},
 };
 use sqlx::Row;
@@ -99,4 +105,28 @@ async fn lagging_replica_is_promoted() {
         primary = replica;
     }
     load.finish("lagging replica promoted");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn witness_covers_a_replica_that_missed_the_last_reservation() {
+    let (mut primary, witness) = (member(1), Recipe::new(Database::MySql).start().unwrap());
+    let proxy = slow_proxy(&primary);
+    repeat("last reservation lost", async |round| {
+        let replica = replica_of(&primary, round + 2).await;
+        let drill = Drill::start::<MySqlStore>(proxy.url(), &witness.url(), Side::Primary).await;
+        let url = primary.url();
+        let detach = async {
+            let written: String = run(&url, "SELECT @@gtid_executed").await[0].get_unchecked(0);
+            wait_until_applied(&replica, &written).await;
+            promote(&replica).await;
+        };
+        let fail_over = || {
+            assert!(primary.kill());
+            proxy.redirect(replica.port());
+        };
+        drill.lose_the_last_reservation(detach, fail_over).await;
+        primary = replica;
+        drill.finish().await
+    })
+    .await;
 }

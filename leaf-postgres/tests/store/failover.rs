@@ -2,11 +2,14 @@ use std::time::Duration;
 
 use leaf_postgres::{
     ErrorKind, PostgresStore,
-    backend::{Request, Safety, SegmentStore},
+    backend::{Request, Safety, SegmentStore, Side},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, eventually,
-    faults::{Load, Proxy, many_keys, rounds},
+    faults::{
+        Load, Proxy, many_keys, rounds,
+        witness::{Drill, repeat},
+    },
     new_counter,
     servers::{Database, PASSWORD, Process, Recipe},
     with_options,
@@ -89,6 +92,31 @@ async fn lagging_standby_is_promoted() {
         primary = standby;
     }
     load.finish("lagging replica promoted");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn witness_covers_a_standby_that_missed_the_last_reservation() {
+    let [mut primary, witness] = [(); 2].map(|()| recipe().start().unwrap());
+    let proxy = Proxy::start(&primary.url()).unwrap();
+    repeat("last reservation lost", async |_| {
+        let standby = standby_of(&primary).await;
+        let drill = Drill::start::<PostgresStore>(proxy.url(), &witness.url(), Side::Primary).await;
+        let url = primary.url();
+        let detach = async {
+            let query =
+                "SELECT FROM pg_stat_replication WHERE replay_lsn = pg_current_wal_flush_lsn()";
+            eventually("the standby catches up", async || run(&url, query).await.pop()).await;
+            promote(&standby).await;
+        };
+        let fail_over = || {
+            assert!(primary.kill());
+            proxy.redirect(standby.port());
+        };
+        drill.lose_the_last_reservation(detach, fail_over).await;
+        primary = standby;
+        drill.finish().await
+    })
+    .await;
 }
 
 /// A cancel request would end the wait and report success.

@@ -1,11 +1,14 @@
 use leaf_redis::{
     ErrorKind::*,
     RedisStore,
-    backend::{Request, Safety, SegmentStore},
+    backend::{Request, Safety, SegmentStore, Side},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, eventually,
-    faults::{Load, Proxy, rounds},
+    faults::{
+        Load, Proxy, rounds,
+        witness::{Drill, repeat},
+    },
     new_counter,
     servers::{Process, Recipe, free_port},
 };
@@ -90,6 +93,47 @@ async fn a_demoted_primary_is_left_and_a_lagging_replica_is_noticed() {
         load.expect_refusal_then_recover(RedisStore::connect(proxy.url()).await.unwrap()).await;
     }
     load.finish("lagging replica promoted");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn witness_covers_a_replica_that_missed_the_last_reservation() {
+    let [mut primary, witness] = [(); 2].map(|()| member().start().unwrap());
+    let proxy = Proxy::start(&primary.url()).unwrap();
+    repeat("last reservation lost", async |_| {
+        let replica = member().start().unwrap();
+        follow(&replica, &primary).await;
+        let drill = Drill::start::<RedisStore>(proxy.url(), &witness.url(), Side::Primary).await;
+        let url = primary.url();
+        let detach = async {
+            run::<()>(&url, "SET marker caught-up");
+            wait_for(&replica, "GET marker", "caught-up").await;
+            run::<()>(&replica.url(), "REPLICAOF NO ONE");
+            run::<()>(&replica.url(), "DEL marker");
+        };
+        let fail_over = || {
+            assert!(primary.kill());
+            proxy.redirect(replica.port());
+        };
+        drill.lose_the_last_reservation(detach, fail_over).await;
+        primary = replica;
+        drill.finish().await
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn witness_covers_a_restart_with_no_data() {
+    let mut primary = recipe().args("--appendonly no").start().unwrap();
+    let (url, witness) =
+        (format!("{}?leaf_allow_unsafe=true", primary.url()), recipe().start().unwrap());
+    repeat("restart without persistence", async |_| {
+        let drill = Drill::start::<RedisStore>(&url, &witness.url(), Side::Primary).await;
+        primary.restart().unwrap();
+        drill.restart_one();
+        drill.expect_healing(Side::Primary).await;
+        drill.finish().await
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -120,6 +120,26 @@ async fn backup_is_restored() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn either_file_of_a_pair_is_restored() {
+    use leaf_sqlite::backend::Side;
+    use leaf_testkit::faults::witness::{Drill, repeat};
+
+    let [(primary, _folder), (witness, _other_folder)] = [fresh(), fresh()];
+    for (victim, url) in [(Side::Primary, &primary), (Side::Witness, &witness)] {
+        new_counter(&SqliteStore::connect(url).await.unwrap(), 1, 1).await;
+        run(url, "CREATE TABLE backup AS SELECT * FROM leaf_alloc").await;
+        repeat(&format!("{victim} restored"), async |_| {
+            let drill = Drill::start::<SqliteStore>(&primary, &witness, victim).await;
+            run(url, "BEGIN IMMEDIATE; DELETE FROM leaf_alloc; INSERT INTO leaf_alloc SELECT * FROM backup; COMMIT").await;
+            drill.restart_one();
+            drill.expect_healing(victim).await;
+drill.finish().await
+        })
+        .await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn overlapping_readers_do_not_starve_a_writer_under_a_rollback_journal() {
     const READ: Duration = Duration::from_millis(50);
     let (url, _folder) = fresh();

@@ -7,6 +7,7 @@ pub mod many_keys;
 mod proxy;
 pub mod scenarios;
 mod turns;
+pub mod witness;
 
 pub use self::{
     load::Load,
@@ -46,6 +47,14 @@ macro_rules! fault_tests {
             $crate::fault_tests!(@each many_keys, $store, $recipe;
                 a_burst_of_keys_opens_far_away_and_outlasts_an_outage
             );
+
+            #[test]
+            fn either_store_of_a_pair_is_away_and_then_restored() {
+                let start = || $recipe.start().unwrap_or_else(|error| panic!("{error}"));
+                $crate::block_on($crate::faults::witness::either_store_is_away_and_then_restored::<
+                    $store,
+                >(start(), start()));
+            }
 
             #[test]
             fn clients_are_killed() {

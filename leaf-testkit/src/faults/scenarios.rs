@@ -95,20 +95,31 @@ pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Bac
     eventually("a new connection answers", impatient_read).await;
 }
 
+/// Kills the server, runs a script in its folder, and starts it again.
+fn while_stopped(server: &mut Process, script: &str) {
+    server.kill();
+    // Workers of the killed server may still be writing.
+    thread::sleep(Duration::from_millis(300));
+    let status = Command::new("sh").args(["-c", script]).current_dir(server.folder()).status();
+    assert!(status.unwrap().success());
+    server.restart().unwrap();
+}
+
+pub(super) fn back_up(server: &mut Process) {
+    while_stopped(server, "cp -a data backup");
+}
+
+pub(super) fn restore(server: &mut Process) {
+    while_stopped(server, "rm -r data && cp -a backup data");
+}
+
 pub async fn backup_is_restored<S: Backend>(mut server: Process) {
-    let shell = |server: &mut Process, script: &str| {
-        assert!(server.kill());
-        // Workers of the killed server may still be writing.
-        thread::sleep(Duration::from_millis(300));
-        let status = Command::new("sh").args(["-c", script]).current_dir(server.folder()).status();
-        assert!(status.unwrap().success());
-        server.restart().unwrap();
-    };
     let mut load = Load::start::<S>(&server.url()).await;
-    shell(&mut server, "cp -a data backup");
+    back_up(&mut server);
     load.expect_progress().await;
     for _ in 0..rounds() {
-        shell(&mut server, "rm -r data && cp -a backup data");
+        assert!(server.kill());
+        restore(&mut server);
         load.expect_refusal_then_recover(connect::<S>(&server.url()).await).await;
     }
     load.finish("backup restored");
