@@ -17,6 +17,7 @@ pub struct Contender {
     pub(crate) url: String,
     pub(crate) connect: Box<Connect>,
     pub(crate) bare: Option<Box<dyn Bare>>,
+    pub(crate) witness: Option<Box<Self>>,
 }
 
 /// The least that a driver can do to advance a counter durably: what `reserve` is held against.
@@ -48,7 +49,27 @@ impl Contender {
             let store = connect(url);
             Box::pin(async { Ok(Arc::new(store.await?) as Store) })
         };
-        Self { name: name.into(), url: url.into(), connect: Box::new(connect), bare: None }
+        Self {
+            name: name.into(),
+            url: url.into(),
+            connect: Box::new(connect),
+            bare: None,
+            witness: None,
+        }
+    }
+
+    /// Measures this store as the primary of a pair. Delays and outages apply to both.
+    ///
+    /// ```
+    /// # use leaf_bench::Contender;
+    /// # use leaf_core::MemoryStore;
+    /// let [primary, witness] = ["a", "b"].map(|name| Contender::new(name, MemoryStore::new()));
+    /// assert_eq!(format!("{:?}", primary.with_witness(witness)), r#"Contender("a+b")"#);
+    /// ```
+    #[must_use]
+    pub fn with_witness(self, witness: Self) -> Self {
+        let name = format!("{}+{}", self.name, witness.name);
+        Self { name, bare: None, witness: Some(Box::new(witness)), ..self }
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use leaf_core::{
-    Error, ErrorKind, Key, NewKey, Result,
+    Error, ErrorKind, Key, NewKey, Result, WitnessedStore,
     backend::{
         Audit, Batch, Change, Counter, Limits, Page, PageRequest, Request, Reservation,
         SegmentStore, async_trait,
@@ -23,6 +23,8 @@ pub(crate) struct Line {
     store: Store,
     checker: Arc<Checker>,
     proxy: Option<Proxy>,
+    /// For a pair, the lines to its two stores, which do the delaying and the cutting.
+    members: Vec<Arc<Self>>,
     /// These two stand in for a proxy where there is none.
     delay: Duration,
     is_cut: AtomicBool,
@@ -31,7 +33,20 @@ pub(crate) struct Line {
 impl Line {
     pub fn new(store: Store, checker: &Arc<Checker>, proxy: Option<Proxy>) -> Self {
         let checker = Arc::clone(checker);
-        Self { store, checker, proxy, delay: Duration::ZERO, is_cut: AtomicBool::new(false) }
+        Self {
+            store,
+            checker,
+            proxy,
+            members: Vec::new(),
+            delay: Duration::ZERO,
+            is_cut: AtomicBool::new(false),
+        }
+    }
+
+    pub fn pair(primary: Self, witness: Self, checker: &Arc<Checker>) -> Self {
+        let members = [Arc::new(primary), Arc::new(witness)];
+        let store = WitnessedStore::new(Arc::clone(&members[0]), Arc::clone(&members[1]));
+        Self { members: members.into(), ..Self::new(Arc::new(store), checker, None) }
     }
 
     pub fn with_delay(mut self, delay: Duration) -> Self {
@@ -45,16 +60,27 @@ impl Line {
     pub fn set_cut(&self, is_cut: bool) {
         match &self.proxy {
             Some(proxy) => proxy.set(if is_cut { Link::Cut } else { Link::Up }),
+            None if !self.members.is_empty() => {
+                self.members.iter().for_each(|it| it.set_cut(is_cut))
+            }
             None => self.is_cut.store(is_cut, Relaxed),
         }
     }
 
     pub fn round_trips(&self) -> Option<u64> {
-        self.proxy.as_ref().map(Proxy::round_trips)
+        self.count_at_proxies(Proxy::round_trips)
     }
 
     pub fn connections_made(&self) -> Option<u64> {
-        self.proxy.as_ref().map(Proxy::accepted)
+        self.count_at_proxies(Proxy::accepted)
+    }
+
+    /// `None` unless every store has a proxy.
+    fn count_at_proxies(&self, count: fn(&Proxy) -> u64) -> Option<u64> {
+        match &self.members[..] {
+            [] => self.proxy.as_ref().map(count),
+            members => members.iter().map(|member| member.count_at_proxies(count)).sum(),
+        }
     }
 
     /// Does to a call what a proxy would, where there is none.

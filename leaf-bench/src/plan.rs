@@ -30,11 +30,21 @@ pub enum Scenario {
     /// # Ok(()) }
     /// ```
     ManyKeys,
+    /// 32 allocators on one key with a step of 20, which is the worst case for a witness. It too
+    /// runs only when it is named, as [`ManyKeys`](Self::ManyKeys) is in its example.
+    Contention,
 }
 
 impl Scenario {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Reservations, Self::Ids, Self::Tail, Self::Outage, Self::Waste, Self::ManyKeys];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Reservations,
+        Self::Ids,
+        Self::Tail,
+        Self::Outage,
+        Self::Waste,
+        Self::ManyKeys,
+        Self::Contention,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -44,6 +54,7 @@ impl Scenario {
             Self::Outage => "outage",
             Self::Waste => "waste",
             Self::ManyKeys => "many-keys",
+            Self::Contention => "contention",
         }
     }
 }
@@ -64,7 +75,10 @@ pub struct Plan {
 impl Default for Plan {
     fn default() -> Self {
         Self {
-            scenarios: Scenario::ALL.into_iter().filter(|it| *it != Scenario::ManyKeys).collect(),
+            scenarios: Scenario::ALL
+                .into_iter()
+                .filter(|it| !matches!(it, Scenario::ManyKeys | Scenario::Contention))
+                .collect(),
             clients: vec![1, 4, 16],
             keys: 20_000,
             step: 10_000,

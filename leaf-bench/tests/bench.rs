@@ -107,6 +107,22 @@ fn many_keys_open_on_few_connections() {
 }
 
 #[test]
+fn a_witness_makes_a_reservation_two_round_trips() {
+    let words = format!("--backend postgres --witness redis --scenario reservations {BRIEFLY}");
+    let (status, json, log, _) = bench(&words, &[]);
+    assert_eq!((status, &json["stores"][1]["name"]), (Some(0), &"postgres+redis".into()), "{log}");
+    assert_eq!([0, 1].map(|store| &json["stores"][store]["overhead"]["round_trips"]), [1.0, 2.0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn contending_allocators_all_finish_with_a_witness() {
+    let [primary, witness] = ["a", "b"].map(|name| Contender::new(name, MemoryStore::new()));
+    let plan = Plan::quick().scenarios([Scenario::Contention]).repeats(1);
+    let report = plan.run([primary.with_witness(witness)]).await.unwrap();
+    assert!(report.is_complete() && report.to_string().contains("| a+b   | +20 ms"), "{report}");
+}
+
+#[test]
 fn server_that_cannot_start_is_named() {
     let words = format!("--backend sqlite,valkey --scenario waste {BRIEFLY}");
     let broken = [("LEAF_TEST_SERVERS", "url"), ("LEAF_TEST_VALKEY_URL", "nonsense")];
@@ -136,6 +152,7 @@ fn mistakes_are_refused() {
         ("--clients 0", 2, "from 1 to 256"),
         ("--scenario many-keys --keys 5", 2, "from 20 to"),
         ("--keys 500", 2, "only to --scenario many-keys"),
+        ("--backend sqlite --witness oracle", 1, "--witness takes"),
         ("--step 0", 2, "the step"),
         ("--duration 2h", 2, "the duration"),
         ("--backend oracle", 2, "postgres"),

@@ -31,7 +31,10 @@ struct Args {
     /// The servers to start [default: all but mariadb and valkey]
     #[arg(long, value_delimiter = ',', value_parser = stores::names())]
     backend: Vec<String>,
-    /// The scenarios to run [default: all but many-keys]
+    /// Also measure each store with this witness: a backend's name, or your own server's URL
+    #[arg(long, value_name = "BACKEND|URL")]
+    witness: Option<String>,
+    /// The scenarios to run [default: all but many-keys and contention]
     #[arg(long, value_delimiter = ',', value_parser = Scenario::ALL.map(Scenario::name))]
     scenario: Vec<String>,
     /// The numbers of clients that reserve at once [default: 1,4,16]
@@ -98,10 +101,14 @@ async fn run(args: &Args, plan: &Plan, extra: Vec<Contender>) -> anyhow::Result<
     if let Some(folder) = &args.charts {
         fs::create_dir_all(folder).map_err(|why| unwritable(folder, why))?;
     }
-    let Lineup { contenders, not_started, servers: _servers } = match &args.store[..] {
+    let mut lineup = match &args.store[..] {
         [] => Lineup::start(&args.backend).await?,
         urls => Lineup::given(urls)?,
     };
+    if let Some(witness) = &args.witness {
+        lineup.add_pairs(witness).await?;
+    }
+    let Lineup { contenders, not_started, servers: _servers } = lineup;
     let mut report = plan.run(contenders.into_iter().chain(extra)).await?;
     report.data.not_started = not_started;
 

@@ -1,5 +1,6 @@
 //! Which stores the command measures.
 
+use anyhow::anyhow;
 use futures_util::future::join_all;
 use leaf_core::backend::StoreUrl;
 use leaf_testkit::{
@@ -62,7 +63,7 @@ impl Lineup {
         for (&database, server) in wanted.iter().zip(join_all(wanted.iter().map(start)).await) {
             let ready = async {
                 let server = server??;
-                let mut contender = contender(database.name(), server.url())?;
+                let mut contender = contender(database.name(), server.url(), TABLE)?;
                 contender.bare = Some(bare::connect(database, server.url()).await?);
                 anyhow::Ok((server, contender))
             };
@@ -87,20 +88,44 @@ impl Lineup {
         for (number, url) in (1u32..).zip(urls) {
             let scheme = StoreUrl::parse(url)?.scheme().to_owned();
             let name = if urls.len() > 1 { format!("{number}:{scheme}") } else { scheme };
-            lineup.contenders.push(contender(&name, url)?);
+            lineup.contenders.push(contender(&name, url, TABLE)?);
         }
         Ok(lineup)
     }
+
+    /// Follows each store with a pair of it and the `witness`, a backend's name or a URL.
+    pub async fn add_pairs(&mut self, witness: &str) -> anyhow::Result<()> {
+        let (name, url) = match known().find(|database| database.name() == witness) {
+            Some(database) => {
+                let server = tokio::task::spawn_blocking(move || Server::start(database)).await??;
+                let url = server.url().to_owned();
+                self.servers.push(server);
+                (witness.to_owned(), url)
+            }
+            None => {
+                let url = StoreUrl::parse(witness)
+                    .map_err(|why| anyhow!("--witness takes a backend's name or a URL: {why}"))?;
+                (url.scheme().to_owned(), witness.to_owned())
+            }
+        };
+        for (number, alone) in (1u32..).zip(std::mem::take(&mut self.contenders)) {
+            // All stores have keys of the same names, so each needs a witness's table of its own.
+            let witness = contender(&name, &url, &format!("{TABLE}_witness_{number}"))?;
+            let pair = contender(&alone.name, &alone.url, TABLE)?.with_witness(witness);
+            self.contenders.extend([alone, pair]);
+        }
+        Ok(())
+    }
 }
 
-/// The store at `url`, moved to the benchmark's own table.
-fn contender(name: &str, url: &str) -> leaf_core::Result<Contender> {
+/// The store at `url`, moved to a table of the benchmark's own.
+fn contender(name: &str, url: &str, table: &str) -> leaf_core::Result<Contender> {
     let mut url = StoreUrl::parse(url)?;
     for option in PLACE_OPTIONS {
         url.take_parameter(option)?;
     }
     let theirs = url.take_parameter("leaf_table")?.unwrap_or_default();
     let schema = theirs.find('.').map_or("", |dot| &theirs[..=dot]);
-    let url = with_options(&url.expose(), &format!("leaf_table={schema}{TABLE}"));
+    let url = with_options(&url.expose(), &format!("leaf_table={schema}{table}"));
     Ok(Contender::with_url(name, url, leaf_any::connect))
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::{
     Plan,
-    scenarios::{RATE, ids, many_keys, outage, overhead, reservations, tail, waste},
+    scenarios::{RATE, contention, ids, many_keys, outage, overhead, reservations, tail, waste},
 };
 
 /// What a run measured. `Display` gives tables for a terminal.
@@ -55,6 +55,7 @@ pub(crate) struct Measured {
     pub tail: Vec<tail::Row>,
     pub outage: Vec<outage::Row>,
     pub waste: Vec<waste::Row>,
+    pub contention: Vec<contention::Row>,
     pub many_keys: Option<many_keys::Rows>,
 }
 

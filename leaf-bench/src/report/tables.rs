@@ -4,6 +4,7 @@ use super::{Data, Measured};
 use crate::{
     Scenario,
     figures::{Spread, count, ratio, spread, time},
+    scenarios::contention::{ALLOCATORS, STEP},
 };
 
 pub(super) struct Table {
@@ -25,7 +26,7 @@ pub(super) fn preamble(data: &Data) -> String {
 }
 
 pub(super) fn all(data: &Data) -> impl Iterator<Item = Table> {
-    let tables = [stores, absent, reservations, overhead, ids, tail, outage, waste];
+    let tables = [stores, absent, reservations, overhead, ids, tail, outage, waste, contention];
     tables.map(|table| table(data)).into_iter()
 }
 
@@ -226,5 +227,27 @@ fn waste(data: &Data) -> Table {
         scenario: None,
         header: &["Policy", "Issued", "Reserved, never issued"],
         rows: rows.collect(),
+    }
+}
+
+fn contention(data: &Data) -> Table {
+    Table {
+        title: format!("{ALLOCATORS} allocators on one key with a step of {STEP}"),
+        method: "Each has connections of its own and draws 200 IDs flat out, and the time runs \
+                 until the last has finished. A call that fails after 5 s is made again.",
+        scenario: None,
+        header: &["Store", "Delay", "IDs per second", "Longest wait", "Failed calls"],
+        rows: by_store(
+            data,
+            |store| &store.contention,
+            |row| {
+                [
+                    format!("+{} ms", row.added_delay_ms),
+                    spread(row.ids_per_second, count),
+                    spread(row.longest_wait_seconds, time),
+                    row.failures.to_string(),
+                ]
+            },
+        ),
     }
 }

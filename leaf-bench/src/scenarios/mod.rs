@@ -1,5 +1,6 @@
 //! The measurements, and the loop that takes each store through them.
 
+pub mod contention;
 pub mod ids;
 pub mod many_keys;
 mod open_loop;
@@ -58,6 +59,7 @@ async fn measure(subject: &mut Subject<'_>, label: &str) -> anyhow::Result<Measu
             Scenario::Tail => measured.tail = tail::run(subject).await?,
             Scenario::Outage => measured.outage = outage::run(subject).await?,
             Scenario::Waste => measured.waste = waste::run(subject).await?,
+            Scenario::Contention => measured.contention = contention::run(subject).await?,
             Scenario::ManyKeys => measured.many_keys = Some(many_keys::run(subject).await?),
         }
         subject.checker.verdict(&subject.contender.name)?;

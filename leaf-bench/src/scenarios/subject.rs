@@ -14,42 +14,62 @@ pub struct Subject<'a> {
     pub contender: Contender,
     pub plan: &'a Plan,
     pub checker: Arc<Checker>,
-    uses_proxy: bool,
+    /// For the store, and for its witness.
+    uses_proxy: [bool; 2],
 }
 
 impl<'a> Subject<'a> {
     pub fn new(contender: Contender, plan: &'a Plan) -> Self {
-        Self { contender, plan, checker: Arc::default(), uses_proxy: false }
+        Self { contender, plan, checker: Arc::default(), uses_proxy: [false; 2] }
     }
 
     /// A new client with nothing between it and the store.
-    pub async fn direct(&self) -> Result<Line> {
-        let store = (self.contender.connect)(self.contender.url.clone()).await?;
-        Ok(Line::new(store, &self.checker, None))
+    pub async fn direct(&self) -> anyhow::Result<Line> {
+        self.line([false; 2], Duration::ZERO).await
     }
 
     /// A new client, behind a proxy if the store can be reached through one.
     pub async fn indirect(&self, delay: Duration) -> anyhow::Result<Arc<Line>> {
-        let line = if self.uses_proxy { self.proxied().await? } else { self.direct().await? };
-        Ok(Arc::new(line.with_delay(delay)))
+        Ok(Arc::new(self.line(self.uses_proxy, delay).await?))
     }
 
     /// A proxy is no use for a file, under a checked certificate, or if the driver goes round it
     /// to the members of a cluster.
     pub async fn try_proxy(&mut self) -> bool {
-        let carries_traffic = async {
-            let line = self.proxied().await?;
-            anyhow::Ok(round_trips(&line, &key(&line, "proxy").await?, 10).await? >= Some(1.0))
-        };
-        self.uses_proxy = carries_traffic.await.unwrap_or(false);
-        self.uses_proxy
+        let stores = std::iter::once(&self.contender).chain(self.contender.witness.as_deref());
+        let mut all_do = true;
+        for (store, uses_proxy) in stores.zip(&mut self.uses_proxy) {
+            let carries_traffic = async {
+                let line = connect(store, true, &Arc::default()).await?;
+                anyhow::Ok(round_trips(&line, &key(&line, "proxy").await?, 10).await? >= Some(1.0))
+            };
+            *uses_proxy = carries_traffic.await.unwrap_or(false);
+            all_do &= *uses_proxy;
+        }
+        all_do
     }
 
-    async fn proxied(&self) -> anyhow::Result<Line> {
-        let proxy = Proxy::start(&self.contender.url)?;
-        let store = (self.contender.connect)(proxy.url().to_owned()).await?;
-        Ok(Line::new(store, &self.checker, Some(proxy)))
+    async fn line(&self, uses_proxy: [bool; 2], delay: Duration) -> anyhow::Result<Line> {
+        let Some(witness) = &self.contender.witness else {
+            return Ok(connect(&self.contender, uses_proxy[0], &self.checker)
+                .await?
+                .with_delay(delay));
+        };
+        // What counts is the ranges that the pair grants, so its stores get checkers of their own.
+        let primary = connect(&self.contender, uses_proxy[0], &Arc::default()).await?;
+        let witness = connect(witness, uses_proxy[1], &Arc::default()).await?;
+        Ok(Line::pair(primary.with_delay(delay), witness.with_delay(delay), &self.checker))
     }
+}
+
+async fn connect(
+    store: &Contender,
+    uses_proxy: bool,
+    checker: &Arc<Checker>,
+) -> anyhow::Result<Line> {
+    let proxy = uses_proxy.then(|| Proxy::start(&store.url)).transpose()?;
+    let url = proxy.as_ref().map_or(&*store.url, Proxy::url).to_owned();
+    Ok(Line::new((store.connect)(url).await?, checker, proxy))
 }
 
 /// Names stay the same from run to run, so that a store does not fill up with them.
