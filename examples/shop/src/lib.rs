@@ -16,4 +16,5 @@ doctests! {
     migrating "docs/migrating.md"
     operations "docs/operations.md"
     policy "docs/policy.md"
+    witness "docs/witness.md"
 }
