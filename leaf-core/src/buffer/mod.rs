@@ -147,9 +147,9 @@ impl Buffer {
         tally.last_error.clone().filter(|_| tally.failures_in_a_row > 0)
     }
 
-    /// Whether the last batch found the key held by another client.
-    pub fn was_skipped(&self) -> bool {
-        self.lock().refill.as_ref().is_some_and(|refill| refill.skips > 0)
+    /// How many batches in a row have found the key held by another client.
+    pub fn skips(&self) -> u32 {
+        self.lock().refill.as_ref().map_or(0, |refill| refill.skips)
     }
 
     pub fn has_reserved(&self) -> bool {

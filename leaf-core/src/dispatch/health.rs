@@ -1,6 +1,6 @@
 //! Whether the store answers. While it does not, one probe at a time stands in for all keys.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use tokio::time::Instant;
 
@@ -19,6 +19,8 @@ pub(super) fn pause_after(failures: u32) -> Duration {
 #[derive(Default)]
 pub(super) struct Health {
     outage: Option<Outage>,
+    /// The error of the last outage that has ended, and its time.
+    past_outage: Option<(Error, Range<Instant>)>,
     /// Turns that the store has answered.
     answers: u64,
     warned_at: Option<Instant>,
@@ -26,6 +28,7 @@ pub(super) struct Health {
 
 struct Outage {
     error: Error,
+    since: Instant,
     probes: u32,
     next_probe_at: Instant,
     is_logged: bool,
@@ -56,6 +59,16 @@ impl Health {
         self.outage.as_ref().map(|outage| &outage.error)
     }
 
+    /// Why the store is away, or else was away for most of `wait`.
+    pub fn error_during(&self, wait: &Range<Instant>) -> Option<&Error> {
+        let is_most = |away: &Range<Instant>| {
+            away.end.saturating_duration_since(away.start.max(wait.start))
+                > (wait.end - wait.start) / 2
+        };
+        let past = self.past_outage.as_ref().filter(|(_, away)| is_most(away));
+        self.error().or(past.map(|(error, _)| error))
+    }
+
     pub fn next_probe_at(&self) -> Option<Instant> {
         self.outage.as_ref().map(|outage| outage.next_probe_at)
     }
@@ -76,9 +89,11 @@ impl Health {
         }
     }
 
-    pub fn note_answer(&mut self) -> Option<News> {
+    pub fn note_answer(&mut self, now: Instant) -> Option<News> {
         self.answers += 1;
-        self.outage.take().filter(|outage| outage.is_logged).map(|_| News::Back)
+        let Outage { error, since, is_logged, .. } = self.outage.take()?;
+        self.past_outage = Some((error, since..now));
+        is_logged.then_some(News::Back)
     }
 
     /// Takes in the failure of a turn that started when there had been `answers_before` answers.
@@ -91,8 +106,13 @@ impl Health {
         // If others were answered meanwhile, the fault was with these keys or their connection.
         if self.outage.is_none() && self.answers == answers_before {
             let next_probe_at = now + pause_after(1);
-            self.outage =
-                Some(Outage { error: error.clone(), probes: 1, next_probe_at, is_logged: false });
+            self.outage = Some(Outage {
+                error: error.clone(),
+                since: now,
+                probes: 1,
+                next_probe_at,
+                is_logged: false,
+            });
         }
         let mut should_warn = self.warned_at.is_none_or(|at| now >= at + WARNING_INTERVAL);
         if let Some(outage) = &mut self.outage {

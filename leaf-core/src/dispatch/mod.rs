@@ -71,10 +71,12 @@ impl Dispatcher {
     /// What held up a caller who has waited this long, if the fault was not with its own key.
     pub fn delay(&self, waited: Duration) -> Option<Delay> {
         let schedule = &self.crew.lock().schedule;
-        let was_crowded = schedule.crowded_at.is_some_and(|at| Instant::now() <= at + waited);
+        let now = Instant::now();
+        let wait = now.checked_sub(waited).unwrap_or(now)..now;
+        let was_crowded = schedule.crowded_at.is_some_and(|at| at >= wait.start);
         let overloaded =
             was_crowded.then(|| Delay::Overloaded { keys_waiting: schedule.lanes.len() });
-        schedule.health.error().cloned().map(Delay::StoreIsAway).or(overloaded)
+        schedule.health.error_during(&wait).cloned().map(Delay::StoreIsAway).or(overloaded)
     }
 
     /// Reads a counter out of turn. This is for an operator, and so is rare.

@@ -107,7 +107,7 @@ impl Schedule {
                 if self.lanes.len() >= self.limits.batch_keys().max(self.limits.calls()) {
                     self.crowded_at = Some(now);
                 }
-                self.health.note_answer()
+                self.health.note_answer(now)
             }
             Verdict::Failed(error) => self.health.note_failure(error, turn.answers_before, now),
         }

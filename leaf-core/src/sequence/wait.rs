@@ -20,6 +20,9 @@ use crate::{
     error::Facts,
 };
 
+/// In a crowd a key has few tries, and may have lost those to other processes in plain races.
+const SKIPS_THAT_SHOW_A_LOCK: u32 = 5;
+
 type Receiver = oneshot::Receiver<Result<Ids>>;
 
 impl Shared {
@@ -96,8 +99,12 @@ impl QueueEntry<'_> {
             let message = format!("waited {timeout:?} for IDs of key {key:?}: {reason}");
             Error::new(ErrorKind::TimedOut, message).about(key.as_str(), facts)
         };
-        let own = buffer.current_error().or_else(|| buffer.was_skipped().then(|| Error::busy(key)));
-        match (own, link.dispatcher.delay(timeout)) {
+        let delay = link.dispatcher.delay(timeout);
+        let skips_for_lock = if delay.is_some() { SKIPS_THAT_SHOW_A_LOCK } else { 1 };
+        let own = buffer
+            .current_error()
+            .or_else(|| (buffer.skips() >= skips_for_lock).then(|| Error::busy(key)));
+        match (own, delay) {
             (_, Some(Delay::StoreIsAway(cause))) | (Some(cause), _) => {
                 let facts = if cause.is_busy() { Facts::Busy } else { Facts::None };
                 because(&cause, facts).with_source(cause)
@@ -105,8 +112,8 @@ impl QueueEntry<'_> {
             (None, Some(Delay::Overloaded { keys_waiting })) => because(
                 &format_args!(
                     "the allocator is overloaded: the store answers, but more keys need it than \
-                     it can serve in time ({keys_waiting} still wait); try again, or open fewer \
-                     keys at once"
+                     it can serve in time ({keys_waiting} still wait); try again, open fewer keys \
+                     at once, or use larger segments"
                 ),
                 Facts::Overloaded,
             ),

@@ -189,3 +189,36 @@ async fn asking_whether_keys_exist_reserves_and_keeps_nothing() {
     assert!(answers.into_iter().enumerate().all(|(n, exists)| exists.unwrap() == (n < 100)));
     assert_eq!((store.server().keys_asked, allocator.stats().len()), (200, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_was_mostly_an_outage_is_not_called_overload() {
+    let store = Distant::with_keys(3000, 10).await;
+    let sequences = open_all(&on_demand(&store), 0..3000).await;
+    store.server().failure = Some(ErrorKind::Unavailable);
+    let calls = draw_from_each(&sequences, 2);
+    sleep(4400 * MS).await;
+    store.server().failure = None;
+    let errors = Vec::from_iter(calls.join_all().await.into_iter().filter_map(Result::err));
+    assert!((1..3000).contains(&errors.len()), "{} failed", errors.len());
+    for error in errors {
+        assert!(error.to_string().contains("own words") && !error.is_overloaded(), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_race_lost_in_a_crowd_is_not_called_a_lock() {
+    let store = Distant::with_keys(3000, 10).await;
+    let builder = Allocator::builder(store.clone()).policy(Policy::on_demand(1)).timeout(SECOND);
+    let (allocator, mut sequences) = (builder.build().unwrap(), Vec::new());
+    for start in (0..3000).step_by(100) {
+        sequences.extend(open_all(&allocator, start..start + 100).await);
+    }
+    // Every key is passed over at its first try, as when another process got there first.
+    store.server().locked.extend((0..3000).map(name));
+    let calls = draw_from_each(&sequences, 2);
+    sleep(900 * MS).await;
+    store.server().locked.clear();
+    let errors = Vec::from_iter(calls.join_all().await.into_iter().filter_map(Result::err));
+    // A lone call does wait for its lock.
+    assert!(errors.len() > 1000 && errors.iter().filter(|error| error.is_busy()).count() <= 2);
+}
