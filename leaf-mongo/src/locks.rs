@@ -34,9 +34,9 @@ impl Locks {
     ) -> Result<Vec<bool>> {
         let (timeout, started) = (mongo.config.timeout(), Instant::now());
         let mut confirmed = vec![false; writes.len()];
-        let mut first: usize = 0;
+        let (long, short): (Duration, Duration) = (timeout / 3, timeout / 30);
+        let (mut first, mut time_limit) = (0usize, long);
         while first < writes.len() && started.elapsed() < timeout {
-            let time_limit: Duration = timeout / if first == 0 { 3 } else { 30 };
             match Write::run_all(&writes[first..], mongo, time_limit).await {
                 Ok(Summary::Finished { failed, .. }) => {
                     confirmed[first..]
@@ -46,9 +46,21 @@ impl Locks {
                     break;
                 }
                 Ok(Summary::TimeIsUp) => {
-                    let Some(held) = count_changed(first).await else { break };
-                    self.0.set(&keys[first + held], Some(Instant::now() + 2 * timeout));
-                    first += held + 1;
+                    let Some(changed) = count_changed(first).await else { break };
+                    let suspect = first + changed;
+                    // A server that is merely slow also stops somewhere, so try that write alone.
+                    match Write::run_all(&writes[suspect..=suspect], mongo, short).await {
+                        Ok(Summary::TimeIsUp) => {
+                            self.0.set(&keys[suspect], Some(Instant::now() + 2 * timeout));
+                            time_limit = short;
+                        }
+                        Ok(Summary::Finished { failed, .. }) => {
+                            confirmed[suspect] = failed.is_empty();
+                            time_limit = long;
+                        }
+                        Err(_) | Ok(Summary::Unclear) => break,
+                    }
+                    first = suspect + 1;
                 }
                 Err(error) if first == 0 => return Err(error),
                 // The short limit may not have been enough for the replicas.
