@@ -23,13 +23,20 @@ impl Progress {
             total.map(|total| total as u64),
             ProgressDrawTarget::hidden(),
         );
-        Self(bar.with_style(style).with_message(verb).with_finish(ProgressFinish::AndClear))
+        let bar = bar.with_style(style).with_message(verb).with_finish(ProgressFinish::AndClear);
+        let unless_finished = bar.downgrade();
+        // On a timer, so that it also shows while the store does not answer.
+        tokio::spawn(async move {
+            tokio::time::sleep(QUIET_START).await;
+            if let Some(bar) = unless_finished.upgrade() {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.tick();
+            }
+        });
+        Self(bar)
     }
 
     pub fn add(&self, keys: usize) {
-        if self.0.is_hidden() && self.0.elapsed() >= QUIET_START {
-            self.0.set_draw_target(ProgressDrawTarget::stderr());
-        }
         self.0.inc(keys as u64);
     }
 

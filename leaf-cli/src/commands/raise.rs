@@ -48,7 +48,7 @@ impl Raise {
                 (Verb { doing: "Raising", done: "raised" }, async |batch: &[Counter]| {
                     self.raise_by(&store, batch).await
                 });
-            for_each_batch(&counters, &store, verb, out, work).await?;
+            for_each_batch(&counters, Counter::key, &store, verb, out, work).await?;
         }
         if !self.dry_run {
             out.flush()?;

@@ -46,8 +46,15 @@ impl Retire {
         let unsynced = lags.iter().filter(|lag| lag.side() == Side::Witness);
         let unsynced: HashMap<&Key, &Lag> = unsynced.map(|lag| (lag.ahead().key(), lag)).collect();
         let work = async |batch: &[Counter]| self.retire(store, batch, &unsynced).await;
-        for_each_batch(&counters, store, Verb { doing: "Retiring", done: "retired" }, out, work)
-            .await?;
+        for_each_batch(
+            &counters,
+            Counter::key,
+            store,
+            Verb { doing: "Retiring", done: "retired" },
+            out,
+            work,
+        )
+        .await?;
         if !self.dry_run {
             complaint::say(BUFFERS_NOTE);
         }

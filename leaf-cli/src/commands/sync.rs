@@ -33,7 +33,7 @@ impl Sync {
         let lags = find_lags(pair, &counters).await?;
         let verb = Verb { doing: "Levelling", done: "levelled" };
         let work = async |batch: &[Lag]| self.level(pair, batch).await;
-        for_each_batch(&lags, &stores.store, verb, out, work).await?;
+        for_each_batch(&lags, |lag| lag.ahead().key(), &stores.store, verb, out, work).await?;
         Ok(writeln!(out, "{} key(s) compared, and {} differed", counters.len(), lags.len())?)
     }
 

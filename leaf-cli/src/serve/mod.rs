@@ -22,7 +22,7 @@ use std::{
 use anyhow::{anyhow, bail};
 use clap::{ValueEnum, builder::BoolishValueParser};
 use futures_util::future::try_join_all;
-use leaf_any::{Allocator, Key, MAX_ID, Policy};
+use leaf_any::{Allocator, Key, MAX_ID, MemoryStore, Policy};
 use tracing_subscriber::EnvFilter;
 
 use self::{app::App, guard::Token, metrics::Metrics, timed::Timed};
@@ -66,7 +66,7 @@ pub struct Serve {
     #[arg(default_value = "10s")]
     idle_timeout: Duration,
     /// Close a key that no request has used for this long, which frees its memory
-    #[arg(long, value_name = "TIME", env = "LEAF_CLOSE_IDLE_AFTER", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", env = "LEAF_CLOSE_IDLE_AFTER", value_parser = idle_time)]
     close_idle_after: Option<Duration>,
     #[command(flatten)]
     ceiling: Ceiling,
@@ -148,4 +148,11 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
         time if time.is_zero() || time > DAY => bail!("it must be above zero and at most a day"),
         time => Ok(time),
     }
+}
+
+fn idle_time(text: &str) -> anyhow::Result<Duration> {
+    let time = humantime::parse_duration(text)?;
+    // The allocator has the limits, and here its refusal comes with the flag's name.
+    Allocator::builder(MemoryStore::new()).close_idle_after(time).build()?;
+    Ok(time)
 }

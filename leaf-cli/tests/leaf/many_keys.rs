@@ -14,9 +14,9 @@ use leaf_testkit::{
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
-    fresh_store,
+    complains, fresh_store, run,
     service::{Service, rest_of, wait_until},
-    succeeds,
+    succeeds, text,
 };
 
 const TIMEOUTS: &str = if cfg!(debug_assertions) { "--timeout 50s --idle-timeout 50s" } else { "" };
@@ -126,4 +126,16 @@ fn whole_store_commands_take_few_round_trips() {
     assert!(succeeds(proxy.url(), "list").contains(&(first_id(4999) + 7).to_string()));
     assert!(succeeds(proxy.url(), "doctor").contains("5000 key(s)"));
     assert!(proxy.round_trips() < 60, "{} round trips", proxy.round_trips());
+}
+
+#[test]
+fn every_key_that_is_not_raised_is_named() {
+    let url = fresh_store(Database::Sqlite);
+    for words in ["create a --start 95", "create b", "create c --start 96"] {
+        succeeds(&url, words);
+    }
+    let output = run(&url, "raise --all --by 10 --ceiling 100");
+    let log = text(&output.stderr);
+    assert!(log.contains("\"a\"") && log.contains("\"c\"") && log.contains("2 of 3"), "{log}");
+    complains(run(&url, "serve --close-idle-after 0s"), 2, "--close-idle-after");
 }
