@@ -1,7 +1,7 @@
 //! One request on its way to a range that both stores have granted. No I/O happens here.
 //!
 //! The primary grants a range. The witness must then grant all of it too: at once if it stood at
-//! the range's start, or together with the IDs below if it stood lower. If it has passed the start,
+//! the range's start, or together with the IDs below if it stands still lower down. If it has passed the start,
 //! either a later range overtook ours or the primary has lost writes. Both cases take one way out:
 //! read the witness, and ask the primary again with that counter as the floor.
 //!
@@ -21,6 +21,8 @@ use crate::{
     ids,
 };
 
+/// While the witness moves, earlier ranges are still arriving, and overtaking would waste them.
+const LOOKS_BEFORE_OVERTAKING: u32 = 4;
 /// With room for fewer ranges than this, one that is abandoned may not be replaced.
 const RANGES_NEAR_CEILING: u64 = 16;
 /// How long one of those waits for an earlier one, whose client may have died.
@@ -31,8 +33,8 @@ pub(super) struct Claim<'a> {
     pub step: Step,
     /// The witness's counter, when it was last read.
     witness_was_at: i64,
-    /// Where and when the witness was first found below the primary.
-    first_lag: Option<(i64, Instant)>,
+    /// Where the witness was last found below the primary.
+    pub standstill: Option<Standstill>,
     /// Ranges that were abandoned because another client overtook them.
     pub races_lost: u32,
     /// Ranges that the witness was found exactly at the end of, as the primary itself would be.
@@ -59,6 +61,13 @@ pub(super) struct Offer {
     pub unconfirmed: Range<i64>,
     /// Where the witness's counter is thought to be.
     witness_at: i64,
+}
+
+/// For how long, and for how many looks, the witness has been at one place.
+pub(super) struct Standstill {
+    at: i64,
+    since: Instant,
+    pub looks: u32,
 }
 
 /// Why the primary's answer is of no use.
@@ -97,7 +106,7 @@ impl<'a> Claim<'a> {
             request,
             step,
             witness_was_at: 0,
-            first_lag: None,
+            standstill: None,
             races_lost: 0,
             echoes: 0,
             losses: [None; 2],
@@ -208,17 +217,24 @@ impl<'a> Claim<'a> {
         if self.losses.iter().any(Option::is_some) {
             return false;
         }
-        let (first_found, since) = *self.first_lag.get_or_insert((found, now));
-        if offer.is_near_ceiling(self.request) && now < since + PATIENCE_NEAR_CEILING {
+        let standstill = self.standstill.take().filter(|standstill| standstill.at == found);
+        let Standstill { since, looks, .. } = self
+            .standstill
+            .insert(standstill.unwrap_or(Standstill { at: found, since: now, looks: 0 }));
+        *looks += 1;
+        let is_near_ceiling = offer.is_near_ceiling(self.request);
+        if *looks < LOOKS_BEFORE_OVERTAKING
+            || (is_near_ceiling && now < *since + PATIENCE_NEAR_CEILING)
+        {
             return true;
         }
-        // With no floor to go by, only a witness that stands still is known not to be in a race.
-        let is_standing = self.request.floor() <= 1 && found == first_found;
-        if is_standing && now >= since + SETTLING_TIME {
+        // With no floor to go by, only a long standstill shows that the witness has lost writes.
+        let has_no_floor = self.request.floor() <= 1;
+        if has_no_floor && now >= *since + SETTLING_TIME {
             self.note_loss(Side::Witness, Some(found), offer.unconfirmed.start);
             return false;
         }
-        is_standing
+        has_no_floor
     }
 
     /// Below the primary, it may only be waiting for a range. Below the floor, it has lost one.

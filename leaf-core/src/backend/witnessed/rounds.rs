@@ -100,8 +100,10 @@ impl Rounds<'_> {
             match std::mem::replace(&mut self.pause, Pause::None) {
                 Pause::None => {}
                 Pause::ForWitness => {
-                    sleep(backoff(round, SHORTEST_PAUSE, SHORTEST_PAUSE * 16)).await
+                    let looks = self.claims[0].standstill.as_ref().map_or(round, |it| it.looks);
+                    sleep(backoff(looks, SHORTEST_PAUSE, SHORTEST_PAUSE * 16)).await;
                 }
+
                 Pause::AfterLostRace => {
                     sleep(backoff(self.claims[0].races_lost, first, LONGEST_PAUSE)).await
                 }
