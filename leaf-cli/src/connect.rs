@@ -5,7 +5,11 @@ use std::sync::Arc;
 use anyhow::{anyhow, ensure};
 use leaf_any::{WitnessedStore, backend::StoreUrl};
 
-use crate::{complaint, store::Store};
+use crate::{
+    complaint,
+    place::{Overlap, overlap},
+    store::Store,
+};
 
 const DEFAULT_FILE: &str = "leaf.db";
 pub const SAME_SERVER: &str = "the primary and the witness are on one server, so one restore or \
@@ -29,6 +33,11 @@ impl Urls {
         Ok(Self { primary: primary.map_or_else(default_url, Ok)?, witness })
     }
 
+    /// The primary's URL, without its password.
+    pub fn primary_name(&self) -> leaf_any::Result<String> {
+        Ok(StoreUrl::parse(&self.primary)?.to_string())
+    }
+
     pub fn has_witness(&self) -> bool {
         self.witness.is_some()
     }
@@ -50,16 +59,16 @@ impl Urls {
                 share_a_server: false,
             });
         };
-        let (one, other) = (place(&self.primary)?, place(witness).map_err(of_witness)?);
-        // The pair itself notices one store under two names, but only once it reserves.
+        let (one, other) =
+            (StoreUrl::parse(&self.primary)?, StoreUrl::parse(witness).map_err(of_witness)?);
+        let overlap = overlap(&one, &other).await?;
+        // The pair itself notices one store behind two proxies, but only once it reserves.
         ensure!(
-            one.expose() != other.expose(),
+            overlap != Overlap::SameStore,
             "the primary and the witness are the same store, which cannot vouch for itself: give \
              as the witness a database that shares no backup or failover with the primary"
         );
-        let share_a_server = one.scheme() != "sqlite"
-            && one.scheme() == other.scheme()
-            && one.hosts(0) == other.hosts(0);
+        let share_a_server = overlap == Overlap::SameServer;
         if share_a_server {
             tracing::warn!("at risk: {SAME_SERVER}");
         }
@@ -80,14 +89,6 @@ fn default_url() -> anyhow::Result<String> {
 
 fn of_witness(error: leaf_any::Error) -> anyhow::Error {
     anyhow!("in the witness: {error}")
-}
-
-/// The URL without the options that have no say in where the counters are.
-fn place(url: &str) -> leaf_any::Result<StoreUrl> {
-    let mut url = StoreUrl::parse(url)?;
-    url.take_parameter("leaf_allow_unsafe")?;
-    url.take_parameter("leaf_timeout_ms")?;
-    Ok(url)
 }
 
 fn allowing_unsafe(url: &str) -> leaf_any::Result<String> {

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod complaint;
 mod connect;
+mod place;
 mod progress;
 mod serve;
 mod store;

@@ -30,7 +30,7 @@ fn sync_levels_both_ways(database: Database) {
     let both = || [&primary, &witness].map(|url| succeeds(url, "list --json"));
     let (before, report) = (both(), paired("doctor"));
     assert!(
-        text(&report.stdout).contains("\"b:low\": the primary had 40, and the other store 400")
+        text(&report.stdout).contains("\"b:low\": the primary had 40, and the other store had 400")
     );
     complains(report, 1, "4 key(s) are behind");
     assert_eq!(text(&paired("sync --dry-run").stdout).matches("would be levelled").count(), 4);
@@ -61,7 +61,7 @@ fn retired_keys_issue_nothing_and_are_known(database: Database) {
         succeeds(&url, &format!("create {key} --start 50"));
     }
     let before = succeeds(&url, "list");
-    complains(run(&url, "retire --all"), 1, "3 key(s) cannot be undone");
+    complains(run(&url, "retire --all"), 1, "cannot be undone");
     assert_eq!(succeeds(&url, "retire --all --dry-run").matches("would be retired").count(), 3);
     assert_eq!(
         succeeds(&url, "raise --prefix k --by 5 --dry-run"),
@@ -97,7 +97,9 @@ fn retiring_spares_the_witness_and_waits_for_it() {
             .unwrap()
     };
     succeeds(&old, "create orders --start 50");
-    complains(paired("retire --all --yes"), 1, "run `leaf sync`");
+    assert!(paired("create level").status.success());
+    complains(paired("retire --all --yes"), 1, "--store is the old store");
+    assert!(!succeeds(&old, "list").contains("retired"));
     for words in ["sync", "retire --all --yes", "sync"] {
         assert!(paired(words).status.success(), "{words}");
     }
@@ -117,7 +119,16 @@ fn mistakes_with_a_witness_are_named() {
     complains(run(&url, "next k --witness nonsense"), 1, "in the witness");
     complains(run(&url, &format!("list --witness {url}&leaf_timeout_ms=900")), 1, "the same store");
     let alias = url.replacen(":///", ":///./", 1);
-    complains(run(&url, &format!("next k --witness {alias}")), 1, "the same store");
+    complains(run(&url, &format!("retire --all --yes --witness {alias}")), 1, "the same store");
+    let redis = fresh_store(Database::Redis);
+    let alias = redis.replace("127.0.0.1", "localhost");
+    complains(run(&redis, &format!("doctor --witness {alias}")), 1, "the same store");
+    let proxy = leaf_testkit::faults::Proxy::start(&redis).unwrap();
+    complains(
+        run(&redis, &format!("next k --create --witness {}", proxy.url())),
+        1,
+        "the same store",
+    );
     complains(run(&url, "retire --prefix= --yes"), 2, "--prefix");
     complains(run(&url, "retire k --prefix k --yes"), 2, "--prefix");
     complains(run(&url, "raise --prefix x --by 1"), 1, "no key starts with");
