@@ -42,12 +42,16 @@ impl Error {
     }
 
     pub(crate) fn exhausted(key: &Key, left: u64) -> Self {
-        let state = match left {
-            0 => "no IDs left".to_owned(),
-            _ => format!("only {left} IDs left"),
+        let (state, or_else) = match left {
+            0 => (
+                "no IDs left".to_owned(),
+                "; if the key was retired, use the store that it moved to",
+            ),
+            _ => (format!("only {left} IDs left"), ""),
         };
         let message = format!(
-            "key {key:?} has {state} under its ceiling: raise the ceiling or widen the column"
+            "key {key:?} has {state} under its ceiling: raise the ceiling or widen the \
+             column{or_else}"
         );
         Self::new(ErrorKind::Exhausted, message)
             .about(key.as_str(), Facts::Exhausted { ids_left: left })

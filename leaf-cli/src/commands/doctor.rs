@@ -3,7 +3,7 @@ use std::io::Write;
 use anyhow::ensure;
 use leaf_any::backend::{Counter, Lag, Safety};
 
-use super::sync::{describe, find_lags};
+use super::lags::{Comparison, compare, describe};
 use crate::{
     args::Ceiling,
     connect::{SAME_SERVER, Stores, Urls},
@@ -39,8 +39,10 @@ impl Doctor {
                 first.key()
             ));
         }
-        let mut lags =
-            if let Some(pair) = &pair { find_lags(pair, &in_use).await? } else { Vec::new() };
+        let Comparison { mut lags, faults } = match &pair {
+            Some(pair) => compare(pair, &in_use).await?,
+            None => Comparison::default(),
+        };
         lags.retain(|lag| lag.ahead().room() > 0);
         let behind =
             |lag: &Lag| format!("{:<8} key {:?}: {}", "behind", lag.ahead().key(), describe(lag));
@@ -51,6 +53,7 @@ impl Doctor {
         let printed = (lines.iter().chain(&low))
             .try_for_each(|line| writeln!(out, "{}", line.replace(char::is_control, " ")));
         ensure!(audit.safety() != Safety::Unsafe, "the store is unsafe: it can repeat IDs");
+        Comparison::check(&faults)?;
         ensure!(
             lags.is_empty(),
             "{} key(s) are behind on one store: heal them with `leaf sync`",

@@ -3,6 +3,7 @@
 mod bulk;
 mod create;
 mod doctor;
+mod lags;
 mod list;
 mod next;
 mod raise;
@@ -70,7 +71,7 @@ impl OneShot {
             Self::Raise(raise) => raise.run(store.await?, out).await,
             Self::Sync(_) if !urls.has_witness() => anyhow::bail!(sync::NEEDS_WITNESS),
             Self::Sync(sync) => sync.run(urls.connect().await?, out).await,
-            Self::Retire(retire) => retire.run(urls.connect().await?, out).await,
+            Self::Retire(retire) => retire.run(urls, out).await,
             Self::SetStep { key, step } => {
                 store.await?.update(&key, &Change::default().with_step(step)).await?;
                 Ok(writeln!(out, "{key}: the step is {step}")?)

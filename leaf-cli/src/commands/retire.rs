@@ -1,17 +1,21 @@
-use std::{collections::HashMap, io::Write};
+use std::io::Write;
 
 use anyhow::{bail, ensure};
 use leaf_any::{
-    Key,
-    backend::{Change, Counter, Lag, Request, Reservation, Side},
+    WitnessedStore,
+    backend::{Change, Counter, Request, Reservation, Side},
 };
 
 use super::{
     bulk::{BUFFERS_NOTE, Verb, for_each_batch, skip_ids},
+    lags::{Comparison, compare, describe},
     selection::Selection,
-    sync::{describe, find_lags},
 };
-use crate::{complaint, connect::Stores, store::Store};
+use crate::{
+    complaint,
+    connect::{Stores, Urls},
+    store::Store,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -29,57 +33,59 @@ pub struct Retire {
 }
 
 impl Retire {
-    pub async fn run(self, stores: Stores, out: &mut impl Write) -> anyhow::Result<()> {
+    pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
         // In a move the witness is the new store, which a forgotten LEAF_WITNESS must not ruin.
-        let store = &stores.primary;
-        let counters = self.selection.counters(store).await?;
+        let (Stores { primary: store, pair, .. }, name) =
+            (urls.connect().await?, urls.primary_name()?);
+        let counters = self.selection.counters(&store).await?;
+        let keys = format!("{} key(s) in {name}", counters.len());
         ensure!(
             self.yes || self.dry_run,
-            "retiring {} key(s) cannot be undone: add --yes, or --dry-run to see which they are",
-            counters.len()
+            "retiring {keys} cannot be undone: add --yes, or --dry-run to see which they are"
         );
-        let lags = if let Some(pair) = &stores.pair {
-            find_lags(pair, &counters).await?
-        } else {
-            Vec::new()
-        };
-        let unsynced = lags.iter().filter(|lag| lag.side() == Side::Witness);
-        let unsynced: HashMap<&Key, &Lag> = unsynced.map(|lag| (lag.ahead().key(), lag)).collect();
-        let work = async |batch: &[Counter]| self.retire(store, batch, &unsynced).await;
-        for_each_batch(
-            &counters,
-            Counter::key,
-            store,
-            Verb { doing: "Retiring", done: "retired" },
-            out,
-            work,
-        )
-        .await?;
-        if !self.dry_run {
-            complaint::say(BUFFERS_NOTE);
+        if let Some(pair) = &pair {
+            check_witness(pair, &counters).await?;
         }
+        let (verb, work) =
+            (Verb { doing: "Retiring", done: "retired" }, async |batch: &[Counter]| {
+                self.retire(&store, batch).await
+            });
+        for_each_batch(&counters, Counter::key, &store, verb, out, work).await?;
+        complaint::say(&match self.dry_run {
+            true => format!("{keys} would be retired"),
+            false => format!("{keys} are retired; {BUFFERS_NOTE}"),
+        });
         Ok(())
     }
 
-    async fn retire(
-        &self,
-        store: &Store,
-        counters: &[Counter],
-        unsynced: &HashMap<&Key, &Lag>,
-    ) -> Vec<anyhow::Result<String>> {
-        let is_due = |counter: &&Counter| {
-            !self.dry_run && counter.room() > 0 && !unsynced.contains_key(counter.key())
-        };
+    async fn retire(&self, store: &Store, counters: &[Counter]) -> Vec<anyhow::Result<String>> {
+        let is_due = |counter: &&Counter| !self.dry_run && counter.room() > 0;
         let all_ids = |counter: &Counter| Request::new(counter.key().clone(), counter.room());
         let requests: Vec<Request> = counters.iter().filter(is_due).map(all_ids).collect();
         let mut answers = skip_ids(store, &requests).await.into_iter();
         let mut lines: Vec<anyhow::Result<String>> = Vec::new();
         for counter in counters {
             let answer = if is_due(&counter) { answers.next() } else { None };
-            lines.push(finish(store, counter, answer, unsynced.get(counter.key()).copied()).await);
+            lines.push(finish(store, counter, answer).await);
         }
         lines
     }
+}
+
+/// Every key is checked before any is retired, since the two URLs may have been swapped.
+async fn check_witness(pair: &WitnessedStore, counters: &[Counter]) -> anyhow::Result<()> {
+    let Comparison { mut lags, faults } = compare(pair, counters).await?;
+    Comparison::check(&faults)?;
+    lags.retain(|lag| lag.side() == Side::Witness && lag.ahead().room() > 0);
+    let Some(first) = lags.first() else { return Ok(()) };
+    bail!(
+        "nothing was retired, because the witness is behind on {} key(s), such as {:?} ({}): \
+         check that --store is the old store and --witness the new one, that no process uses the \
+         old one alone, and only then run `leaf sync`",
+        lags.len(),
+        first.ahead().key(),
+        describe(first)
+    )
 }
 
 /// `answer` is the one to a request for all of the counter's IDs, if that was made.
@@ -87,14 +93,10 @@ async fn finish(
     store: &Store,
     counter: &Counter,
     answer: Option<leaf_any::Result<Reservation>>,
-    lag: Option<&Lag>,
 ) -> anyhow::Result<String> {
     let (key, next_id) = (counter.key(), counter.next_id());
     if counter.room() == 0 {
         return Ok(format!("{key}: already retired"));
-    }
-    if let Some(lag) = lag {
-        bail!("key {key:?} is not safe with the witness yet ({}): run `leaf sync`", describe(lag));
     }
     let Some(answer) = answer.transpose()? else {
         return Ok(format!("{key}: would be retired, and its next ID is {next_id}"));

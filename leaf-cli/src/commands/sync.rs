@@ -1,19 +1,15 @@
 use std::io::Write;
 
 use anyhow::Context;
-use leaf_any::{
-    WitnessedStore,
-    backend::{Counter, Lag},
-};
+use leaf_any::{WitnessedStore, backend::Lag};
 
 use super::{
-    bulk::{Verb, for_each_batch, keys_of},
+    bulk::{Verb, for_each_batch},
+    lags::{Comparison, compare, describe},
     selection::Prefix,
 };
-use crate::{connect::Stores, progress::Progress};
+use crate::connect::Stores;
 
-/// Each comparison that finds a difference waits half a second, so they are large.
-const KEYS_PER_COMPARISON: usize = 20_000;
 pub const NEEDS_WITNESS: &str =
     "sync levels a store with its witness: give --witness or LEAF_WITNESS";
 
@@ -30,10 +26,21 @@ impl Sync {
     pub async fn run(self, stores: Stores, out: &mut impl Write) -> anyhow::Result<()> {
         let pair = stores.pair.as_ref().context(NEEDS_WITNESS)?;
         let counters = self.prefix.some_counters(&stores.store).await?;
-        let lags = find_lags(pair, &counters).await?;
+        let Comparison { lags, faults } = compare(pair, &counters).await?;
+        // A store that lacks such a key could start it again, so that stays a failure.
+        let is_retired = |lag: &Lag| lag.ahead().room() == 0 && lag.behind().is_some();
+        let (retired, lags): (Vec<Lag>, Vec<Lag>) = lags.into_iter().partition(is_retired);
         let verb = Verb { doing: "Levelling", done: "levelled" };
         let work = async |batch: &[Lag]| self.level(pair, batch).await;
         for_each_batch(&lags, |lag| lag.ahead().key(), &stores.store, verb, out, work).await?;
+        Comparison::check(&faults)?;
+        if !retired.is_empty() {
+            writeln!(
+                out,
+                "{} key(s) left alone, since they are retired or used up in one store",
+                retired.len()
+            )?;
+        }
         Ok(writeln!(out, "{} key(s) compared, and {} differed", counters.len(), lags.len())?)
     }
 
@@ -43,34 +50,9 @@ impl Sync {
             false => (pair.level(lags).await, "levelled"),
         };
         let line = |(lag, result): (&Lag, leaf_any::Result<()>)| {
-            let key = lag.ahead().key();
-            // A store that lacks the key could start it again, so that stays a failure.
-            if lag.ahead().room() == 0 && lag.behind().is_some() {
-                return Ok(format!("{key}: left alone, since one store has it retired or used up"));
-            }
             result?;
-            Ok(format!("{key}: {outcome}: {}", describe(lag)))
+            Ok(format!("{}: {outcome}: {}", lag.ahead().key(), describe(lag)))
         };
         lags.iter().zip(results).map(line).collect()
-    }
-}
-
-pub async fn find_lags(pair: &WitnessedStore, counters: &[Counter]) -> leaf_any::Result<Vec<Lag>> {
-    let (mut lags, progress) =
-        (Vec::<Lag>::new(), Progress::new("Comparing", Some(counters.len())));
-    for batch in counters.chunks(KEYS_PER_COMPARISON) {
-        for lag in pair.lags(&keys_of(batch)).await {
-            lags.extend(lag?);
-        }
-        progress.add(batch.len());
-    }
-    Ok(lags)
-}
-
-pub fn describe(lag: &Lag) -> String {
-    let (side, ahead) = (lag.side(), lag.ahead().next_id());
-    match lag.behind() {
-        Some(behind) => format!("{side} had {}, and the other store {ahead}", behind.next_id()),
-        None => format!("{side} had no such key, and the other store {ahead}"),
     }
 }

@@ -71,10 +71,13 @@ fn from_mysql_to_postgres_with_no_failed_call_and_no_repeat() {
         restart_each(&old, &format!("{SETTINGS} --witness {new}"));
         succeeds(&old, &format!("sync --witness {new}"));
         restart_each(&new, SETTINGS);
+        succeeds(&new, "create late");
+        succeeds(&old, &format!("sync --witness {new}"));
         succeeds(&old, &format!("retire --all --yes --witness {new}"));
         let_it_run();
     });
     assert_eq!(succeeds(&new, "next idle"), "777\n");
     complains(run(&old, "next orders"), 1, "no IDs left");
+    complains(run(&old, "next late --create"), 1, "if the key was retired");
     println!("moved under {} calls", ledgers.iter().map(Ledger::count).sum::<u64>());
 }

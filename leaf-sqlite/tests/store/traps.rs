@@ -166,3 +166,18 @@ async fn overlapping_readers_do_not_starve_a_writer_under_a_rollback_journal() {
         assert_eq!(take(&store, &key, 1).await, start..start + 1);
     }
 }
+
+/// A dump that is loaded while processes heal the same table leaves it so.
+#[tokio::test]
+async fn a_key_with_two_rows_hides_no_other_from_a_pair() {
+    let [(primary, _folder), (witness, _other_folder)] = [fresh(), fresh()];
+    let table = "CREATE TABLE leaf_alloc (biz_tag, max_id, step, description, update_time); \
+                 INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES";
+    run(&primary, format!("{table} ('a', 5, 1), ('a', 9, 1), ('b', 5, 1)")).await;
+    run(&witness, format!("{table} ('a', 9, 1), ('b', 7, 1)")).await;
+    let connect = async |url| SqliteStore::connect(url).await.unwrap();
+    let pair = leaf_sqlite::WitnessedStore::new(connect(&primary).await, connect(&witness).await);
+    assert_eq!(leaf_testkit::list_all(&pair, 10).await.last().unwrap().next_id(), 7);
+    let lags = pair.lags(&["a", "b"].map(|name| name.parse().unwrap())).await;
+    assert!(matches!(lags[..], [Err(_), Ok(Some(_))]), "{lags:?}");
+}

@@ -2,7 +2,7 @@
 
 use super::pair::{Pair, higher};
 use crate::{
-    Error, Key, Result,
+    Error, ErrorKind, Key, Result,
     backend::{Counter, Page, PageRequest},
 };
 
@@ -27,7 +27,7 @@ impl Pair {
         for (primary, witness) in
             page.counters().iter().zip(self.witness.get_each(&keys_of(&page)).await)
         {
-            counters.extend(higher((Some(primary.clone()), witness?)));
+            counters.extend(higher((Some(primary.clone()), or_if_unreadable(witness, primary)?)));
         }
         match page.cursor() {
             Some(cursor) => Ok(Page::new(counters, Some(format!("{IN_PRIMARY}{cursor}")))),
@@ -48,7 +48,7 @@ impl Pair {
             for (witness, primary) in
                 page.counters().iter().zip(self.primary.get_each(&keys_of(&page)).await)
             {
-                own.extend(primary?.is_none().then(|| witness.clone()));
+                own.extend(or_if_unreadable(primary, witness)?.is_none().then(|| witness.clone()));
             }
             if !counters.is_empty() && counters.len() + own.len() > limit {
                 break;
@@ -58,6 +58,14 @@ impl Pair {
             next.clone_into(&mut cursor);
         }
         Ok(Page::new(counters, Some(format!("{IN_WITNESS}{cursor}"))))
+    }
+}
+
+/// A key that only the other store can read is still listed, and hides no others.
+fn or_if_unreadable(found: Result<Option<Counter>>, other: &Counter) -> Result<Option<Counter>> {
+    match found {
+        Err(error) if error.kind() == ErrorKind::InvalidData => Ok(Some(other.clone())),
+        found => found,
     }
 }
 

@@ -1,0 +1,60 @@
+//! Finding the keys that one store of a pair is behind on.
+
+use anyhow::bail;
+use leaf_any::{
+    Error, WitnessedStore,
+    backend::{Counter, Lag},
+};
+
+use super::bulk::keys_of;
+use crate::progress::Progress;
+
+/// Each comparison that finds a difference waits half a second, so they are large.
+const KEYS_PER_COMPARISON: usize = 20_000;
+
+#[derive(Default)]
+pub struct Comparison {
+    pub lags: Vec<Lag>,
+    /// Keys that a store cannot read, which must not keep the others from being levelled.
+    pub faults: Vec<Error>,
+}
+
+impl Comparison {
+    pub fn check(faults: &[Error]) -> anyhow::Result<()> {
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let reasons = Vec::from_iter(faults.iter().map(Error::to_string)).join("; ");
+        bail!("{} key(s) could not be compared: {reasons}", faults.len())
+    }
+}
+
+pub async fn compare(pair: &WitnessedStore, counters: &[Counter]) -> leaf_any::Result<Comparison> {
+    let (mut found, progress) =
+        (Comparison::default(), Progress::new("Comparing", Some(counters.len())));
+    let mut keys = keys_of(counters);
+    // A table without a unique index can list a key twice.
+    keys.sort_unstable();
+    keys.dedup();
+    for batch in keys.chunks(KEYS_PER_COMPARISON) {
+        for lag in pair.lags(batch).await {
+            match lag {
+                Ok(lag) => found.lags.extend(lag),
+                Err(error) if error.kind() == leaf_any::ErrorKind::InvalidData => {
+                    found.faults.push(error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        progress.add(batch.len());
+    }
+    Ok(found)
+}
+
+pub fn describe(lag: &Lag) -> String {
+    let (side, ahead) = (lag.side(), lag.ahead().next_id());
+    match lag.behind() {
+        Some(behind) => format!("{side} had {}, and the other store had {ahead}", behind.next_id()),
+        None => format!("{side} lacked the key, and the other store had {ahead}"),
+    }
+}
