@@ -163,7 +163,8 @@ impl Error {
 
     /// Whether the error could have met any key.
     pub(crate) fn blames_the_store(&self) -> bool {
-        (self.is_retryable() && !self.is_busy()) || self.kind() == ErrorKind::Denied
+        (self.is_retryable() && !self.is_busy())
+            || matches!(self.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
     }
 
     pub(crate) fn about(mut self, key: &str, facts: Facts) -> Self {

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod findings;
 mod memo;
 mod parts;
 mod place;
@@ -10,6 +11,7 @@ mod tls;
 pub use leaf_core::backend::backoff;
 
 pub use self::{
+    findings::{failover_risk, judge, look_alike},
     memo::Memo,
     parts::{Keyed, in_parts},
     place::{forgotten_layout, is_default_place},

@@ -87,7 +87,8 @@ where
 }
 
 fn is_the_stores_own(error: &Error) -> bool {
-    (error.is_retryable() && !error.is_busy()) || error.kind() == ErrorKind::Denied
+    (error.is_retryable() && !error.is_busy())
+        || matches!(error.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
 }
 
 /// The indexes of each part's items, with the first part last.

@@ -1,7 +1,7 @@
 use std::{fmt, marker::PhantomData, time::Duration};
 
-use super::{Config, Layout, Safety, SegmentStore, StoreUrl, async_trait, raw_options::RawOptions};
-use crate::{Error, ErrorKind, Result};
+use super::{Config, Layout, SegmentStore, StoreUrl, async_trait, raw_options::RawOptions};
+use crate::{Error, Result};
 
 /// A store that is opened from a URL. Implementing this gives it a [`StoreBuilder`].
 #[async_trait]
@@ -72,26 +72,12 @@ impl<S: Backend> StoreBuilder<S> {
     /// cannot be used, and `UnsafeStore` unless that is allowed.
     pub async fn connect(self) -> Result<S> {
         let config = Config::new(self.url?, self.options, S::OPTIONS)?;
-        let url = config.url().clone();
-        check_supported("scheme", url.scheme(), S::SCHEMES)?;
+        check_supported("scheme", config.url().scheme(), S::SCHEMES)?;
         check_supported("layout", config.layout().name(), S::LAYOUTS)?;
-        let allow_unsafe = config.option("leaf_allow_unsafe")?.unwrap_or(false);
         tokio::runtime::Handle::try_current().map_err(|_| Error::no_runtime())?;
 
-        let store = S::open(config).await?;
-        let audit = store.audit().await?;
-        let found = |safety: Safety| audit.findings().iter().filter(move |f| f.safety() == safety);
-        if audit.safety() == Safety::Unsafe && !allow_unsafe {
-            let reasons: Vec<String> = found(Safety::Unsafe).map(ToString::to_string).collect();
-            let message = format!(
-                "{url} can repeat IDs: {}; or accept that with leaf_allow_unsafe=true",
-                reasons.join("; ")
-            );
-            return Err(Error::new(ErrorKind::UnsafeStore, message));
-        }
-        for finding in found(Safety::Unsafe).chain(found(Safety::AtRisk)) {
-            tracing::warn!(store = %url, "{}: {finding}", finding.safety());
-        }
+        let store = S::open(config.clone()).await?;
+        config.admit(&store.audit().await?)?;
         Ok(store)
     }
 }

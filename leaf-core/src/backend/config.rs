@@ -1,7 +1,8 @@
-use std::{error::Error as StdError, fmt, str::FromStr, time::Duration};
+use std::{error::Error as StdError, fmt, str::FromStr, sync::Arc, time::Duration};
 
 use super::{
-    Layout, StoreUrl,
+    Audit, Layout, StoreUrl,
+    gate::Gate,
     raw_options::{CUSTOM_OPTIONS, RawOptions, check_name},
 };
 use crate::{Error, ErrorKind, Result, key::check_up_to};
@@ -22,6 +23,7 @@ pub struct Config {
     layout: Layout,
     table: String,
     timeout: Duration,
+    gate: Arc<Gate>,
 }
 
 impl Config {
@@ -64,7 +66,8 @@ impl Config {
         let table = table.to_owned();
         let timeout_ms = options.parse("leaf_timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS);
         check_up_to("leaf_timeout_ms", timeout_ms, MAX_TIMEOUT_MS)?;
-        Ok(Self { url, options, layout, table, timeout: Duration::from_millis(timeout_ms) })
+        let gate = Arc::new(Gate::new(options.parse("leaf_allow_unsafe")?.unwrap_or(false)));
+        Ok(Self { url, options, layout, table, timeout: Duration::from_millis(timeout_ms), gate })
     }
 
     /// The URL without its `leaf_*` parameters.
@@ -94,6 +97,24 @@ impl Config {
     /// `InvalidInput` if it does not parse.
     pub fn option<T: FromStr<Err: fmt::Display>>(&self, name: &str) -> Result<Option<T>> {
         self.options.parse(name)
+    }
+
+    /// Lets in the server that was audited, and logs each weakness the first time that it is seen.
+    /// A backend calls this for every new connection, since a restart or a failover can have
+    /// changed the server.
+    ///
+    /// ```
+    /// # use leaf_core::backend::{Audit, Config, Finding};
+    /// let audit = Audit::new("Redis").with(Finding::unsafe_because("AOF is off", "turn it on"));
+    /// assert!(Config::from_url("redis://db", &[])?.admit(&audit).is_err());
+    /// Config::from_url("redis://db?leaf_allow_unsafe=true", &[])?.admit(&audit)?;
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `UnsafeStore`, unless that is allowed.
+    pub fn admit(&self, audit: &Audit) -> Result<()> {
+        self.gate.admit(&self.url, audit)
     }
 
     /// Runs one call to the store within [`timeout`](Self::timeout).

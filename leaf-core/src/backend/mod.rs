@@ -7,6 +7,7 @@ mod builder;
 mod config;
 mod counter;
 mod forward;
+mod gate;
 mod layout;
 mod limits;
 pub(crate) mod memory;
