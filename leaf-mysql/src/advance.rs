@@ -6,7 +6,7 @@
 
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
-use crate::connection::MySql;
+use crate::connection::{IS_READ_ONLY, MySql};
 
 pub(crate) async fn advance(
     pool: &Pool<MySql>,
@@ -16,12 +16,15 @@ pub(crate) async fn advance(
     let (Table { name, counter, .. }, step) = (table, table.step_or_null());
     let shortcut = &pool.driver.shortcut;
     let update = format!(
-        "UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2) WHERE {}",
+        "UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2){} WHERE {}",
+        table.touch(),
         MySql::guard(table)
     );
 
-    if let Some(known) = shortcut.step(by.key) {
-        let quick = by.statement(format!("{update} AND {step} <=> ?5")).hot();
+    // Without a unique key it would miss a second row that has another step.
+    if let Some(known) = shortcut.step(by.key).filter(|_| table.shape().has_unique_key) {
+        let quick =
+            by.statement(format!("{update} AND {step} <=> ?5 AND NOT {IS_READ_ONLY}")).hot();
         let quick = if let Some(known) = known { quick.int(known) } else { quick.text(None) };
         let rows = pool.run(&quick).await?;
         if let Some(row) = rows.first() {

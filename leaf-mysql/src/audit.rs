@@ -1,96 +1,197 @@
-use leaf_core::{
-    Result,
-    backend::{Audit, Finding},
+use std::collections::HashMap;
+
+use leaf_core::backend::{
+    Audit, Finding,
+    Safety::{AtRisk, Safe, Unsafe},
 };
-use leaf_sql::{Pool, Table};
+use leaf_driver::{failover_risk, judge, look_alike};
+use leaf_sql::{Answer, Row, Table};
 
-use crate::{catalog, connection::MySql};
+use crate::catalog;
 
-pub(crate) async fn audit(pool: &Pool<MySql>, table: &Table) -> Result<Audit> {
-    let (engine_name, has_unique_key) = (catalog::engine(table), catalog::has_unique_key(table));
-    let row = pool
-        .query_row(format!(
-            "SELECT VERSION(), @@innodb_flush_log_at_trx_commit, @@log_bin, @@sync_binlog,
-                CONCAT(@@read_only) NOT IN ('0', 'OFF'), {engine_name}, {has_unique_key}"
-        ))
-        .await?;
-    let [version, flush_mode, log_bin, sync_binlog, is_read_only, engine_name, has_unique_key] =
-        row.cells();
-    let version = version.text().unwrap_or_default();
-    let is_mariadb = version.contains("MariaDB");
-    let number = version.split('-').next().unwrap_or_default();
-    let mut audit =
-        Audit::new(format!("{} {number}", if is_mariadb { "MariaDB" } else { "MySQL" }))
-            .with(flushing(flush_mode.int().unwrap_or_default()));
-    if let Some(name) = engine_name.text() {
-        let lacks_unique_key = table.lacks_unique_key().filter(|_| !has_unique_key.is_true());
-        if !has_unique_key.is_true() {
-            // It would miss a second row for the key that has another step.
-            pool.driver.shortcut.close();
-        }
-        audit = audit.with(engine(table, name)).with_all(lacks_unique_key);
-    }
-    if log_bin.is_true() {
-        audit = audit.with(replication(pool, is_mariadb).await?);
-        if sync_binlog.int() != Some(1) {
-            let fact = "the binary log is not synced, so power loss can roll a commit back";
-            audit = audit.with(Finding::at_risk(fact, "set sync_binlog=1"));
-        }
-    }
-    let read_only = Finding::at_risk("the server is read-only", "connect to the primary");
-    Ok(audit.with_all(is_read_only.is_true().then_some(read_only)))
+const NAMES: &str = "Variable_name LIKE 'rpl_semi_sync%' OR Variable_name IN ('version', \
+    'version_comment', 'innodb_flush_log_at_trx_commit', 'innodb_redo_log_enabled', 'log_bin', \
+    'sync_binlog', 'read_only', 'wsrep_on', 'group_replication_group_name', 'aurora_version')";
+/// Marks in the version of servers that only speak the protocol, in lower case.
+const IMITATIONS: [&str; 7] =
+    ["tidb", "vitess", "oceanbase", "singlestore", "memsql", "dolt", "polardb"];
+
+/// Variables and status by their names, in lower case and with `source` for `master`.
+struct Settings<'a>(HashMap<String, &'a str>);
+
+/// The first gives names and values. Each server runs only the comments that are meant for it.
+pub(crate) fn queries(table: &Table) -> Vec<String> {
+    let settings = format!(
+        "SHOW GLOBAL VARIABLES WHERE {NAMES}; SHOW GLOBAL STATUS WHERE {NAMES}; \
+         SELECT 'engine', {}; SELECT 'has_unique_key', {}",
+        catalog::engine(table),
+        catalog::has_unique_key(table)
+    );
+    let sources = "SHOW /*M! ALL SLAVES */ /*!80022 REPLICA */ STATUS";
+    let replicas = "SHOW /*M! SLAVE HOSTS */ /*!80022 REPLICAS */";
+    vec![settings, sources.to_owned(), replicas.to_owned()]
 }
 
-fn flushing(setting: i64) -> Finding {
-    let fact = |effect: &str| format!("innodb_flush_log_at_trx_commit={setting} {effect}");
-    match setting {
-        0 => Finding::unsafe_because(fact("loses commits in a crash"), "set it to 1"),
-        2 => Finding::at_risk(fact("loses commits on power loss"), "set it to 1"),
-        _ => Finding::safe(fact("syncs every commit")),
+pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
+    let [Some(settings), sources, replicas] = answers else {
+        return Audit::new("MySQL").with(look_alike("a server that hides its settings", "MySQL"));
+    };
+    let settings = Settings::new(settings);
+    let version = settings.get("version").unwrap_or_default();
+    let product = if version.contains("MariaDB") { "MariaDB" } else { "MySQL" };
+    let lacks_unique_key = settings.get("engine").is_some() && !settings.is_on("has_unique_key");
+    Audit::new(format!("{product} {}", version.split('-').next().unwrap_or_default()))
+        .with_all(syncing(&settings))
+        .with_all(settings.get("engine").map(|name| engine(table, name)))
+        .with_all(table.lacks_unique_key().filter(|_| lacks_unique_key))
+        .with_all(imitation(&settings).map(|server| look_alike(server, "MySQL")))
+        .with_all(role(&settings, sources.as_ref().map(Vec::len)))
+        .with(replication(&settings, replicas.as_ref().map(Vec::len)))
+}
+
+impl<'a> Settings<'a> {
+    fn new(rows: &'a [Row]) -> Self {
+        let entry = |row: &'a Row| {
+            let [name, value] = row.cells();
+            let name = name.text()?.to_ascii_lowercase();
+            Some((name.replace("master", "source").replace("slave", "replica"), value.text()?))
+        };
+        Self(rows.iter().filter_map(entry).collect())
     }
+
+    fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.get(name).copied()
+    }
+
+    fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| !["", "0", "OFF"].contains(&value))
+    }
+
+    fn number(&self, name: &str) -> Option<usize> {
+        self.get(name)?.parse().ok()
+    }
+}
+
+fn syncing(settings: &Settings<'_>) -> Vec<Finding> {
+    const FLUSH: &str = "innodb_flush_log_at_trx_commit";
+    let flushing = [
+        ("1", Safe, "every commit is synced"),
+        ("3", Safe, "every commit is synced"),
+        ("2", AtRisk, "power loss can lose commits"),
+        ("0", Unsafe, "a crash loses commits"),
+    ];
+    let mut findings = vec![judge(FLUSH, settings.get(FLUSH), &flushing, "set it to 1")];
+    if settings.get("innodb_redo_log_enabled") == Some("OFF") {
+        let remedy = "run ALTER INSTANCE ENABLE INNODB REDO_LOG";
+        findings.push(Finding::at_risk("the redo log is off, so a crash loses the data", remedy));
+    }
+    if settings.is_on("log_bin") {
+        let known = [
+            ("1", Safe, "the binary log is synced"),
+            ("0", AtRisk, "power loss can roll a commit back"),
+        ];
+        findings.push(judge("sync_binlog", settings.get("sync_binlog"), &known, "set it to 1"));
+    }
+    findings
 }
 
 fn engine(table: &Table, engine: &str) -> Finding {
-    let fact = |effect: &str| format!("{} uses {engine}{effect}", table.name);
-    let remedy = format!("run ALTER TABLE {} ENGINE=InnoDB", table.name);
-    match engine {
-        "InnoDB" => Finding::safe(fact("")),
-        "MEMORY" | "BLACKHOLE" => {
-            Finding::unsafe_because(fact(", which a restart empties"), remedy)
+    let name = &table.name;
+    if engine == "VIEW" {
+        let fact = format!("{name} is a view, so the audit cannot tell what keeps its rows");
+        return Finding::at_risk(fact, "name the table itself with leaf_table");
+    }
+    let known = [
+        ("InnoDB", Safe, "it keeps what it commits"),
+        ("MyISAM", AtRisk, "power loss can lose commits"),
+        ("MEMORY", Unsafe, "a restart empties it"),
+        ("BLACKHOLE", Unsafe, "it keeps nothing"),
+    ];
+    let remedy = format!("run ALTER TABLE {name} ENGINE=InnoDB");
+    judge(&format!("the engine of {name}"), Some(engine), &known, &remedy)
+}
+
+fn imitation<'a>(settings: &Settings<'a>) -> Option<&'a str> {
+    let has_mark = |text: &&str| IMITATIONS.iter().any(|mark| text.to_lowercase().contains(mark));
+    let kinds = [
+        ("wsrep_on", "Galera"),
+        ("group_replication_group_name", "group replication"),
+        ("aurora_version", "Aurora"),
+    ];
+    let kind = kinds.into_iter().find(|(name, _)| settings.is_on(name)).map(|(_, kind)| kind);
+    kind.or_else(|| {
+        ["version", "version_comment"].iter().filter_map(|it| settings.get(it)).find(has_mark)
+    })
+}
+
+/// `sources` is how many servers this one replicates from, if this user may ask.
+fn role(settings: &Settings<'_>, sources: Option<usize>) -> Option<Finding> {
+    match sources {
+        _ if settings.is_on("read_only") => {
+            Some(Finding::at_risk("the server is read-only", "connect to the primary"))
         }
-        _ => Finding::at_risk(fact(", which may lose commits on power loss"), remedy),
+        Some(0) => None,
+        Some(_) => Some(Finding::at_risk(
+            "the server is a writable replica, so its source can give the same IDs",
+            "connect to the primary, or run RESET REPLICA ALL on one that was promoted",
+        )),
+        None => Some(Finding::at_risk(
+            "this user cannot see whether the server is a replica",
+            "grant it REPLICATION CLIENT, or on MariaDB REPLICA MONITOR",
+        )),
     }
 }
 
-async fn replication(pool: &Pool<MySql>, is_mariadb: bool) -> Result<Finding> {
-    const REMEDY: &str = "if one may be promoted, turn on semi-synchronous replication";
-    let status = pool.query_row(
-        "SHOW GLOBAL STATUS WHERE Value = 'ON' AND Variable_name IN \
-         ('Rpl_semi_sync_source_status', 'Rpl_semi_sync_master_status')",
-    );
-    if status.await?.first().text().is_some() {
-        return semi_synchronous(pool).await;
+/// `connected` is how many replicas there are now, if this user may ask.
+fn replication(settings: &Settings<'_>, connected: Option<usize>) -> Finding {
+    const HOUR_MS: usize = 3_600_000;
+    let setting = |name: &str| format!("rpl_semi_sync_source_{name}");
+    if !settings.is_on("log_bin") {
+        return Finding::safe("the binary log is off, so there is no replica");
     }
-    Ok(match pool.query(if is_mariadb { "SHOW SLAVE HOSTS" } else { "SHOW REPLICAS" }).await {
-        Ok(replicas) if replicas.is_empty() => Finding::safe("no replica is connected"),
-        Ok(_) => Finding::at_risk("a replica is asynchronous, and may lack a reservation", REMEDY),
-        Err(_) => Finding::at_risk("this user cannot see whether there are replicas", REMEDY),
-    })
+    if !settings.is_on(&setting("enabled")) {
+        let fact = match connected {
+            Some(1..) => "a replica is asynchronous, and may lack a reservation",
+            _ => "the binary log is on, so there may be an asynchronous replica",
+        };
+        return failover_risk(fact, "if one may be promoted, turn on semi-synchronous replication");
+    }
+    let awaited = settings.number(&setting("wait_for_replica_count")).unwrap_or(1);
+    let known = connected.max(settings.number(&setting("clients"))).unwrap_or_default();
+    let timeout_ms = settings.number(&setting("timeout")).unwrap_or_default();
+    if !settings.is_on(&setting("status")) {
+        failover_risk(
+            "semi-synchronous replication has fallen back to asynchronous",
+            "bring its replica back",
+        )
+    } else if !settings.is_on(&setting("wait_no_replica")) {
+        let remedy = "turn rpl_semi_sync_source_wait_no_replica on";
+        failover_risk("replication turns asynchronous while no replica is connected", remedy)
+    } else if timeout_ms < HOUR_MS {
+        let fact =
+            format!("replication turns asynchronous once a replica is silent for {timeout_ms} ms");
+        failover_risk(fact, "set rpl_semi_sync_source_timeout to 4294967295")
+    } else if known > awaited {
+        let fact = format!(
+            "commits wait for {awaited} of {known} replicas, so one may lack a reservation"
+        );
+        failover_risk(fact, "have them wait for all that may be promoted")
+    } else if connected.is_none() {
+        let remedy = "grant it REPLICATION SLAVE, or on MariaDB REPLICATION MASTER ADMIN";
+        failover_risk("this user cannot see whether there are asynchronous replicas too", remedy)
+    } else {
+        Finding::safe("commits wait for every semi-synchronous replica")
+    }
 }
 
-async fn semi_synchronous(pool: &Pool<MySql>) -> Result<Finding> {
-    const HOUR_MS: i64 = 3_600_000;
-    let timeout = pool.query_row(
-        "SHOW GLOBAL VARIABLES WHERE Variable_name IN \
-         ('rpl_semi_sync_source_timeout', 'rpl_semi_sync_master_timeout')",
-    );
-    let timeout = timeout.await?;
-    let [name, milliseconds] = timeout.cells();
-    Ok(match milliseconds.int().unwrap_or_default() {
-        HOUR_MS.. => Finding::safe("commits wait for a semi-synchronous replica"),
-        ms => Finding::at_risk(
-            format!("replication turns asynchronous once a replica is silent for {ms} ms"),
-            format!("set {} to 4294967295", name.text().unwrap_or("its timeout")),
-        ),
-    })
+#[test]
+fn clusters_and_imitations_are_not_safe() {
+    for (name, value, found) in [
+        ("wsrep_on", "ON", Some("Galera")),
+        ("wsrep_on", "OFF", None),
+        ("version", "8.0.11-TiDB-v8.5.0", Some("8.0.11-TiDB-v8.5.0")),
+        ("version", "10.11.6-MariaDB-0+deb12u1", None),
+    ] {
+        assert_eq!(imitation(&Settings([(name.to_owned(), value)].into())), found);
+    }
 }

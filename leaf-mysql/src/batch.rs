@@ -11,17 +11,13 @@ use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::{catalog, connection::MySql};
 
-/// An expression for whether [`advance`] is safe on this table and server.
+/// An expression for whether [`advance`] is safe on this server, in a table with a unique key.
 pub(crate) fn is_possible(table: &Table) -> String {
     // Only a server that has SKIP LOCKED runs these comments: MySQL from 8.0.1, and MariaDB from
     // 10.6. A replica that was sent the statement, and not its rows, might skip other rows.
     const SERVER_CAN: &str = "(FALSE /*!80001 OR TRUE */ /*M!100600 OR TRUE */) \
                               AND NOT (@@log_bin AND @@binlog_format = 'STATEMENT')";
-    format!(
-        "{SERVER_CAN} AND {} = 'InnoDB' AND {}",
-        catalog::engine(table),
-        catalog::has_unique_key(table)
-    )
+    format!("{SERVER_CAN} AND {} = 'InnoDB'", catalog::engine(table))
 }
 
 pub(crate) async fn advance(
@@ -47,10 +43,11 @@ pub(crate) async fn advance(
     let sql = format!(
         "START TRANSACTION; {}; \
          UPDATE ({}) AS free STRAIGHT_JOIN {name} ON {key} = leaf_key \
-         SET {counter} = {counter} + {} WHERE {}; {}; COMMIT",
+         SET {counter} = {counter} + {}{} WHERE {}; {}; COMMIT",
         read("before"),
         free_rows(&format!("{key} AS leaf_key, FIELD({key_text}, {keys}) AS leaf_position")),
         of_row(|by| by.size),
+        table.touch(),
         table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),
         read("after"),
     );

@@ -8,8 +8,12 @@ fn in_catalog(table: &Table) -> String {
     format!("table_schema = {} AND table_name = {name}", schema.as_deref().unwrap_or("DATABASE()"))
 }
 
+/// For a view it gives `VIEW`.
 pub(crate) fn engine(table: &Table) -> String {
-    format!("(SELECT engine FROM information_schema.tables WHERE {})", in_catalog(table))
+    format!(
+        "(SELECT COALESCE(engine, table_type) FROM information_schema.tables WHERE {})",
+        in_catalog(table)
+    )
 }
 
 pub(crate) fn has_unique_key(table: &Table) -> String {
@@ -21,10 +25,11 @@ pub(crate) fn has_unique_key(table: &Table) -> String {
     )
 }
 
-pub(crate) fn counter_type(table: &Table) -> String {
+pub(crate) fn columns(table: &Table) -> String {
     format!(
-        "(SELECT column_type FROM information_schema.columns WHERE {} AND column_name = {})",
+        "(SELECT GROUP_CONCAT(column_name, '|', is_nullable = 'NO', '|', LEFT(column_type, 40) \
+         SEPARATOR '\n') FROM information_schema.columns WHERE {} AND column_name IN ({}))",
         in_catalog(table),
-        Table::literal(&table.counter)
+        table.columns_to_describe()
     )
 }

@@ -2,16 +2,16 @@ use std::fmt::Write;
 
 use leaf_core::{
     ErrorKind, Result,
-    backend::{Config, async_trait},
+    backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Driver, Fault, Row, Statement, Value, connect_options, text_rows};
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, connect_options, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
     error::DatabaseError,
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use crate::shortcut::Shortcut;
+use crate::{audit, shortcut::Shortcut};
 
 const PARAMETERS: &[&str] = &[
     "socket",
@@ -31,6 +31,10 @@ const PARAMETERS: &[&str] = &[
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, \
                        sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'";
 
+/// The server lets a user with enough rights write in spite of this, so every write asks by itself.
+/// On MariaDB it can be a word.
+pub(crate) const IS_READ_ONLY: &str = "(CONCAT(@@global.read_only) NOT IN ('0', 'OFF'))";
+
 const TOO_MANY_PREPARED: u16 = 1461;
 /// More than one is an error anyway.
 const MAX_ROWS: u64 = 1000;
@@ -44,6 +48,8 @@ pub(crate) struct MySql {
 pub(crate) struct Connection {
     server: MySqlConnection,
     id: Option<u64>,
+    /// This server's name for the session variable that forbids writes.
+    read_only_switch: &'static str,
 }
 
 impl MySql {
@@ -56,7 +62,7 @@ impl MySql {
         let seconds = (config.timeout() * 4 / 5).as_secs().max(1);
         let session = format!(
             "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}; \
-             SELECT CONNECTION_ID()"
+             SELECT CONNECTION_ID(), VERSION(), @@log_bin AND @@binlog_format = 'STATEMENT'"
         );
         Ok(Self { options, session, shortcut: Shortcut::default() })
     }
@@ -69,7 +75,18 @@ impl Driver for MySql {
     async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
         let mut server = self.options.connect().await?;
         let rows = text_rows(server.fetch_all(AssertSqlSafe(self.session.as_str())).await?);
-        Ok(Connection { server, id: rows.first().and_then(|row| row.first().text()?.parse().ok()) })
+        let row = rows.into_iter().next().unwrap_or_default();
+        let [id, version, logs_statements] = row.cells();
+        if logs_statements.is_true() {
+            // A replica would run its condition too, and skip the update for being read-only.
+            self.shortcut.close();
+        }
+        let is_older_mariadb = version.text().is_some_and(|version| {
+            version.contains("MariaDB") && ["10.", "11.0."].iter().any(|it| version.starts_with(it))
+        });
+        let read_only_switch =
+            if is_older_mariadb { "tx_read_only" } else { "transaction_read_only" };
+        Ok(Connection { server, id: id.text().and_then(|id| id.parse().ok()), read_only_switch })
     }
 
     fn session(connection: &Connection) -> Option<u64> {
@@ -88,12 +105,15 @@ impl Driver for MySql {
     /// A hot statement gives its insert ID for each row that it changed.
     async fn run(
         &self,
-        Connection { server: connection, .. }: &mut Connection,
+        Connection { server: connection, read_only_switch, .. }: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         if !statement.is_hot {
-            let sql = AssertSqlSafe(statement.inline(hex_literal));
-            return connection.fetch_all(sql).await.map(text_rows);
+            let mut sql = statement.inline(hex_literal);
+            if !["SELECT", "SHOW"].iter().any(|verb| sql.starts_with(verb)) {
+                sql = format!("SET SESSION {read_only_switch} = {IS_READ_ONLY}; {sql}");
+            }
+            return connection.fetch_all(AssertSqlSafe(sql)).await.map(text_rows);
         }
         let mut values: Vec<&Value> = Vec::new();
         let sql = statement.fill(|value| {
@@ -123,6 +143,14 @@ impl Driver for MySql {
         }
     }
 
+    fn audit_queries(table: &Table) -> Vec<String> {
+        audit::queries(table)
+    }
+
+    fn judge(&self, table: &Table, answers: &[Answer]) -> Audit {
+        audit::judge_answers(table, answers)
+    }
+
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
         // The numbers are the same on MySQL and MariaDB, and in either's error reference.
         match number(error) {
@@ -137,6 +165,8 @@ impl Driver for MySql {
             // No such database or column, or a value that the table or its trigger will not take.
             1046 | 1048 | 1049 | 1054 | 1267 | 1270 | 1271 | 1364 | 1366 | 1406 | 1644 | 3819
             | 3854 | 3988 | 4025 => Fault::Other(ErrorKind::InvalidInput),
+            // A statement that this server does not know, or a view that cannot be written.
+            1064 | 1109 | 1193 | 1235 | 1288 | 1356 | 1471 => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }

@@ -27,7 +27,7 @@ impl Backend for MySqlStore {
     const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "leaf_segment", "custom"];
 
     async fn open(config: Config) -> Result<Self> {
-        Ok(Self(Arc::new(SqlStore::new(MySql::new(&config)?, config))))
+        Ok(Self(Arc::new(SqlStore::open(MySql::new(&config)?, config).await?)))
     }
 }
 

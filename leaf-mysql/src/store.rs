@@ -1,13 +1,12 @@
 use leaf_core::{
     ErrorKind, Result,
-    backend::{Audit, Layout, async_trait},
+    backend::{Layout, async_trait},
 };
 use leaf_driver::{forgotten_layout, is_default_place};
 use leaf_sql::{Advance, Dialect, Failure, Fault, Pool, Row, Table};
 
 use crate::{
     advance::advance,
-    audit::audit,
     batch, catalog,
     connection::{MySql, hex_literal},
 };
@@ -54,7 +53,8 @@ impl Dialect for MySql {
     }
 
     fn describe(table: &Table) -> String {
-        format!("SELECT {}, {}", catalog::counter_type(table), batch::is_possible(table))
+        let (columns, has_unique_key) = (catalog::columns(table), catalog::has_unique_key(table));
+        format!("SELECT {columns}, {has_unique_key}, {}", batch::is_possible(table))
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
@@ -72,9 +72,5 @@ impl Dialect for MySql {
         }
         let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
         pool.query(ddl).await.map(drop)
-    }
-
-    async fn audit(pool: &Pool<Self>, table: &Table) -> Result<Audit> {
-        audit(pool, table).await
     }
 }

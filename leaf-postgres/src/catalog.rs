@@ -11,11 +11,12 @@ pub(crate) fn has_unique_key(table: &Table) -> String {
     )
 }
 
-pub(crate) fn counter_type(table: &Table) -> String {
+pub(crate) fn columns(table: &Table) -> String {
     format!(
-        "(SELECT format_type(atttypid, atttypmod) FROM pg_attribute \
-         WHERE attrelid = to_regclass('{}') AND attname = {})",
+        "(SELECT string_agg(concat_ws('|', attname, attnotnull::int, \
+         format_type(atttypid, atttypmod)), chr(10)) FROM pg_attribute \
+         WHERE attrelid = to_regclass('{}') AND attname IN ({}))",
         table.name,
-        Table::literal(&table.counter)
+        table.columns_to_describe()
     )
 }

@@ -6,13 +6,15 @@ use std::{
 
 use leaf_core::{
     ErrorKind, Result,
-    backend::{Config, async_trait},
+    backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Driver, Fault, Row, Statement, Value, connect_options, text_rows};
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, connect_options, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, PgConnection, error::DatabaseError,
     postgres::PgConnectOptions,
 };
+
+use crate::audit;
 
 const PARAMETERS: &[&str] = &[
     "application_name",
@@ -140,6 +142,14 @@ impl Driver for Postgres {
         Ok(rows.iter().filter_map(|row| row.first().text()?.parse().ok()).collect())
     }
 
+    fn audit_queries(table: &Table) -> Vec<String> {
+        audit::queries(table)
+    }
+
+    fn judge(&self, table: &Table, answers: &[Answer]) -> Audit {
+        audit::judge_answers(table, answers)
+    }
+
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
         let code = error.code().unwrap_or_default();
         // The codes are in Appendix A of PostgreSQL's manual.
@@ -159,7 +169,9 @@ impl Driver for Postgres {
             }
             ("42501", _) | (_, "28") => Fault::Other(ErrorKind::Denied),
             // The last is what a trigger raises.
-            (_, "22" | "23" | "3D" | "3F" | "42" | "P0") => Fault::Other(ErrorKind::InvalidInput),
+            (_, "0A" | "22" | "23" | "3D" | "3F" | "42" | "P0") => {
+                Fault::Other(ErrorKind::InvalidInput)
+            }
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }

@@ -24,7 +24,7 @@ impl Backend for PostgresStore {
     const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "custom"];
 
     async fn open(config: Config) -> Result<Self> {
-        Ok(Self(Arc::new(SqlStore::new(Postgres::new(&config)?, config))))
+        Ok(Self(Arc::new(SqlStore::open(Postgres::new(&config)?, config).await?)))
     }
 }
 

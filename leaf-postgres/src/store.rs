@@ -1,11 +1,7 @@
-use leaf_core::{
-    Result,
-    backend::{Audit, async_trait},
-};
+use leaf_core::{Result, backend::async_trait};
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::{
-    audit::audit,
     catalog,
     connection::{Postgres, escaped_literal},
 };
@@ -82,16 +78,12 @@ impl Dialect for Postgres {
     }
 
     fn describe(table: &Table) -> String {
-        format!("SELECT {}, {}", catalog::counter_type(table), catalog::has_unique_key(table))
+        format!("SELECT {}, {}, TRUE", catalog::columns(table), catalog::has_unique_key(table))
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
         let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
         // `IF NOT EXISTS` alone fails when it is raced.
         pool.query(format!("SELECT pg_advisory_xact_lock({CREATE_LOCK}); {ddl}")).await.map(drop)
-    }
-
-    async fn audit(pool: &Pool<Self>, table: &Table) -> Result<Audit> {
-        audit(pool, table).await
     }
 }

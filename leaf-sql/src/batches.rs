@@ -6,7 +6,7 @@ use leaf_core::{
 };
 
 use crate::{
-    Advance, Dialect, Fault, Row, Statement, Value,
+    Advance, Dialect, Fault, Row, Statement,
     driver::no_rows_on,
     rows::{Rows, by_key},
 };
@@ -56,24 +56,12 @@ pub(crate) async fn create<D: Dialect>(rows: &Rows<D>, keys: &[(Key, NewKey)]) -
     };
     let missing: Vec<Result<bool>> = keys.iter().zip(found).map(is_missing).collect();
 
-    let (table, columns) = (&rows.table, rows.table.columns_to_insert());
-    let row = |(key, new): &(Key, NewKey)| {
-        let values = [
-            Value::Text(Some(key.to_string())),
-            Value::Int(new.first_id() - table.holds.offset()),
-            Value::Int(new.step()),
-            Value::Text(new.description().map(str::to_owned)),
-        ];
-        let values = values.iter().take(columns.len()).map(|value| value.literal(D::literal));
-        format!("({})", Vec::from_iter(values).join(","))
-    };
     let to_insert = keys.iter().zip(&missing).filter(|(_, missing)| matches!(missing, Ok(true)));
-    let values: Vec<String> = to_insert.map(|(key, _)| row(key)).collect();
-    if values.is_empty() {
-        return Ok(missing);
-    }
+    let (columns, values): (Vec<String>, Vec<String>) =
+        to_insert.map(|((key, new), _)| rows.table.new_row(key, new, D::literal)).unzip();
+    let Some(columns) = columns.first() else { return Ok(missing) };
     let sql =
-        format!("INSERT INTO {} ({}) VALUES {}", table.name, columns.join(","), values.join(","));
+        format!("INSERT INTO {} ({columns}) VALUES ({})", rows.table.name, values.join("),("));
     match rows.insert(&Statement::new(D::durable(&sql))).await {
         Ok(_) => Ok(missing),
         // Another client was first with some key. This kind of error has the halves tried apart.

@@ -1,7 +1,4 @@
-use leaf_core::{
-    Key, Result,
-    backend::{Audit, async_trait},
-};
+use leaf_core::{Key, Result, backend::async_trait};
 
 use crate::{Advance, Driver, Failure, Pool, Row, Table};
 
@@ -46,8 +43,8 @@ pub trait Dialect: Driver {
     /// unique index. Gives a row if it inserted one.
     fn insert(sql: &str) -> String;
 
-    /// A query for one row: the name of the counter's type, and whether the table takes batches.
-    /// Those need a unique key at least.
+    /// A query for one row: a line for each of the columns to describe, or NULL if the table is
+    /// missing; whether the key is unique; and whether nothing else rules out batches.
     fn describe(table: &Table) -> String;
 
     /// The keys as a list of literals.
@@ -67,6 +64,4 @@ pub trait Dialect: Driver {
 
     /// Makes the default table, which was just found missing.
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure>;
-
-    async fn audit(pool: &Pool<Self>, table: &Table) -> Result<Audit>;
 }

@@ -2,11 +2,11 @@ use std::str::FromStr;
 
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Config, async_trait},
+    backend::{Audit, Config, async_trait},
 };
 use sqlx::{ColumnIndex, Decode};
 
-use crate::Statement;
+use crate::{Statement, Table};
 
 /// Opens connections to one kind of database, and runs statements on them.
 #[async_trait]
@@ -37,9 +37,18 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Ok(Vec::new())
     }
 
+    /// What the audit asks, on every new connection.
+    fn audit_queries(table: &Table) -> Vec<String>;
+
+    /// Has an answer for each of the [`audit_queries`](Self::audit_queries).
+    fn judge(&self, table: &Table, answers: &[Answer]) -> Audit;
+
     /// What an error from the database itself means.
     fn fault(&self, error: &dyn sqlx::error::DatabaseError) -> Fault;
 }
+
+/// The rows of a query, or `None` if the server does not know it or keeps it from this user.
+pub type Answer = Option<Vec<Row>>;
 
 /// What the store should make of an error.
 #[derive(Clone, Copy, Eq, PartialEq)]

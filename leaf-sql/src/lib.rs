@@ -8,6 +8,7 @@ mod dialect;
 mod driver;
 mod pool;
 mod rows;
+mod shape;
 mod slots;
 mod statement;
 mod store;
@@ -16,7 +17,7 @@ mod table;
 #[doc(hidden)]
 pub use self::{
     dialect::Dialect,
-    driver::{Cell, Driver, Failure, Fault, Row, connect_options, text_rows},
+    driver::{Answer, Cell, Driver, Failure, Fault, Row, connect_options, text_rows},
     pool::Pool,
     statement::{Advance, Statement, Value},
     store::SqlStore,

@@ -3,17 +3,20 @@
 
 use std::{
     pin::pin,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use futures_util::future::{Either, select};
-use leaf_core::{Error, ErrorKind, backend::Config};
+use leaf_core::{
+    Error, ErrorKind,
+    backend::{Audit, Config},
+};
 use leaf_driver::backoff;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
-    Driver, Failure, Fault, Row, Statement,
+    Answer, Driver, Failure, Fault, Row, Statement, Table,
     slots::{Slot, Slots},
 };
 
@@ -24,6 +27,7 @@ const RECLAIM_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Pool<D: Driver> {
     pub driver: D,
     pub config: Config,
+    table: Arc<Table>,
     slots: Slots,
     /// A connection returns here only after a whole reply, so a cancelled call closes its own.
     idle: Mutex<Vec<D::Connection>>,
@@ -32,9 +36,9 @@ pub struct Pool<D: Driver> {
 }
 
 impl<D: Driver> Pool<D> {
-    pub fn new(driver: D, config: Config) -> Self {
+    pub fn new(driver: D, config: Config, table: Arc<Table>) -> Self {
         let (slots, (idle, reclaiming)) = (Slots::new(D::MAX_STATEMENTS), Default::default());
-        Self { driver, config, slots, idle, reclaiming }
+        Self { driver, config, table, slots, idle, reclaiming }
     }
 
     /// Runs a statement within the store's timeout. It may run twice, which at worst leaves a gap.
@@ -53,9 +57,34 @@ impl<D: Driver> Pool<D> {
         self.run(&Statement::new(sql)).await
     }
 
-    /// Its first row, or an empty one.
-    pub async fn query_row(&self, sql: impl Into<String>) -> Result<Row, Failure> {
-        Ok(self.query(sql).await?.into_iter().next().unwrap_or_default())
+    pub async fn audit(&self) -> Result<Audit, Failure> {
+        let mut answers: Vec<Answer> = Vec::new();
+        for sql in D::audit_queries(&self.table) {
+            let rows = self.query(sql).await;
+            if rows.as_ref().is_err_and(|failure| failure.error.kind() == ErrorKind::Denied) {
+                // It may have been the login that was refused, and not the query.
+                self.query("SELECT 1").await?;
+            }
+            answers.push(none_if_refused(rows)?);
+        }
+        Ok(self.driver.judge(&self.table, &answers))
+    }
+
+    /// Has the next statements run on new connections, which are audited.
+    pub(crate) fn close_idle(&self) {
+        self.idle().clear();
+    }
+
+    /// A restart or a failover can have changed the server, so each connection is audited.
+    async fn connect(&self, first: &Statement) -> Result<D::Connection, Failure> {
+        let mut connection = self.driver.connect(first).await.map_err(|it| self.failure(it))?;
+        let mut answers: Vec<Answer> = Vec::new();
+        for sql in D::audit_queries(&self.table) {
+            let rows = self.driver.run(&mut connection, &Statement::new(sql)).await;
+            answers.push(none_if_refused(rows.map_err(|error| self.failure(error)))?);
+        }
+        self.config.admit(&self.driver.judge(&self.table, &answers))?;
+        Ok(connection)
     }
 
     async fn acquire(&self, deadline: Instant) -> Result<Slot<'_>, Failure> {
@@ -103,11 +132,7 @@ impl<D: Driver> Pool<D> {
         let idle = self.idle().pop();
         let mut connection = match idle {
             Some(connection) => connection,
-            None => self
-                .driver
-                .connect(&Statement::new(""))
-                .await
-                .map_err(|error| self.failure(error))?,
+            None => self.connect(&Statement::new("")).await?,
         };
         let mut running = match self.driver.running_sessions(&mut connection).await {
             Ok(running) => running,
@@ -135,19 +160,18 @@ impl<D: Driver> Pool<D> {
         let mut may_be_stale = connection.is_some();
         let mut failures: u32 = 0;
         loop {
-            let error = match self.attempt(&mut slot, &mut connection, statement).await {
+            let failure = match self.attempt(&mut slot, &mut connection, statement).await {
                 Ok(rows) => {
                     self.idle().extend(connection);
                     return Ok(rows);
                 }
-                Err(error) => error,
+                Err(failure) => failure,
             };
-            let fault = self.fault(&error);
-            if fault != Fault::Busy {
+            if failure.fault != Fault::Busy {
                 // It may hold a transaction or a lock.
                 connection = None;
             }
-            let again = match fault {
+            let again = match failure.fault {
                 Fault::Busy | Fault::Conflict => Instant::now() < give_up,
                 Fault::Other(ErrorKind::Unavailable) => {
                     // The server restarted or was demoted, which the others have yet to learn.
@@ -157,7 +181,7 @@ impl<D: Driver> Pool<D> {
                 _ => false,
             };
             if !again {
-                return Err(self.failure(error));
+                return Err(failure);
             }
             if slot.running.is_some() {
                 drop(slot);
@@ -173,17 +197,17 @@ impl<D: Driver> Pool<D> {
         slot: &mut Slot<'_>,
         connection: &mut Option<D::Connection>,
         statement: &Statement,
-    ) -> sqlx::Result<Vec<Row>> {
+    ) -> Result<Vec<Row>, Failure> {
         let connection = match connection {
             Some(connection) => connection,
-            None => connection.insert(self.driver.connect(statement).await?),
+            None => connection.insert(Box::pin(self.connect(statement)).await?),
         };
         slot.running = D::session(connection);
         let result = self.driver.run(connection, statement).await;
         if matches!(result, Ok(_) | Err(sqlx::Error::Database(_))) {
             slot.running = None;
         }
-        result
+        result.map_err(|error| self.failure(error))
     }
 
     fn timed_out(&self) -> Failure {
@@ -209,5 +233,15 @@ impl<D: Driver> Pool<D> {
 
     fn idle(&self) -> MutexGuard<'_, Vec<D::Connection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn none_if_refused(rows: Result<Vec<Row>, Failure>) -> Result<Answer, Failure> {
+    match rows {
+        Err(Failure { fault: Fault::MissingTable, .. }) => Ok(None),
+        Err(Failure {
+            fault: Fault::Other(ErrorKind::Denied | ErrorKind::InvalidInput), ..
+        }) => Ok(None),
+        rows => rows.map(Some),
     }
 }

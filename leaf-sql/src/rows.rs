@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use leaf_core::{
@@ -12,57 +15,70 @@ use leaf_core::{
 
 use crate::{
     Advance, Cell, Dialect, Failure, Fault, Pool, Row, Statement, Table,
-    column::largest_number,
     driver::{is, no_rows_on},
 };
 
 pub(crate) struct Rows<D: Dialect> {
     pub pool: Pool<D>,
-    pub table: Table,
-    /// The highest ID that the counter's column allowed when last read, or 0 before that.
-    ceiling: AtomicI64,
-    /// As last read. A table that is yet to be made will.
-    takes_batches: AtomicBool,
+    pub table: Arc<Table>,
+    was_missing: AtomicBool,
 }
 
 impl<D: Dialect> Rows<D> {
     pub fn new(driver: D, config: Config) -> Self {
-        let table = Table::new(&config, D::QUOTE);
+        let table = Arc::new(Table::new(&config, D::QUOTE));
         Self {
-            pool: Pool::new(driver, config),
+            pool: Pool::new(driver, config, Arc::clone(&table)),
             table,
-            ceiling: 0.into(),
-            takes_batches: true.into(),
+            was_missing: false.into(),
         }
     }
 
     pub fn takes_batches(&self) -> bool {
-        self.takes_batches.load(Relaxed)
+        self.table.shape().takes_batches
     }
 
-    pub fn is_described(&self) -> bool {
-        self.ceiling.load(Relaxed) > 0
+    /// Learns the table's columns, unless they are known or it is still missing.
+    pub async fn look_for_table(&self) -> Result<(), Failure> {
+        if self.table.shape().largest.is_some() {
+            return Ok(());
+        }
+        let rows = self.pool.query(D::describe(&self.table)).await;
+        match no_rows_on(rows, &[Fault::MissingTable])?.pop() {
+            Some(description) if description.first().text().is_some() => self.learn(&description),
+            _ => {
+                self.was_missing.store(true, Relaxed);
+                Ok(())
+            }
+        }
     }
 
-    /// Selects the counter, the step, the description and the key.
-    pub fn select(&self) -> String {
+    /// Selects the counter, the step, the description and the key, and in the same round trip
+    /// learns what the table now allows.
+    pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
         let table = &self.table;
         let (counter, step) = (D::read(&table.counter), table.step_or_null());
-        let description = if table.is_leaf_alloc { "description" } else { "NULL" };
+        let has_description = table.is_leaf_alloc && table.shape().description.is_some();
+        let description = if has_description { "description" } else { "NULL" };
         let key = D::key_text(&table.key_or_constant());
-        format!("SELECT {counter}, {step}, {description}, {key} FROM {}", table.name)
+        let sql = format!(
+            "SELECT {counter}, {step}, {description}, {key} FROM {} {clauses}; {}",
+            table.name,
+            D::describe(table)
+        );
+        let mut rows = self.pool.query(sql).await?;
+        self.learn(&rows.pop().unwrap_or_default())?;
+        Ok(rows)
     }
 
-    /// Reads different keys, and in the same round trip what the table now allows.
+    /// Reads different keys.
     pub async fn read(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        self.look_for_table().await?;
         let (column, wanted) = (self.table.key_or_constant(), D::key_list(keys.iter()));
-        let sql =
-            format!("{} WHERE {column} IN ({wanted}); {}", self.select(), D::describe(&self.table));
-        let mut rows = no_rows_on(self.pool.query(sql).await, &[Fault::MissingTable])?;
-        let description = rows.pop();
+        let rows = self.select(&format!("WHERE {column} IN ({wanted})")).await;
+        let rows = no_rows_on(rows, &[Fault::MissingTable])?;
         // The column's collation may have matched more than was asked for.
         let found = by_key(&rows, key_of);
-        description.iter().try_for_each(|row| self.learn(row))?;
         let counter = |key: &Key| {
             let row = self.only_row(key, found.get(key.as_str()).map_or(&[], Vec::as_slice))?;
             row.map(|row| self.counter(key.clone(), row)).transpose()
@@ -70,21 +86,14 @@ impl<D: Dialect> Rows<D> {
         Ok(keys.iter().map(counter).collect())
     }
 
-    pub async fn describe(&self) -> Result<()> {
-        self.learn(&self.pool.query_row(D::describe(&self.table)).await?)
-    }
-
-    fn learn(&self, description: &Row) -> Result<()> {
-        let Table { name, counter, holds, key, .. } = &self.table;
-        let [sql_type, takes_batches] = description.cells();
-        let found = sql_type.text().unwrap_or("of an unknown type");
-        let largest = largest_number(found).ok_or_else(|| {
-            let message = format!("{counter} of {name} is {found}: make it a BIGINT");
-            Error::new(ErrorKind::InvalidData, message)
-        })?;
-        self.takes_batches.store(key.is_some() && takes_batches.is_true(), Relaxed);
-        self.ceiling.store(largest - 1 + holds.offset(), Relaxed);
-        Ok(())
+    fn learn(&self, description: &Row) -> Result<(), Failure> {
+        let [columns, has_unique_key, can_batch] = description.cells();
+        if self.was_missing.swap(false, Relaxed) {
+            // They were audited without the table.
+            self.pool.close_idle();
+        }
+        let columns = columns.text().unwrap_or_default();
+        Ok(self.table.learn(columns, has_unique_key.is_true(), can_batch.is_true())?)
     }
 
     /// Runs an `INSERT`, making the default table first if that is missing.
@@ -102,7 +111,7 @@ impl<D: Dialect> Rows<D> {
 
     /// What a request asks of its row. `None` if no counter could meet it.
     pub fn advance_for<'a>(&self, request: &'a Request) -> Option<Advance<'a>> {
-        let highest = request.clone().with_ceiling(self.ceiling.load(Relaxed)).highest_start();
+        let highest = request.clone().with_ceiling(self.table.ceiling()).highest_start();
         let (key, size) = (request.key(), request.size().cast_signed());
         let (floor, offset) = (request.floor(), self.table.holds.offset());
         (highest >= floor).then(|| Advance {
@@ -126,7 +135,7 @@ impl<D: Dialect> Rows<D> {
     pub fn counter(&self, key: Key, row: &Row) -> Result<Counter> {
         let [stored, step, description] = row.cells();
         let next_id = self.next_id(&key, stored)?;
-        let counter = Counter::new(key, next_id).with_ceiling(self.ceiling.load(Relaxed));
+        let counter = Counter::new(key, next_id).with_ceiling(self.table.ceiling());
         Ok(counter.with_step(step.int()).with_description(description.text().map(str::to_owned)))
     }
 

@@ -72,14 +72,11 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         let Some(column) = &self.rows.table.key else {
             return Ok(Page::new(Vec::from_iter(self.get(&Key::new(ONLY_KEY)?).await?), None));
         };
-        let sql = format!("{} WHERE {column} > ?1 ORDER BY {column} LIMIT ?2", self.rows.select());
-        let select = Statement::new(sql).text(request.cursor().unwrap_or_default());
-        let rows = self.rows.pool.run(&select.int(request.limit() as i64)).await;
-        let rows = no_rows_on(rows, &[Fault::MissingTable])?;
-        if rows.is_empty() {
-            return Ok(Page::default());
-        }
-        self.rows.describe().await?;
+        self.rows.look_for_table().await?;
+        let after = D::literal(request.cursor().unwrap_or_default());
+        let clauses =
+            format!("WHERE {column} > {after} ORDER BY {column} LIMIT {}", request.limit());
+        let rows = no_rows_on(self.rows.select(&clauses).await, &[Fault::MissingTable])?;
         let named = rows.iter().filter_map(|row| Some((Key::new(key_of(row)?).ok()?, row)));
         let counters = named.map(|(key, row)| self.rows.counter(key, row));
         let last = rows.iter().rev().find_map(key_of);
@@ -89,7 +86,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        let Table { name, counter, step, holds, .. } = &self.rows.table;
+        self.rows.look_for_table().await?;
+        let Table { name, counter, step, holds, .. } = &*self.rows.table;
         let mut set = format!("{counter} = CASE WHEN {counter} < ?2 THEN ?2 ELSE {counter} END");
         if change.step().is_some() {
             let step = step
@@ -112,22 +110,11 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        // This names a wrong table or column now, and not as an unknown key later.
-        let probe = self.rows.pool.query(format!("{} WHERE 1 = 0", self.rows.select())).await;
-        if !(self.rows.table.is_leaf_alloc && is(&probe, Fault::MissingTable)) {
-            probe?;
-            self.rows.describe().await?;
-        }
-        D::audit(&self.rows.pool, &self.rows.table).await
+        Ok(self.rows.pool.audit().await?)
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
-        if !self.rows.is_described()
-            && let Some(first) = requests.first()
-        {
-            // The table was missing when we last looked. The key's own fault is met again below.
-            let _ = self.get(first.key()).await;
-        }
+        self.rows.look_for_table().await?;
         in_parts(requests, self.limits().batch_keys(), |part| async move {
             match &part[..] {
                 [request] if !self.rows.takes_batches() => {
@@ -161,8 +148,23 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 }
 
 impl<D: Dialect> SqlStore<D> {
-    pub fn new(driver: D, config: Config) -> Self {
-        Self { rows: Rows::new(driver, config) }
+    pub async fn open(driver: D, config: Config) -> Result<Self> {
+        let rows = Rows::new(driver, config);
+        // This names a wrong table or column now, and not as an unknown key later.
+        let probe = async {
+            // The probe's own error says more about a column that is missing.
+            if let Err(failure) = rows.look_for_table().await
+                && failure.error.kind() != ErrorKind::InvalidData
+            {
+                return Err(failure);
+            }
+            rows.select("WHERE 1 = 0").await
+        };
+        let probe = probe.await;
+        if !(rows.table.is_leaf_alloc && is(&probe, Fault::MissingTable)) {
+            probe?;
+        }
+        Ok(Self { rows })
     }
 
     /// `None` if no row passed the guard, for whatever reason.
@@ -180,21 +182,18 @@ impl<D: Dialect> SqlStore<D> {
     }
 
     fn insert(&self, key: &Key, new: &NewKey) -> Result<Statement> {
-        let Table { name, holds, .. } = &self.rows.table;
+        let name = &self.rows.table.name;
         let Some(column) = &self.rows.table.key else {
             return Err(Error::invalid(format!(
                 "keys cannot be created in {name}: its one row is the key {ONLY_KEY:?}"
             )));
         };
-        let columns = self.rows.table.columns_to_insert();
-        let (columns, values) =
-            (columns.join(", "), ["?1", "?2", "?3", "?4"][..columns.len()].join(", "));
-        let sql = format!(
-            "INSERT INTO {name} ({columns}) SELECT {values} \
-             FROM (SELECT 1) AS one WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {column} = ?1)"
-        );
-        let insert = Statement::new(D::insert(&sql)).text(key.as_str());
-        Ok(insert.int(new.first_id() - holds.offset()).int(new.step()).text(new.description()))
+        let (columns, values) = self.rows.table.new_row(key, new, D::literal);
+        Ok(Statement::new(D::insert(&format!(
+            "INSERT INTO {name} ({columns}) SELECT {values} FROM (SELECT 1) AS one \
+             WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {column} = {})",
+            D::literal(key.as_str())
+        ))))
     }
 }
 

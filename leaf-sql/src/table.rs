@@ -1,4 +1,14 @@
-use leaf_core::backend::{Config, CounterHolds, Finding, Layout};
+use std::sync::{Mutex, PoisonError};
+
+use leaf_core::{
+    Error, ErrorKind, Key, NewKey, Result,
+    backend::{Config, CounterHolds, Finding, Layout},
+};
+
+use crate::{
+    column::largest_number,
+    shape::{Column, Nulls, Shape, Time},
+};
 
 /// The key of a table that has no key column.
 pub(crate) const ONLY_KEY: &str = "default";
@@ -11,18 +21,21 @@ pub struct Table {
     pub key: Option<String>,
     pub counter: String,
     pub step: Option<String>,
-    /// Whether it also has `description` and `update_time`, and may be created.
+    /// Whether it may have a `description`, and may be created.
     pub is_leaf_alloc: bool,
     pub holds: CounterHolds,
+    /// The column that says when a row last changed, if the table turns out to have it.
+    time: Option<&'static str>,
+    shape: Mutex<Shape>,
 }
 
 impl Table {
     pub(crate) fn new(config: &Config, mark: char) -> Self {
         let quote = |name: &str| format!("{mark}{name}{mark}");
-        let (key, counter, step) = match config.layout() {
-            Layout::Custom(columns) => (Some(columns.key()), columns.counter(), columns.step()),
-            Layout::LeafSegment => (None, "max_id", Some("step")),
-            _ => (Some("biz_tag"), "max_id", Some("step")),
+        let (key, counter, step, time) = match config.layout() {
+            Layout::Custom(it) => (Some(it.key()), it.counter(), it.step(), None),
+            Layout::LeafSegment => (None, "max_id", Some("step"), None),
+            _ => (Some("biz_tag"), "max_id", Some("step"), Some("update_time")),
         };
         Self {
             name: config.table().split('.').map(quote).collect::<Vec<_>>().join("."),
@@ -31,12 +44,14 @@ impl Table {
             step: step.map(quote),
             is_leaf_alloc: *config.layout() == Layout::LeafAlloc,
             holds: config.layout().holds(),
+            time,
+            shape: Mutex::new(Shape::UNSEEN),
         }
     }
 
     /// A quoted name as a string, for looking it up in a catalog.
     pub fn literal(name: &str) -> String {
-        format!("'{}'", name.trim_matches(['`', '"']))
+        format!("'{}'", unquoted(name))
     }
 
     /// The schema, if one was given, and the table, as strings.
@@ -47,6 +62,45 @@ impl Table {
         }
     }
 
+    /// The columns that a description should have, as a list of strings.
+    pub fn columns_to_describe(&self) -> String {
+        let names = [self.key.as_deref(), Some(&*self.counter), self.time];
+        let names = names.into_iter().flatten().chain(["description", "version"]);
+        Vec::from_iter(names.map(Self::literal)).join(",")
+    }
+
+    pub fn shape(&self) -> Shape {
+        *self.shape.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `columns` has a line for each [`Column`].
+    pub(crate) fn learn(&self, columns: &str, has_unique_key: bool, can_batch: bool) -> Result<()> {
+        let find = |name: &str| {
+            let mut all = columns.lines().filter_map(Column::parse);
+            all.find(|column| column.name.eq_ignore_ascii_case(unquoted(name)))
+        };
+        let found = find(&self.counter).map_or("of an unknown type", |column| column.sql_type);
+        let largest = largest_number(found).ok_or_else(|| {
+            let message = format!("{} of {} is {found}: make it a BIGINT", self.counter, self.name);
+            Error::new(ErrorKind::InvalidData, message)
+        })?;
+        *self.shape.lock().unwrap_or_else(PoisonError::into_inner) = Shape {
+            largest: Some(largest),
+            takes_batches: has_unique_key && can_batch && self.key.is_some(),
+            has_unique_key,
+            has_text_key: self.key.as_deref().and_then(find).is_some_and(|it| it.is_text()),
+            description: find("description").filter(|_| self.is_leaf_alloc).map(|it| it.nulls),
+            time: self.time.and_then(find).map(|column| column.time()),
+            has_version: find("version").is_some(),
+        };
+        Ok(())
+    }
+
+    /// The highest ID that the counter's column allows, or 0 until the table is seen.
+    pub(crate) fn ceiling(&self) -> i64 {
+        self.shape().largest.map_or(0, |largest| largest - 1 + self.holds.offset())
+    }
+
     pub fn key_or_constant(&self) -> String {
         self.key.clone().unwrap_or_else(|| format!("'{ONLY_KEY}'"))
     }
@@ -55,22 +109,40 @@ impl Table {
         format!("{} BETWEEN {lowest} AND {highest}", self.counter)
     }
 
-    /// What a new row is given: the key and the counter, then the step and the description if
-    /// the table has them.
-    pub(crate) fn columns_to_insert(&self) -> Vec<&str> {
-        let description = self.is_leaf_alloc.then_some("description");
-        let columns =
-            [self.key.as_deref(), Some(&*self.counter), self.step.as_deref(), description];
-        columns.into_iter().flatten().collect()
+    /// The columns of a new row, and its values with texts as `literal` spells them.
+    pub(crate) fn new_row(
+        &self,
+        key: &Key,
+        new: &NewKey,
+        literal: fn(&str) -> String,
+    ) -> (String, String) {
+        let shape = self.shape();
+        let blank = (shape.description == Some(Nulls::Refused)).then_some("");
+        let description = new.description().or(blank).map_or("NULL".to_owned(), literal);
+        let cells = [
+            self.key.as_deref().map(|column| (column, literal(key.as_str()))),
+            Some((&*self.counter, (new.first_id() - self.holds.offset()).to_string())),
+            self.step.as_deref().map(|column| (column, new.step().to_string())),
+            shape.description.map(|_| ("description", description)),
+            self.time.zip(shape.time.map(|time| self.now(time).unwrap_or("0").to_owned())),
+        ];
+        let (columns, values): (Vec<&str>, Vec<String>) = cells.into_iter().flatten().unzip();
+        (columns.join(","), values.join(","))
     }
 
     pub fn step_or_null(&self) -> &str {
         self.step.as_deref().unwrap_or("NULL")
     }
 
-    /// What to add to a `SET` to keep `update_time` current.
-    pub fn touch(&self) -> &'static str {
-        if self.is_leaf_alloc { ", update_time = CURRENT_TIMESTAMP" } else { "" }
+    /// What to add to every `SET`.
+    pub fn touch(&self) -> String {
+        let time = self.time.zip(self.shape().time.and_then(|time| self.now(time)));
+        time.map(|(column, now)| format!(", {column} = {now}")).unwrap_or_default()
+    }
+
+    /// `None` for a number whose unit is not known.
+    fn now(&self, time: Time) -> Option<&str> {
+        (time == Time::Timestamp).then_some("CURRENT_TIMESTAMP")
     }
 
     /// What to report if no unique index covers the key alone.
@@ -80,4 +152,8 @@ impl Table {
             format!("add a unique index on {}", self.key.as_ref()?),
         ))
     }
+}
+
+fn unquoted(name: &str) -> &str {
+    name.trim_matches(['`', '"'])
 }

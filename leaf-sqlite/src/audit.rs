@@ -1,33 +1,43 @@
-use leaf_core::{
-    Result,
-    backend::{Audit, Finding},
-};
-use leaf_sql::{Pool, Table};
+use std::path::Path;
 
-use crate::{catalog, connection::Sqlite};
+use leaf_core::backend::{Audit, Finding, Safety::Safe};
+use leaf_driver::judge;
+use leaf_sql::{Answer, Table};
 
-const FULL: i64 = 2;
+use crate::{catalog, file};
 
-pub(crate) async fn audit(pool: &Pool<Sqlite>, table: &Table) -> Result<Audit> {
-    let path = pool.driver.path();
+pub(crate) fn queries(table: &Table) -> Vec<String> {
+    vec![format!(
+        "SELECT sqlite_version(), journal_mode, synchronous, {},
+            (SELECT type FROM pragma_table_list({}))
+         FROM pragma_journal_mode, pragma_synchronous",
+        catalog::has_unique_key(table),
+        table.literals().1
+    )]
+}
+
+pub(crate) fn judge_answers(path: &Path, table: &Table, answers: &[Answer]) -> Audit {
     if !path.exists() {
         let fact = format!("{} will be made with its first key", path.display());
-        return Ok(Audit::new("SQLite").with(Finding::safe(fact)));
+        return Audit::new("SQLite")
+            .with(Finding::safe(fact))
+            .with_all(file::findings(path, false));
     }
-    let has_unique_key = catalog::has_unique_key(table);
-    let row = pool
-        .query_row(format!(
-            "SELECT sqlite_version(), journal_mode, synchronous, {has_unique_key}
-             FROM pragma_journal_mode, pragma_synchronous"
-        ))
-        .await?;
-    let [version, journal, synchronous, has_unique_key] = row.cells();
+    let row = answers.iter().flatten().flatten().next().cloned().unwrap_or_default();
+    let [version, journal, synchronous, has_unique_key, kind] = row.cells();
     let journal = journal.text().unwrap_or_default();
-    let syncing = match synchronous.int() {
-        Some(FULL..) => Finding::safe(format!("every commit is synced (journal_mode={journal})")),
-        _ => Finding::at_risk("commits are not synced", "use a SQLite build that allows syncing"),
-    };
-    Ok(Audit::new(format!("SQLite {}", version.text().unwrap_or_default()))
-        .with(syncing)
-        .with_all(table.lacks_unique_key().filter(|_| !has_unique_key.is_true())))
+    let effect = format!("every commit is synced (journal_mode={journal})");
+    let syncing = [("2", Safe, &*effect), ("3", Safe, &*effect)];
+    let odd_kind = kind.text().filter(|kind| *kind != "table").map(|kind| {
+        let fact = format!(
+            "{} is of the kind {kind}, so the audit cannot tell what keeps its rows",
+            table.name
+        );
+        Finding::at_risk(fact, "use a plain table")
+    });
+    Audit::new(format!("SQLite {}", version.text().unwrap_or_default()))
+        .with(judge("synchronous", synchronous.text(), &syncing, "use a SQLite build that syncs"))
+        .with_all(file::findings(path, journal == "wal"))
+        .with_all(odd_kind)
+        .with_all(table.lacks_unique_key().filter(|_| !has_unique_key.is_true()))
 }

@@ -12,3 +12,15 @@ pub(crate) fn has_unique_key(table: &Table) -> String {
             AND (SELECT group_concat(name) FROM pragma_index_info(i.name)) = {key})"
     )
 }
+
+/// Whatever its declared type, the counter's column holds integers of 64 bits.
+pub(crate) fn columns(table: &Table) -> String {
+    format!(
+        "(SELECT group_concat(name || '|' || \"notnull\" || '|' || \
+         iif(name = {} COLLATE NOCASE, 'bigint', type), char(10)) \
+         FROM pragma_table_info({}) WHERE name COLLATE NOCASE IN ({}))",
+        Table::literal(&table.counter),
+        table.literals().1,
+        table.columns_to_describe()
+    )
+}

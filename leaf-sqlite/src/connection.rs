@@ -2,15 +2,17 @@ use std::{io, path::Path, time::Duration};
 
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Config, async_trait},
+    backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Driver, Fault, Row, Statement, Value, text_rows};
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, SqliteConnection,
     error::DatabaseError,
     sqlite::{SqliteConnectOptions, SqliteSynchronous},
 };
 use tokio::time::{Instant, sleep};
+
+use crate::{audit, file::identity};
 
 const COMMIT_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -21,20 +23,19 @@ pub(crate) struct Sqlite {
 }
 
 pub(crate) struct Connection {
-    inner: SqliteConnection,
+    /// `None` only while it is dropped.
+    inner: Option<SqliteConnection>,
     file: (u64, u64),
 }
 
-#[cfg(unix)]
-fn identity(path: &Path) -> io::Result<(u64, u64)> {
-    use std::os::unix::fs::MetadataExt;
-    path.metadata().map(|file| (file.dev(), file.ino()))
-}
-
-/// Windows lets nobody replace an open file.
-#[cfg(not(unix))]
-fn identity(_: &Path) -> io::Result<(u64, u64)> {
-    Ok((0, 0))
+impl Drop for Connection {
+    /// Closing moves the log into the main file. The driver leaves that to a thread of its own,
+    /// which the end of the process would cut short.
+    fn drop(&mut self) {
+        if let Some(inner) = self.inner.take() {
+            let _ = pollster::block_on(sqlx::Connection::close(inner));
+        }
+    }
 }
 
 impl Sqlite {
@@ -125,7 +126,7 @@ impl Driver for Sqlite {
             return Err(sqlx::Error::RowNotFound);
         }
         let inner = self.options.clone().create_if_missing(first.creates).connect().await?;
-        Ok(Connection { inner, file: identity(self.path())? })
+        Ok(Connection { inner: Some(inner), file: identity(self.path())? })
     }
 
     async fn run(
@@ -134,14 +135,23 @@ impl Driver for Sqlite {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         self.check_file(connection)?;
-        let rows = match fetch(&mut connection.inner, statement).await {
+        let inner = connection.inner.as_mut().ok_or(sqlx::Error::WorkerCrashed)?;
+        let rows = match fetch(inner, statement).await {
             Err(error) if self.is_busy(&error) && statement.is_write() => {
-                self.write_past_readers(&mut connection.inner, statement).await
+                self.write_past_readers(inner, statement).await
             }
             rows => rows,
         }?;
         self.check_file(connection)?;
         Ok(rows)
+    }
+
+    fn audit_queries(table: &Table) -> Vec<String> {
+        audit::queries(table)
+    }
+
+    fn judge(&self, table: &Table, answers: &[Answer]) -> Audit {
+        audit::judge_answers(self.path(), table, answers)
     }
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {

@@ -3,6 +3,7 @@
 mod audit;
 mod catalog;
 mod connection;
+mod file;
 mod store;
 
 use std::sync::Arc;
@@ -24,7 +25,7 @@ impl Backend for SqliteStore {
     const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "custom"];
 
     async fn open(config: Config) -> Result<Self> {
-        Ok(Self(Arc::new(SqlStore::new(Sqlite::new(&config)?, config))))
+        Ok(Self(Arc::new(SqlStore::open(Sqlite::new(&config)?, config).await?)))
     }
 }
 

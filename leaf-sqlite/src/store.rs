@@ -1,10 +1,7 @@
-use leaf_core::{
-    Result,
-    backend::{Audit, async_trait},
-};
+use leaf_core::{Result, backend::async_trait};
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Statement, Table};
 
-use crate::{audit::audit, catalog, connection::Sqlite};
+use crate::{catalog, connection::Sqlite};
 
 #[async_trait]
 impl Dialect for Sqlite {
@@ -69,8 +66,7 @@ impl Dialect for Sqlite {
     }
 
     fn describe(table: &Table) -> String {
-        // Whatever its declared type, a column holds integers of 64 bits.
-        format!("SELECT 'bigint', {}", catalog::has_unique_key(table))
+        format!("SELECT {}, {}, 1", catalog::columns(table), catalog::has_unique_key(table))
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
@@ -81,9 +77,5 @@ impl Dialect for Sqlite {
         }
         let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
         pool.query(ddl).await.map(drop)
-    }
-
-    async fn audit(pool: &Pool<Self>, table: &Table) -> Result<Audit> {
-        audit(pool, table).await
     }
 }

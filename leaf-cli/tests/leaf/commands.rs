@@ -75,7 +75,7 @@ fn default_store_is_named_and_only_a_new_key_makes_its_file() {
         assert!(!file.exists(), "{words}");
     }
     assert_eq!(text(&run("next orders --create -n 2").stdout), "1\n2\n");
-    assert!(file.exists());
+    assert!(file.exists() && !file.with_extension("db-wal").exists());
 }
 
 #[test]

@@ -13,7 +13,7 @@ pub trait Backend: SegmentStore + Sized {
     /// Its `leaf_*` options beyond the common ones.
     const OPTIONS: &'static [&'static str] = &[];
 
-    /// Makes the store. The audit that follows is what first has to reach the server.
+    /// Makes the store, and learns what it needs to know of the table. An audit follows.
     ///
     /// # Errors
     /// `InvalidInput` for a URL that the driver refuses, or the store's failure.

@@ -9,7 +9,7 @@ use super::{
     job::Job,
     lanes::{Lane, Lanes, Placement},
 };
-use crate::{Error, ErrorKind, Key, backend::Limits};
+use crate::{Error, Key, backend::Limits};
 
 /// A lane that has been passed over this often goes next.
 const MAX_PASSES: u32 = 3;
@@ -134,8 +134,8 @@ impl Schedule {
     }
 
     fn take_batch(&mut self, lane: Lane, now: Instant) -> Vec<Job> {
-        // A probe may hang, so it holds up one key. A denial comes at once, and all should hear it.
-        let is_probe = self.health.error().is_some_and(|error| error.kind() != ErrorKind::Denied);
+        // A probe may hang, so it holds up one key. A refusal comes at once, and all should hear it.
+        let is_probe = self.health.error().is_some_and(Error::is_retryable);
         let most = if is_probe { 1 } else { self.limits.batch_keys() };
         let mut jobs: Vec<Job> = Vec::new();
         while jobs.len() < most

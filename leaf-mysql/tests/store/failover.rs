@@ -14,7 +14,7 @@ use sqlx::Row;
 
 use crate::run;
 
-fn member(id: u32) -> Process {
+pub fn member(id: u32) -> Process {
     Recipe::new(Database::MySql)
         .args(&format!("--server-id={id} --log-bin=binlog --relay-log=relay --gtid-mode=ON"))
         .args("--enforce-gtid-consistency --plugin-load=semisync_source.so;semisync_replica.so")
@@ -35,7 +35,7 @@ async fn wait_until_applied(replica: &Process, transactions: &str) {
     assert_eq!(run(&replica.url(), wait).await.len(), 1, "the replica did not catch up");
 }
 
-async fn replica_of(primary: &Process, id: u32) -> Process {
+pub async fn replica_of(primary: &Process, id: u32) -> Process {
     let (replica, port) = (member(id), primary.port());
     run(
         &replica.url(),

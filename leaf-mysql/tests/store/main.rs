@@ -1,5 +1,6 @@
 //! The store on real MySQL and MariaDB servers.
 
+mod audits;
 mod failover;
 mod layouts;
 mod traps;

@@ -22,7 +22,7 @@ fn recipe() -> Recipe {
     Recipe::new(Database::Postgres)
 }
 
-async fn standby_of(primary: &Process) -> Process {
+pub async fn standby_of(primary: &Process) -> Process {
     let port = primary.port();
     let copy = format!(
         "PGPASSWORD={PASSWORD} pg_basebackup -h 127.0.0.1 -p {port} -U leaf -D data -R -N -c fast"
@@ -44,7 +44,7 @@ async fn promote(standby: &Process) {
     eventually("the promotion", async || run(&standby.url(), query).await.pop()).await;
 }
 
-async fn make_synchronous(primary: &Process) {
+pub async fn make_synchronous(primary: &Process) {
     run(&primary.url(), "ALTER SYSTEM SET synchronous_standby_names = '*'").await;
     run(&primary.url(), "SELECT pg_reload_conf()").await;
     wait_for_standby(primary, "sync_state = 'sync'").await;

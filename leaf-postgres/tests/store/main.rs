@@ -1,5 +1,6 @@
 //! The store on real PostgreSQL servers.
 
+mod audits;
 mod failover;
 mod traps;
 

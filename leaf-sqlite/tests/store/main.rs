@@ -1,5 +1,6 @@
 //! The store on real files.
 
+mod audits;
 mod traps;
 
 use leaf_sqlite::{Key, SqliteStore};

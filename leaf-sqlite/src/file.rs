@@ -1,0 +1,87 @@
+//! What the operating system says about the database file.
+
+use std::{fs, io, path::Path};
+
+use leaf_core::backend::{
+    Finding,
+    Safety::{AtRisk, Safe},
+};
+use leaf_driver::judge;
+
+const LOCAL_DISKS: [&str; 9] =
+    ["bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "xfs", "zfs"];
+
+#[cfg(unix)]
+pub(crate) fn identity(path: &Path) -> io::Result<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().map(|file| (file.dev(), file.ino()))
+}
+
+/// Windows lets nobody replace an open file.
+#[cfg(not(unix))]
+pub(crate) fn identity(_: &Path) -> io::Result<(u64, u64)> {
+    Ok((0, 0))
+}
+
+#[cfg(unix)]
+fn has_hard_links(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().is_ok_and(|file| file.nlink() > 1)
+}
+
+#[cfg(not(unix))]
+fn has_hard_links(_: &Path) -> bool {
+    false
+}
+
+/// SQLite names the log after the path. Under WAL, each name of one file has its own latest commits.
+pub(crate) fn findings(path: &Path, uses_wal: bool) -> Vec<Finding> {
+    let real_path = path.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
+    let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    let mount = mount_of(&real_path, &mounts);
+    let mut known = Vec::from(LOCAL_DISKS.map(|name| (name, Safe, "the file is on a local disk")));
+    known.extend([
+        ("tmpfs", AtRisk, "a reboot deletes the file"),
+        ("overlay", AtRisk, "the file goes with its container"),
+    ]);
+    let kind = mount.map(|(_, kind)| kind);
+    let mut findings =
+        vec![judge("the file system", kind, &known, "keep the file on a local disk")];
+
+    let is_mounted_alone = real_path.is_file() && mount.is_some_and(|(is_whole, _)| is_whole);
+    if has_hard_links(path) || is_mounted_alone {
+        let (how, remedy) = match is_mounted_alone {
+            true => ("is mounted without its folder", "mount the folder"),
+            false => ("has a hard link", "remove its other names"),
+        };
+        let fact = format!("the file {how}, and each of its names has a log of its own");
+        findings.push(if uses_wal {
+            Finding::unsafe_because(fact, remedy)
+        } else {
+            Finding::at_risk(fact, remedy)
+        });
+    }
+    findings
+}
+
+/// Whether the path is itself a mount point, and the type of its file system, by Linux's list.
+fn mount_of<'a>(path: &Path, mounts: &'a str) -> Option<(bool, &'a str)> {
+    // As the list spells it.
+    let path = path.to_string_lossy().replace('\\', r"\134").replace(' ', r"\040");
+    let place_and_kind = |line: &'a str| line.split(' ').nth(1).zip(line.split(' ').nth(2));
+    let above = mounts
+        .lines()
+        .filter_map(place_and_kind)
+        .filter(|(place, _)| Path::new(&path).starts_with(place));
+    above.max_by_key(|(place, _)| place.len()).map(|(place, kind)| (place == path, kind))
+}
+
+#[test]
+fn the_innermost_and_latest_mount_counts() {
+    let mounts =
+        "a / ext4 rw\nb /my\\040data xfs rw\nc /my\\040data nfs4 rw\na /srv/ids.db ext4 rw";
+    let of = |path| mount_of(Path::new(path), mounts);
+    assert_eq!(of("/my data/ids.db"), Some((false, "nfs4")));
+    assert_eq!(of("/my database.db"), Some((false, "ext4")));
+    assert_eq!(of("/srv/ids.db"), Some((true, "ext4")));
+}
