@@ -5,7 +5,7 @@ use std::{
 
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Config, async_trait},
+    backend::{Audit, Config, async_trait},
 };
 use tokio::time::Instant;
 
@@ -21,14 +21,20 @@ pub trait Connector: Send + Sync {
     /// Connects and logs in. It must succeed only if the host answered.
     ///
     /// # Errors
-    /// A retryable error moves on to the next host, and any other goes to the caller.
+    /// Any error moves on to the next host.
     async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Self::Connection>;
+
+    /// Audits the server. No new connection is used until [`Config::admit`] has let this in.
+    ///
+    /// # Errors
+    /// The store's failure.
+    async fn audit(&self, config: &Config, connection: Self::Connection) -> Result<Audit>;
 }
 
 /// One shared connection, replaced from the URL's hosts in turn when it fails or falls silent.
 ///
 /// ```
-/// use leaf_core::{Error, ErrorKind, Result, backend::{Config, async_trait}};
+/// use leaf_core::{Error, ErrorKind, Result, backend::{Audit, Config, async_trait}};
 /// use leaf_driver::{Connector, Reconnecting};
 ///
 /// struct Pretend;
@@ -44,11 +50,16 @@ pub trait Connector: Send + Sync {
 ///             _ => Ok(format!("{host}:{port}")),
 ///         }
 ///     }
+///
+///     async fn audit(&self, _: &Config, connection: String) -> Result<Audit> {
+///         Ok(Audit::new(connection))
+///     }
 /// }
 ///
 /// # #[tokio::main] async fn main() -> Result<()> {
 /// let link = Reconnecting::new(Pretend, Config::from_url("pretend://down,up", &[])?)?;
 /// assert_eq!(link.run(async |connection| Ok(connection)).await?, "up:7000");
+/// assert_eq!(link.audit().await?.server(), "up:7000");
 /// # Ok(()) }
 /// ```
 pub struct Reconnecting<C: Connector> {
@@ -130,29 +141,45 @@ impl<C: Connector> Reconnecting<C> {
         result
     }
 
+    /// Audits the server that is in use.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub async fn audit(&self) -> Result<Audit> {
+        self.run(|connection| self.connector.audit(&self.config, connection)).await
+    }
+
     async fn connect(&self) -> Result<Arc<Shared<C>>> {
         let mut hosts = self.hosts.lock().await;
         if let Some(connection) = self.current().clone() {
             return Ok(connection);
         }
-        let mut error = Error::invalid(format!("{} names no host", self.config.url()));
+        let mut errors: Vec<Error> = Vec::new();
         for _ in 0..hosts.len() {
             let (host, port) = hosts[0].clone();
             hosts.rotate_left(1);
             // A silent host must leave time for the next.
             let patience = self.config.timeout() / if hosts.len() > 1 { 3 } else { 1 };
             let attempt = self.connector.connect(&self.config, &host, port);
-            error = match tokio::time::timeout(patience, attempt).await {
-                Ok(Ok(connection)) => {
+            let audited = async {
+                let connection = tokio::time::timeout(patience, attempt).await;
+                let connection =
+                    connection.map_err(|_| self.config.no_answer_within(patience))??;
+                Ok((self.connector.audit(&self.config, connection.clone()).await?, connection))
+            };
+            match audited.await {
+                Ok((audit, connection)) => {
+                    self.config.admit(&audit)?;
                     let shared = Shared { connection, silent_since: Mutex::default() };
                     return Ok(self.current().insert(shared.into()).clone());
                 }
-                Ok(Err(error)) if error.is_retryable() => error,
-                Ok(Err(error)) => return Err(error),
-                Err(_) => self.config.no_answer_within(patience),
-            };
+                Err(error) => errors.push(error),
+            }
         }
-        Err(error)
+        // A host that refused us says more than one that is away.
+        let telling = errors.into_iter().max_by_key(|error| !error.is_retryable());
+        Err(telling
+            .unwrap_or_else(|| Error::invalid(format!("{} names no host", self.config.url()))))
     }
 
     /// Unless another caller has replaced it already.

@@ -1,12 +1,11 @@
-use std::error::Error as _;
-
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 use leaf_core::{
-    Error, ErrorKind, Result,
-    backend::{Config, async_trait},
+    Error, Result,
+    backend::{Audit, Config, async_trait},
 };
 use leaf_driver::{Connector, Reconnecting, TlsFiles};
-use tonic::Code;
+
+use crate::{audit::audit, errors::wrap};
 
 /// Talks to one member at a time. The driver's own balancing keeps sending calls to dead ones.
 pub(crate) struct Etcd {
@@ -55,36 +54,14 @@ impl Connector for Etcd {
         };
         connect.await.map_err(|error| wrap(config, error))
     }
+
+    async fn audit(&self, config: &Config, client: Client) -> Result<Audit> {
+        audit(config, client, &prefix(config)).await
+    }
 }
 
 pub(crate) fn prefix(config: &Config) -> String {
     format!("{}/", config.table())
-}
-
-pub(crate) fn wrap(config: &Config, error: etcd_client::Error) -> Error {
-    let etcd_client::Error::GRpcStatus(status) = &error else {
-        // The rest arise before anything is sent.
-        return config.driver_error(ErrorKind::InvalidInput, error.to_string(), error);
-    };
-    let root_cause = std::iter::successors(status.source(), |cause| (*cause).source()).last();
-    let mut detail = root_cause.map_or(status.message().to_owned(), ToString::to_string);
-    let kind = match status.code() {
-        // A new connection logs in again, which cures an expired or outdated token.
-        Code::Unauthenticated => ErrorKind::Unavailable,
-        Code::InvalidArgument if detail.contains("revision of auth store") => {
-            ErrorKind::Unavailable
-        }
-        Code::InvalidArgument if detail.contains("user") => ErrorKind::Denied,
-        Code::PermissionDenied => ErrorKind::Denied,
-        Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
-            ErrorKind::InvalidInput
-        }
-        _ => ErrorKind::Unavailable,
-    };
-    if detail.contains("space exceeded") {
-        detail += ": compact, defragment and disarm the alarm";
-    }
-    config.driver_error(kind, detail, error)
 }
 
 /// Makes a call on the shared connection.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod connection;
+mod errors;
 mod json;
 mod store;
 mod values;

@@ -14,7 +14,6 @@ use leaf_core::{
 use leaf_driver::{backoff, in_parts};
 
 use crate::{
-    audit::audit,
     connection::{prefix, run},
     json::{decode, encode},
     values::{MAX_KEYS, Swap, Swapped, Value, Values},
@@ -76,7 +75,7 @@ impl SegmentStore for Store {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(&self.values.link).await
+        self.values.link.audit().await
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {

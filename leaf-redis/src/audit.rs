@@ -1,105 +1,181 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use futures_util::future::{join_all, join3, try_join_all};
 use leaf_core::{
     Error, Result,
-    backend::{Audit, Finding},
+    backend::{Audit, Config, Finding, Safety},
 };
-use redis::InfoDict;
+use leaf_driver::failover_risk;
 
-use crate::{connection::Node, server::Server};
+use crate::{
+    connection::{Connection, Node, parse_address},
+    dialer::Dialer,
+    errors::wrap,
+    info::{Info, Settings},
+};
 
-pub(crate) async fn audit(server: &Server) -> Result<Audit> {
-    let mut name = "Redis".to_owned();
-    let mut findings: Vec<Finding> = Vec::new();
-    for node in server.primaries().await? {
-        let info: InfoDict = match server.ask(&node, &redis::cmd("INFO")).await {
-            // Without a login at all, the next command fails too.
-            Err(error) if !error.is_retryable() && can_read(server).await? => {
-                let fact = "this user cannot see whether the server keeps its data";
-                return Ok(Audit::new(name).with(Finding::at_risk(fact, "grant it +info")));
-            }
-            info => info?,
+pub(crate) struct Auditor<'a> {
+    pub config: &'a Config,
+    pub dialer: &'a Dialer,
+    pub connection: Connection,
+    pub wait_replicas: u16,
+}
+
+impl Auditor<'_> {
+    pub async fn audit(&self) -> Result<Audit> {
+        let failed = |error: redis::RedisError| wrap(self.config, error);
+        let primaries = self.connection.clone().primaries().await.map_err(failed)?;
+        let audited = try_join_all(primaries.iter().map(|node| self.of_primary(node))).await?;
+        let Some(audited) = audited.into_iter().collect::<Option<Vec<(Info, Vec<Finding>)>>>()
+        else {
+            // Without a login at all, this fails too.
+            let mut probe = redis::cmd("EXISTS");
+            probe.arg(format!("{}:", self.config.table()));
+            self.connection.clone().ask::<bool>(&None, &probe).await.map_err(failed)?;
+            let fact = "this user cannot see whether the server keeps its data";
+            return Ok(Audit::new("Redis").with(Finding::at_risk(fact, "grant it +info")));
         };
-        let text = |field: &str| info.get::<String>(field).unwrap_or_default();
-        check_scheme(server, &node, &(text("redis_mode") + &text("server_mode")))?;
-        name = match text("valkey_version").as_str() {
-            "" => format!("Redis {}", text("redis_version")),
-            version => format!("Valkey {version}"),
-        };
-        for finding in [
-            persistence(server, &node, &text("aof_enabled")).await,
-            eviction(&text("maxmemory_policy")),
-            replication(server, &text("role"), info.get("connected_slaves").unwrap_or(0)),
-        ] {
-            if !findings.contains(&finding) {
-                findings.push(finding);
+        if let Connection::Cluster(_, run_ids) = &self.connection {
+            let run_id = |(info, _): &(Info, _)| info.get("run_id").map(str::to_owned);
+            audited
+                .iter()
+                .map(run_id)
+                .collect::<Option<HashSet<String>>>()
+                .map(|it| run_ids.set(it));
+        }
+        let mut audit =
+            Audit::new(audited.first().map(|(info, _)| info.product()).unwrap_or_default());
+        for finding in audited.into_iter().flat_map(|(_, findings)| findings) {
+            if !audit.findings().contains(&finding) {
+                audit = audit.with(finding);
             }
         }
+        Ok(audit)
     }
-    Ok(Audit::new(name).with_all(findings))
-}
 
-async fn can_read(server: &Server) -> Result<bool> {
-    let probe = format!("{}:", server.config().table());
-    server.ask::<bool>(&None, redis::cmd("EXISTS").arg(probe)).await.map(|_| true)
-}
-
-fn check_scheme(server: &Server, node: &Node, mode: &str) -> Result<()> {
-    if node.is_some() || !matches!(mode, "cluster" | "sentinel") {
-        return Ok(());
-    }
-    let message = format!("{} is in {mode} mode: use redis+{mode}://", server.config().url());
-    Err(Error::invalid(message))
-}
-
-async fn persistence(server: &Server, node: &Node, aof_enabled: &str) -> Finding {
-    const REMEDY: &str = "set appendonly yes and appendfsync always";
-    match aof_enabled {
-        "1" => {}
-        "0" => {
-            return Finding::unsafe_because("AOF is off, so a crash rolls counters back", REMEDY);
+    /// `None` if this user may not ask.
+    async fn of_primary(&self, node: &Node) -> Result<Option<(Info, Vec<Finding>)>> {
+        let (info, settings) = match describe(&self.connection, node).await {
+            Ok(described) => described,
+            Err(error) => {
+                return Some(wrap(self.config, error))
+                    .filter(Error::is_retryable)
+                    .map_or(Ok(None), Err);
+            }
+        };
+        let mode = info.get("redis_mode").or(info.get("server_mode"));
+        if let (None, Some(mode @ ("cluster" | "sentinel"))) = (node, mode) {
+            let message = format!("{} is in {mode} mode: use redis+{mode}://", self.config.url());
+            return Err(Error::invalid(message));
         }
-        _ => return Finding::at_risk("the server does not say whether AOF is on", REMEDY),
-    }
-    let mut read = redis::cmd("CONFIG");
-    read.arg("GET").arg("*appendfsync*");
-    let settings: HashMap<String, String> = server.ask(node, &read).await.unwrap_or_default();
-    let setting = |name: &str| settings.get(name).map(String::as_str);
-    match (setting("appendfsync"), setting("no-appendfsync-on-rewrite")) {
-        (Some("always"), Some("yes")) => Finding::at_risk(
-            "the AOF is not synced while it is rewritten",
-            "set no-appendfsync-on-rewrite no",
-        ),
-        (Some("always"), _) => Finding::safe("appendfsync always syncs every write"),
-        (Some(policy), _) => {
-            Finding::at_risk(format!("appendfsync {policy} loses writes on power loss"), REMEDY)
+        let mut findings = vec![info.persistence(&settings), info.eviction()];
+        findings.extend(info.imitation());
+        findings.push(match info.odd_role() {
+            Some(finding) => finding,
+            None => self.replication(node, &info).await,
+        });
+        if settings.get("replica-read-only").is_some_and(|it| it == "no") {
+            let fact = "the server would go on taking writes if it became a replica";
+            findings.push(failover_risk(fact, "set replica-read-only yes"));
         }
-        (None, _) => Finding::at_risk("AOF is on, but this user cannot read appendfsync", REMEDY),
+        Ok(Some((info, findings)))
+    }
+
+    async fn replication(&self, node: &Node, info: &Info) -> Finding {
+        // Even a silent sentinel or replica must leave time for the call that is connecting.
+        let patience = self.config.timeout() / 10;
+        let Ok(Some(known)) = tokio::time::timeout(patience, self.replicas(node, info)).await
+        else {
+            let remedy =
+                "grant this user +cluster|nodes, or the sentinels' user +sentinel|replicas";
+            return failover_risk("the audit cannot see which replicas exist", remedy);
+        };
+        let (count, waited) = (known.len(), usize::from(self.wait_replicas));
+        // Sentinels are there to promote one, and a backlog is kept for one that has left.
+        let may_have_one =
+            self.dialer.watched_name().is_some() || info.get("repl_backlog_active") == Some("1");
+        let needed = count.max(may_have_one.into());
+        if waited < needed {
+            let fact = "a replica may lack a reservation when it is promoted";
+            return failover_risk(fact, &format!("set leaf_wait_replicas={needed}"));
+        }
+        let weakness = async |(host, port): (String, u16)| {
+            let ask = async {
+                let replica = Connection::Single(self.dialer.server(&host, port).await?, None);
+                describe(&replica, &None).await
+            };
+            let (fact, remedy) = match tokio::time::timeout(patience, ask).await {
+                Ok(Ok((info, settings))) => {
+                    let mut all = [info.persistence(&settings), info.eviction()].into_iter();
+                    let worst = all.find(|finding| finding.safety() != Safety::Safe)?;
+                    (worst.fact().to_owned(), worst.remedy().unwrap_or_default().to_owned())
+                }
+                _ => ("the audit gets no answer".to_owned(), "let this user reach it".to_owned()),
+            };
+            Some(failover_risk(format!("on the replica {host}:{port}, {fact}"), &remedy))
+        };
+        let weakness = join_all(known.into_iter().map(weakness)).await.into_iter().flatten().next();
+        weakness.unwrap_or_else(|| match waited {
+            0 => Finding::safe("no replica is known"),
+            _ => Finding::safe(format!("every write waits for {waited} replica(s)")),
+        })
+    }
+
+    /// The sentinels and the cluster also know those that are offline.
+    async fn replicas(&self, node: &Node, info: &Info) -> Option<BTreeSet<(String, u16)>> {
+        match (self.connection.clone(), self.dialer.watched_name()) {
+            (cluster @ Connection::Cluster(..), _) => {
+                let nodes: String =
+                    cluster.ask(node, redis::cmd("CLUSTER").arg("NODES")).await.ok()?;
+                let own_id =
+                    nodes.lines().find(|line| line.contains("myself"))?.split(' ').next()?;
+                let replica = |line: &str| match line.split(' ').collect::<Vec<&str>>()[..] {
+                    [_id, address, _flags, primary, ..] if primary == own_id => {
+                        parse_address(address.split('@').next()?)
+                    }
+                    _ => None,
+                };
+                Some(nodes.lines().filter_map(replica).collect())
+            }
+            (Connection::Single(_, Some(mut sentinel)), Some(name)) => {
+                let mut ask = redis::cmd("SENTINEL");
+                let all: Vec<Settings> =
+                    ask.arg("REPLICAS").arg(name).query_async(&mut sentinel).await.ok()?;
+                let watched: BTreeSet<_> =
+                    all.iter().filter_map(|it| parse_address(it.get("name")?)).collect();
+                // The two may spell one address differently, so they are not merged.
+                Some(std::cmp::max_by_key(connected(info), watched, BTreeSet::len))
+            }
+            _ => Some(connected(info)),
+        }
     }
 }
 
-fn eviction(policy: &str) -> Finding {
-    const REMEDY: &str = "set maxmemory-policy noeviction";
-    if policy.is_empty() {
-        Finding::at_risk("the server does not say whether it evicts keys", REMEDY)
-    } else if policy.starts_with("allkeys") {
-        Finding::unsafe_because(format!("maxmemory-policy {policy} can evict a counter"), REMEDY)
-    } else {
-        Finding::safe(format!("maxmemory-policy {policy} evicts no counter"))
-    }
+async fn describe(connection: &Connection, node: &Node) -> redis::RedisResult<(Info, Settings)> {
+    // Older servers take one pattern at a time.
+    let get = async |pattern: &str| -> Settings {
+        connection
+            .clone()
+            .ask(node, redis::cmd("CONFIG").arg("GET").arg(pattern))
+            .await
+            .unwrap_or_default()
+    };
+    let command = redis::cmd("INFO");
+    let (info, syncing, read_only) = join3(
+        connection.clone().ask(node, &command),
+        get("*appendfsync*"),
+        get("replica-read-only"),
+    )
+    .await;
+    Ok((Info(info?), syncing.into_iter().chain(read_only).collect()))
 }
 
-fn replication(server: &Server, role: &str, replicas: u16) -> Finding {
-    let replicas = replicas.max(server.link.connector().has_sentinels().into());
-    match server.wait_replicas {
-        _ if role == "slave" => {
-            Finding::at_risk("the server is a replica", "connect to the primary")
-        }
-        waited if waited < replicas => Finding::at_risk(
-            "a replica may lack a reservation when it is promoted",
-            format!("set leaf_wait_replicas={replicas}"),
-        ),
-        0 => Finding::safe("no replica is connected"),
-        waited => Finding::safe(format!("every write waits for {waited} replica(s)")),
-    }
+/// From lines like `slave0:ip=10.0.0.2,port=6379,state=online`.
+fn connected(info: &Info) -> BTreeSet<(String, u16)> {
+    let address = |(_, value): (&str, &str)| {
+        let fields: HashMap<&str, &str> =
+            value.split(',').filter_map(|it| it.split_once('=')).collect();
+        Some((fields.get("ip")?.to_string(), fields.get("port")?.parse().ok()?))
+    };
+    info.fields().filter(|(name, _)| name.starts_with("slave")).filter_map(address).collect()
 }

@@ -2,6 +2,9 @@
 
 mod audit;
 mod connection;
+mod dialer;
+mod errors;
+mod info;
 mod listing;
 mod server;
 mod store;

@@ -5,16 +5,42 @@ use std::time::SystemTime;
 use futures_util::future::join_all;
 use leaf_core::{
     Error, ErrorKind, Key, Result,
-    backend::{Batch, Config},
+    backend::{Audit, Batch, Config, async_trait},
 };
-use leaf_driver::Reconnecting;
+use leaf_driver::{Connector, Reconnecting};
 use redis::{Cmd, FromRedisValue, Pipeline, RedisError, ToRedisArgs, Value};
 
-use crate::connection::{Connection, Node, Redis, wrap};
+use crate::{
+    audit::Auditor,
+    connection::{Connection, Node},
+    dialer::Dialer,
+    errors::wrap,
+    info::Info,
+};
 
 pub(crate) struct Server {
     pub link: Reconnecting<Redis>,
-    pub wait_replicas: u16,
+}
+
+pub(crate) struct Redis {
+    dialer: Dialer,
+    wait_replicas: u16,
+}
+
+#[async_trait]
+impl Connector for Redis {
+    type Connection = Connection;
+
+    const DEFAULT_PORT: u16 = 6379;
+
+    async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Connection> {
+        self.dialer.connect(config, host, port).await
+    }
+
+    async fn audit(&self, config: &Config, connection: Connection) -> Result<Audit> {
+        let Self { dialer, wait_replicas } = self;
+        Auditor { config, dialer, connection, wait_replicas: *wait_replicas }.audit().await
+    }
 }
 
 /// A write waits for the replicas.
@@ -27,7 +53,16 @@ pub(crate) enum Access {
 impl Server {
     pub fn new(config: Config) -> Result<Self> {
         let wait_replicas = config.option("leaf_wait_replicas")?.unwrap_or(0);
-        Ok(Self { link: Reconnecting::new(Redis::new(&config)?, config)?, wait_replicas })
+        let redis = Redis { dialer: Dialer::new(&config)?, wait_replicas };
+        Ok(Self { link: Reconnecting::new(redis, config)? })
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.link.connector().dialer.is_cluster()
+    }
+
+    pub fn wait_replicas(&self) -> u16 {
+        self.link.connector().wait_replicas
     }
 
     pub fn config(&self) -> &Config {
@@ -78,7 +113,7 @@ impl Server {
         commands: Vec<(&Key, Cmd)>,
     ) -> Batch<T> {
         let Some((first, _)) = commands.first() else { return Ok(Vec::new()) };
-        if self.link.connector().is_cluster() {
+        if self.is_cluster() {
             // Only the driver knows each key's node. It still sends what it has for one together.
             return Ok(
                 join_all(commands.into_iter().map(|(key, it)| self.one(access, key, it))).await
@@ -96,7 +131,7 @@ impl Server {
         commands: impl IntoIterator<Item = Cmd>,
     ) -> Result<Vec<Value>> {
         let (config, name) = (self.config(), self.name(key.as_str()));
-        let wanted = if access == Access::Write { self.wait_replicas } else { 0 };
+        let wanted = if access == Access::Write { self.wait_replicas() } else { 0 };
         let mut pipeline = Pipeline::new();
         commands.into_iter().for_each(|command| _ = pipeline.add_command(command));
         if wanted > 0 {
@@ -105,8 +140,7 @@ impl Server {
             pipeline.cmd("WAIT").arg(wanted).arg(patience_ms);
         }
         let call = |connection: Connection| async {
-            let mut replies =
-                connection.pipeline(&name, &pipeline).await.map_err(|error| wrap(config, error))?;
+            let mut replies = self.send(connection, access, &name, &pipeline).await?;
             // An error such as READONLY is the server's, and calls for a new connection.
             let errors = replies.iter().filter(|reply| matches!(reply, Value::ServerError(_)));
             let mut errors = errors.filter_map(|reply| self.parse::<Value>(reply.clone()).err());
@@ -123,6 +157,30 @@ impl Server {
             }
         };
         self.link.run(call).await
+    }
+
+    /// A write to a cluster also asks which process answered, since it may not be one that was
+    /// audited. The error then brings a new connection, and with it an audit.
+    async fn send(
+        &self,
+        connection: Connection,
+        access: Access,
+        name: &str,
+        pipeline: &Pipeline,
+    ) -> Result<Vec<Value>> {
+        let failed = |error: RedisError| wrap(self.config(), error);
+        let Some(audited) = connection.audited_run_ids().filter(|_| access == Access::Write) else {
+            return connection.pipeline(name, pipeline).await.map_err(failed);
+        };
+        let mut pipeline = pipeline.clone();
+        pipeline.cmd("INFO").arg("server");
+        let mut replies = connection.clone().pipeline(name, &pipeline).await.map_err(failed)?;
+        let info = self.parse(replies.pop().unwrap_or_default()).map(Info);
+        if info.is_ok_and(|info| info.get("run_id").is_some_and(|id| audited.contains(id))) {
+            return Ok(replies);
+        }
+        let message = format!("{}: a primary was restarted or replaced", self.config().url());
+        Err(Error::new(ErrorKind::Unavailable, message))
     }
 
     fn parse<T: FromRedisValue>(&self, reply: Value) -> Result<T> {

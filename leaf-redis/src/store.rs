@@ -9,7 +9,6 @@ use leaf_driver::in_parts;
 use redis::Cmd;
 
 use crate::{
-    audit::audit,
     listing::Listings,
     server::{Access, Server},
 };
@@ -98,13 +97,12 @@ impl SegmentStore for Store {
     }
 
     fn limits(&self) -> Limits {
-        let keys =
-            if self.server.link.connector().is_cluster() { CLUSTER_BATCH_KEYS } else { BATCH_KEYS };
+        let keys = if self.server.is_cluster() { CLUSTER_BATCH_KEYS } else { BATCH_KEYS };
         Limits::default().with_calls(CALLS).with_batch_keys(keys).with_own_timeout()
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(&self.server).await
+        self.server.link.audit().await
     }
 }
 

@@ -47,7 +47,8 @@ fn every_command_works(database: Database) {
     complains(run(url, "next orders -n 3 --ceiling 1101"), 1, "only 2 IDs left");
     assert_eq!(succeeds(url, "next orders -n 2 --ceiling 1101"), "1100\n1101\n");
     complains(run(url, "next orders --ceiling 1101"), 1, "no IDs left");
-    assert!(succeeds(url, "doctor").contains("2 key(s)\nsafe "));
+    let verdict = if database == Database::Etcd { "" } else { "safe " };
+    assert!(succeeds(url, "doctor").contains(&format!("2 key(s)\n{verdict}")));
     let checkup = run(url, "doctor --ceiling 1200");
     assert!(text(&checkup.stdout).contains("\"orders\" has 99 IDs left under 1200"));
     complains(checkup, 1, "near a ceiling");

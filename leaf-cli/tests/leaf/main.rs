@@ -52,7 +52,13 @@ fn succeeds(url: &str, words: &str) -> String {
 /// Checks for one line that has `cause`, and gives the line.
 #[track_caller]
 fn complains(output: Output, status: i32, cause: &str) -> String {
-    let line = text(&output.stderr);
+    // The audit rightly warns of a lone etcd that is old, and of where the temporary folder is.
+    let is_about_the_machine = |line: &&str| {
+        ["at risk: a lone etcd", "at risk: the file system"].iter().any(|it| line.contains(it))
+    };
+    let line =
+        Vec::from_iter(text(&output.stderr).lines().filter(|line| !is_about_the_machine(line)))
+            .join("\n");
     assert_eq!((output.status.code(), line.lines().count()), (Some(status), 1), "{line}");
     assert!(line.starts_with("leaf: ") && line.contains(cause), "{line}");
     line

@@ -1,4 +1,7 @@
-use leaf_etcd::EtcdStore;
+use leaf_etcd::{
+    EtcdStore,
+    backend::{Safety, SegmentStore},
+};
 use leaf_testkit::{
     eventually,
     faults::{Load, rounds},
@@ -41,7 +44,10 @@ async fn leader_of_three_is_killed() {
     members.swap(0, first);
     let hosts: Vec<_> =
         members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect();
-    let mut load = Load::start::<EtcdStore>(&format!("etcd://{}", hosts.join(","))).await;
+    let url = format!("etcd://{}", hosts.join(","));
+    let audit = EtcdStore::connect(&url).await.unwrap().audit().await.unwrap();
+    assert_eq!(audit.safety(), Safety::Safe);
+    let mut load = Load::start::<EtcdStore>(&url).await;
     for _ in 0..rounds() {
         let mut old = members.remove(leader(&members).await);
         assert!(old.kill());

@@ -75,7 +75,13 @@ async fn a_growing_history_and_a_full_quota_are_named() {
     let server = recipe.start().unwrap();
     let (store, mut client) =
         (EtcdStore::connect(server.url()).await.unwrap(), client(&server.url()).await);
-    assert_eq!(store.audit().await.unwrap().safety(), Safety::Safe);
+    let audit = store.audit().await.unwrap();
+    let version =
+        Vec::from_iter(audit.server()[5..].split('.').map(|it| it.parse::<u32>().unwrap()));
+    let answers_early =
+        version < vec![3, 4, 21] || (vec![3, 5, 0]..vec![3, 5, 5]).contains(&version);
+    assert_eq!(audit.safety(), if answers_early { Safety::AtRisk } else { Safety::Safe });
+    assert_eq!(audit.findings().len(), 1);
     for _ in 0..=10_000 {
         client.put("other", "", None).await.unwrap();
     }

@@ -16,18 +16,18 @@ use tokio::sync::OnceCell;
 
 use crate::{recipe, run};
 
-fn member() -> Recipe {
+pub fn member() -> Recipe {
     recipe().args("--repl-diskless-sync-delay 0")
 }
 
-async fn wait_for(server: &Process, command: &str, text: &str) {
+pub async fn wait_for(server: &Process, command: &str, text: &str) {
     let shows = async || {
         format!("{:?}", run::<redis::Value>(&server.url(), command)).contains(text).then_some(())
     };
     eventually(&format!("{command} shows {text}"), shows).await;
 }
 
-async fn follow(replica: &Process, primary: &Process) {
+pub async fn follow(replica: &Process, primary: &Process) {
     run::<()>(&replica.url(), &format!("REPLICAOF 127.0.0.1 {}", primary.port()));
     wait_for(replica, "INFO replication", "master_link_status:up").await;
     wait_for(primary, "INFO replication", "state=online").await;
@@ -147,7 +147,7 @@ async fn a_write_that_no_replica_confirms_gives_no_range() {
     assert_fails(store.reserve(&Request::new(key, 1)).await, Unavailable, "0 of 1 replicas");
 }
 
-async fn cluster() -> Vec<Process> {
+pub async fn cluster() -> Vec<Process> {
     let mut nodes: Vec<Process> = Vec::new();
     for slots in ["0 5000", "5001 11000", "11001 16383"] {
         let (port, bus) = (free_port().unwrap(), free_port().unwrap());
@@ -162,7 +162,7 @@ async fn cluster() -> Vec<Process> {
     nodes
 }
 
-fn cluster_url(nodes: &[Process]) -> String {
+pub fn cluster_url(nodes: &[Process]) -> String {
     nodes[0].url().replace("redis:", "redis+cluster:")
 }
 

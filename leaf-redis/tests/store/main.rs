@@ -1,5 +1,6 @@
 //! The store on real Redis and Valkey servers.
 
+mod audits;
 mod clusters;
 mod traps;
 
