@@ -1,41 +1,100 @@
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures_util::TryStreamExt;
 use leaf_core::{
-    ErrorKind, Result,
+    Result,
     backend::{Audit, Finding},
 };
-use mongodb::IndexModel;
+use leaf_driver::look_alike;
+use mongodb::{
+    IndexModel,
+    results::{CollectionSpecification, CollectionType},
+};
+use tokio::sync::Mutex;
 
 use crate::{
-    connection::{Mongo, code},
+    catalog::{if_allowed, indexes, is_unique_on, specification},
+    connection::{Mongo, replicas_in},
     shape::Shape,
 };
 
-const NO_SUCH_COLLECTION: i32 = 26;
+/// The driver opens connections by itself, so the server is audited whenever there is a new one.
+#[derive(Default)]
+pub(crate) struct Admission {
+    /// How many had been made at the last audit that passed.
+    audited: Mutex<u64>,
+}
+
+impl Admission {
+    pub async fn check(&self, mongo: &Mongo, shape: &Shape) -> Result<()> {
+        let made = mongo.connections_made.load(Relaxed);
+        let check = async {
+            let mut audited = self.audited.lock().await;
+            if *audited < made {
+                let made_by_now = mongo.connections_made.load(Relaxed);
+                mongo.config.admit(&audit(mongo, shape).await?)?;
+                *audited = made_by_now;
+            }
+            Ok(())
+        };
+        mongo.config.within_timeout(check).await
+    }
+}
 
 pub(crate) async fn audit(mongo: &Mongo, shape: &Shape) -> Result<Audit> {
-    let (replicas, build) = (mongo.replicas().await?, mongo.command("buildInfo").await?);
-    let scope = replicas.map_or("the server".to_owned(), |set| format!("a majority of {set}"));
-    let mut audit = Audit::new(format!("MongoDB {}", build.get_str("version").unwrap_or_default()))
-        .with(Finding::safe(format!("every reservation is journalled by {scope}")));
-    let engines = build.get_array("storageEngines").into_iter().flatten();
-    if engines.into_iter().any(|engine| engine.as_str() == Some("inMemory")) {
+    let (hello, build) = (mongo.command("hello").await?, mongo.command("buildInfo").await?);
+    let has_engine = |name: &str| {
+        build.get_array("storageEngines").into_iter().flatten().any(|it| it.as_str() == Some(name))
+    };
+    let mut audit = Audit::new(format!("MongoDB {}", build.get_str("version").unwrap_or_default()));
+    let replicas = replicas_in(&hello);
+    // `mongos` has no engine of its own.
+    let is_imitation = !(has_engine("wiredTiger") || hello.contains_key("msg"))
+        || !build.contains_key("gitVersion")
+        || build.keys().any(|name| name.starts_with("ferretdb"));
+    audit = audit.with(match replicas {
+        _ if is_imitation => look_alike("a server that does not look like MongoDB", "MongoDB"),
+        Some(_) if mongo.database().name() == "local" => Finding::unsafe_because(
+            "the database local is not replicated, so each member has counters of its own",
+            "use another database",
+        ),
+        _ if hello.get_bool("isWritablePrimary").ok() != Some(true) => {
+            Finding::at_risk("the server is not the primary", "connect to the replica set")
+        }
+        Some(set) => {
+            Finding::safe(format!("every reservation is journalled by a majority of {set}"))
+        }
+        None => Finding::safe("every reservation is journalled by the server"),
+    });
+    if has_engine("inMemory") {
         audit = audit.with_all(in_memory(mongo).await);
     }
-    match indexes(mongo).await {
-        Ok(indexes) => {
-            // A collection's collation is that of its `_id` index too.
-            let mut options = indexes.iter().flatten().flat_map(|index| &index.options);
-            mongo.may_be_collated.store(options.any(|it| it.collation.is_some()), Relaxed);
-            Ok(audit.with_all(indexes.iter().flat_map(|indexes| index_findings(shape, indexes))))
-        }
-        Err(error) if error.kind() == ErrorKind::Denied => Ok(audit.with(Finding::at_risk(
-            "this user cannot see the collection's indexes",
-            "grant it listIndexes",
-        ))),
-        Err(error) => Err(error),
+    let hidden = |what: &str, grant: &str| {
+        Finding::at_risk(
+            format!("this user cannot see the collection's {what}"),
+            format!("grant it {grant}"),
+        )
+    };
+    audit = match if_allowed(specification(mongo).await)? {
+        Some(collection) => audit.with_all(collection.and_then(odd_kind)),
+        None => audit.with(hidden("kind", "listCollections")),
+    };
+    Ok(match if_allowed(indexes(mongo).await)? {
+        Some(indexes) => audit.with_all(index_findings(shape, &indexes)),
+        None => audit.with(hidden("indexes", "listIndexes")),
+    })
+}
+
+fn odd_kind(collection: CollectionSpecification) -> Option<Finding> {
+    const REMEDY: &str = "use a plain collection";
+    if collection.options.capped == Some(true) {
+        return Some(Finding::unsafe_because(
+            "the collection is capped, so it drops old counters",
+            REMEDY,
+        ));
     }
+    let fact = format!("{} is of the kind {:?}", collection.name, collection.collection_type);
+    (collection.collection_type != CollectionType::Collection)
+        .then(|| Finding::at_risk(fact, REMEDY))
 }
 
 async fn in_memory(mongo: &Mongo) -> Option<Finding> {
@@ -59,29 +118,13 @@ fn index_findings(shape: &Shape, indexes: &[IndexModel]) -> impl Iterator<Item =
         format!("{field} has no unique index, so racing upserts can add a key twice"),
         format!("run createIndex({{{field}: 1}}, {{unique: true}})"),
     );
-    let lacks_unique = shape.is_guid && !indexes.iter().any(|index| is_unique_on(index, field));
+    let lacks_unique = field != "_id"
+        && !indexes.is_empty()
+        && !indexes.iter().any(|index| is_unique_on(index, field));
     indexes
         .iter()
         .any(expires)
         .then_some(expiry)
         .into_iter()
         .chain(lacks_unique.then_some(duplicates))
-}
-
-/// `None` if the collection does not exist.
-pub(crate) async fn indexes(mongo: &Mongo) -> Result<Option<Vec<IndexModel>>> {
-    let collection = mongo.collection();
-    let call = async move {
-        match collection.list_indexes().await {
-            Err(error) if code(&error) == Some(NO_SUCH_COLLECTION) => Ok(None),
-            cursor => cursor?.try_collect().await.map(Some),
-        }
-    };
-    mongo.run(call).await
-}
-
-pub(crate) fn is_unique_on(index: &IndexModel, field: &str) -> bool {
-    let options = index.options.as_ref();
-    index.keys.keys().eq([field])
-        && options.is_some_and(|o| o.unique == Some(true) && o.partial_filter_expression.is_none())
 }

@@ -1,6 +1,6 @@
 use std::sync::{
     Arc, Mutex, PoisonError,
-    atomic::{AtomicBool, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
@@ -8,6 +8,7 @@ use mongodb::{
     Client, Collection, Database,
     bson::{Document, doc},
     error::{ErrorKind as Cause, WriteFailure},
+    event::{EventHandler, cmap::CmapEvent},
     options::{ClientOptions, ReadConcern, ReadPreference},
 };
 
@@ -21,8 +22,8 @@ pub(crate) struct Mongo {
     current: Mutex<Arc<Pool>>,
     /// As of the last reply.
     pub is_replicated: AtomicBool,
-    /// Overriding a collation is slow, so it stops once the audit has seen that there is none.
-    pub may_be_collated: AtomicBool,
+    /// How many connections the driver has opened.
+    pub connections_made: Arc<AtomicU64>,
 }
 
 /// One client of the driver.
@@ -44,14 +45,15 @@ impl Mongo {
         options.server_selection_timeout = Some(config.timeout() * 4 / 5);
         options.connect_timeout.get_or_insert(config.timeout());
         options.max_pool_size.get_or_insert(MAX_CONNECTIONS);
+        let connections_made = Arc::<AtomicU64>::default();
+        let count = Arc::clone(&connections_made);
+        options.cmap_event_handler = Some(EventHandler::callback(move |event: CmapEvent| {
+            if matches!(event, CmapEvent::ConnectionReady(_)) {
+                count.fetch_add(1, Relaxed);
+            }
+        }));
         let current = Mutex::new(new_client(&config, &options)?);
-        let mongo = Self {
-            config,
-            options,
-            current,
-            is_replicated: true.into(),
-            may_be_collated: true.into(),
-        };
+        let mongo = Self { config, options, current, is_replicated: true.into(), connections_made };
         mongo.is_replicated.store(mongo.replicas().await?.is_some(), Relaxed);
         Ok(mongo)
     }
@@ -71,9 +73,7 @@ impl Mongo {
 
     /// What the server is a member of. `None` for a standalone.
     pub async fn replicas(&self) -> Result<Option<String>> {
-        let hello = self.command("hello").await?;
-        let shard = (hello.get_str("msg").ok() == Some("isdbgrid")).then(|| "its shard".to_owned());
-        Ok(hello.get_str("setName").ok().map(|name| format!("replica set {name}")).or(shard))
+        Ok(replicas_in(&self.command("hello").await?))
     }
 
     pub async fn command(&self, name: &'static str) -> Result<Document> {
@@ -105,6 +105,11 @@ impl Mongo {
         }
         Arc::clone(&current)
     }
+}
+
+pub(crate) fn replicas_in(hello: &Document) -> Option<String> {
+    let shard = (hello.get_str("msg").ok() == Some("isdbgrid")).then(|| "its shard".to_owned());
+    hello.get_str("setName").ok().map(|name| format!("replica set {name}")).or(shard)
 }
 
 fn new_client(config: &Config, options: &ClientOptions) -> Result<Arc<Pool>> {

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod audit;
+mod catalog;
 mod connection;
 mod locks;
 mod shape;

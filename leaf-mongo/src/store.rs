@@ -20,7 +20,8 @@ use mongodb::{
 };
 
 use crate::{
-    audit::{audit, indexes, is_unique_on},
+    audit::{Admission, audit},
+    catalog::{if_allowed, indexes, is_unique_on},
     connection::Mongo,
     locks::Locks,
     shape::{DOUBLE_CEILING, Shape},
@@ -33,6 +34,9 @@ pub(crate) struct Store {
     mongo: Mongo,
     shape: Shape,
     locks: Locks,
+    admission: Admission,
+    /// Overriding a collation is slow, so it is left out for a collection seen to have none.
+    may_be_collated: bool,
     /// Telling doubles from integers is slow, so it starts once a range has to pass 2^53.
     has_large_counters: AtomicBool,
 }
@@ -103,7 +107,10 @@ impl SegmentStore for Store {
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
-        in_parts(requests, BATCH_KEYS, |part| async move { self.reserve_part(&part).await }).await
+        in_parts(requests, BATCH_KEYS, |part| async move {
+            self.if_admitted(self.reserve_part(&part)).await
+        })
+        .await
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
@@ -129,12 +136,28 @@ impl SegmentStore for Store {
 
 impl Store {
     pub async fn new(config: Config) -> Result<Self> {
+        let (shape, mongo) = (Shape::new(config.layout()), Mongo::new(config).await?);
+        // A collection's collation is that of its `_id` index too.
+        let may_be_collated = if_allowed(indexes(&mongo).await)?.is_none_or(|indexes| {
+            indexes.iter().flat_map(|index| &index.options).any(|it| it.collation.is_some())
+        });
         Ok(Self {
-            shape: Shape::new(config.layout()),
-            mongo: Mongo::new(config).await?,
+            shape,
+            mongo,
             locks: Locks::default(),
+            admission: Admission::default(),
+            may_be_collated,
             has_large_counters: false.into(),
         })
+    }
+
+    /// Checked before, so that no range is burnt on a server that was refused, and after, since
+    /// the write itself may have opened a connection.
+    async fn if_admitted<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        self.admission.check(&self.mongo, &self.shape).await?;
+        let written = write.await?;
+        self.admission.check(&self.mongo, &self.shape).await?;
+        Ok(written)
     }
 
     pub fn config(&self) -> &Config {
@@ -246,7 +269,8 @@ impl Store {
 
     /// Gives the counter as it was before. It has moved only if the request fitted.
     async fn advance(&self, request: &Request) -> Result<Counter> {
-        let before = self.modify(request.key(), self.shape.advance(request)).await?;
+        let before =
+            self.if_admitted(self.modify(request.key(), self.shape.advance(request))).await?;
         self.shape.counter(request.key().clone(), &before)
     }
 
@@ -260,7 +284,7 @@ impl Store {
     }
 
     fn write(&self, key: &Key, update: RawBson) -> Write {
-        let overrides_collation = self.mongo.may_be_collated.load(Relaxed);
+        let overrides_collation = self.may_be_collated;
         Write { filter: self.shape.filter(key), update, may_insert: false, overrides_collation }
     }
 
@@ -277,7 +301,7 @@ impl Store {
 
     /// Without one, racing creates would each insert a document.
     async fn ensure_unique_index(&self) -> Result<()> {
-        let found = indexes(&self.mongo).await?.unwrap_or_default();
+        let found = indexes(&self.mongo).await?;
         if found.iter().any(|index| is_unique_on(index, self.shape.key_field)) {
             return Ok(());
         }

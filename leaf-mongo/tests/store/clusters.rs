@@ -13,7 +13,7 @@ fn hosts(members: &[Process]) -> Vec<String> {
     members.iter().map(|member| format!("127.0.0.1:{}", member.port())).collect()
 }
 
-async fn replica_set(name: &str, size: usize, role: &str) -> Vec<Process> {
+pub async fn replica_set(name: &str, size: usize, role: &str) -> Vec<Process> {
     let recipe = Recipe::new(Database::Mongo).args(&format!("--replSet {name} {role}"));
     let servers: Vec<Process> = (0..size).map(|_| recipe.clone().start().unwrap()).collect();
     let members = (0..).zip(hosts(&servers)).map(|(id, host)| doc! { "_id": id, "host": host });

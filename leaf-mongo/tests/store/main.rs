@@ -1,5 +1,6 @@
 //! The store on real MongoDB servers.
 
+mod audits;
 mod clusters;
 mod journal;
 mod traps;
