@@ -10,6 +10,8 @@ mod tls;
 #[doc(no_inline)]
 pub use leaf_core::backend::backoff;
 
+#[cfg(feature = "rustls")]
+pub use self::tls::choose_tls_provider;
 pub use self::{
     findings::{failover_risk, judge, look_alike},
     memo::Memo,

@@ -58,3 +58,16 @@ fn file(config: &Config, option: &str) -> Result<Option<Vec<u8>>> {
     };
     config.option(option)?.map(read).transpose()
 }
+
+/// Makes ring the process's rustls provider, unless the program has chosen one. With two linked
+/// and none chosen, a driver that asks for the default panics.
+///
+/// ```
+/// leaf_driver::choose_tls_provider();
+/// assert!(rustls::crypto::CryptoProvider::get_default().is_some());
+/// ```
+#[cfg(feature = "rustls")]
+pub fn choose_tls_provider() {
+    #[allow(deprecated, reason = "its successor is a long C build; a program can choose it")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

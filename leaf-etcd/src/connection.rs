@@ -21,9 +21,6 @@ impl Etcd {
         }
         // A member that has lost its leader then fails at once, and the next is tried.
         let mut options = ConnectOptions::new().with_require_leader(true);
-        if let Some(user) = url.user() {
-            options = options.with_user(user, url.password().unwrap_or_default());
-        }
         if let Some(files) = TlsFiles::read(config, "etcds")? {
             let mut tls = match files.ca {
                 Some(ca) => TlsOptions::new().ca_certificate(Certificate::from_pem(ca)),
@@ -45,9 +42,24 @@ impl Connector for Etcd {
     const DEFAULT_PORT: u16 = 2379;
 
     async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Client> {
+        let open =
+            |options: ConnectOptions| Client::connect([format!("{host}:{port}")], Some(options));
+        let (url, anonymous) = (config.url(), self.options.clone());
         let connect = async {
-            let mut client =
-                Client::connect([format!("{host}:{port}")], Some(self.options.clone())).await?;
+            let mut client = match url.user() {
+                None => open(anonymous).await?,
+                Some(user) => match open(
+                    anonymous.clone().with_user(user, url.password().unwrap_or_default()),
+                )
+                .await
+                {
+                    // Clients are given credentials before the server asks for them.
+                    Err(error) if error.to_string().contains("authentication is not enabled") => {
+                        open(anonymous).await?
+                    }
+                    client => client?,
+                },
+            };
             // The driver connects lazily.
             client.get(prefix(config), None).await?;
             Ok(client)

@@ -16,6 +16,12 @@ pub(crate) fn wrap(config: &Config, error: etcd_client::Error) -> Error {
         Code::InvalidArgument if detail.contains("revision of auth store") => {
             ErrorKind::Unavailable
         }
+        // Authentication was turned on after we connected.
+        Code::InvalidArgument
+            if detail.contains("user name is empty") && config.url().user().is_some() =>
+        {
+            ErrorKind::Unavailable
+        }
         Code::InvalidArgument if detail.contains("user") => ErrorKind::Denied,
         Code::PermissionDenied => ErrorKind::Denied,
         Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {

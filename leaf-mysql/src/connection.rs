@@ -4,27 +4,14 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, connect_options, text_rows};
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
     error::DatabaseError,
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use crate::{audit, shortcut::Shortcut};
-
-const PARAMETERS: &[&str] = &[
-    "socket",
-    "ssl-ca",
-    "ssl-cert",
-    "ssl-key",
-    "ssl-mode",
-    "sslca",
-    "sslcert",
-    "sslkey",
-    "sslmode",
-    "tls-sni-servername",
-];
+use crate::{audit, shortcut::Shortcut, url::connect_options};
 
 /// Without autocommit two clients get the same range. Outside strict mode a full column clamps,
 /// so ranges overlap, and a long key is cut.
@@ -54,7 +41,7 @@ pub(crate) struct Connection {
 
 impl MySql {
     pub fn new(config: &Config) -> Result<Self> {
-        let options: MySqlConnectOptions = connect_options(config, PARAMETERS)?;
+        let options = connect_options(config)?;
         // `SESSION` stands in for sqlx's own first statement.
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
         let options = options.timezone(None).disable_statement_logging();

@@ -7,6 +7,7 @@ mod catalog;
 mod connection;
 mod shortcut;
 mod store;
+mod url;
 
 use std::sync::Arc;
 

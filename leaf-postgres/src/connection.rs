@@ -8,36 +8,13 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, connect_options, text_rows};
-use sqlx::{
-    AssertSqlSafe, ConnectOptions, Executor, PgConnection, error::DatabaseError,
-    postgres::PgConnectOptions,
-};
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
+use sqlx::{AssertSqlSafe, Executor, PgConnection, error::DatabaseError};
 
-use crate::audit;
-
-const PARAMETERS: &[&str] = &[
-    "application_name",
-    "dbname",
-    "host",
-    "hostaddr",
-    "options",
-    "password",
-    "port",
-    "ssl-ca",
-    "ssl-cert",
-    "ssl-key",
-    "ssl-mode",
-    "ssl-root-cert",
-    "sslcert",
-    "sslkey",
-    "sslmode",
-    "sslrootcert",
-    "user",
-];
+use crate::{audit, hosts::Hosts};
 
 pub(crate) struct Postgres {
-    options: PgConnectOptions,
+    hosts: Hosts,
     /// Set once a connection turns out not to keep its prepared statement.
     is_pooled: AtomicBool,
     has_conflicts: AtomicBool,
@@ -58,20 +35,21 @@ pub(crate) struct Connection {
 
 impl Postgres {
     pub fn new(config: &Config) -> Result<Self> {
-        let options: PgConnectOptions = connect_options(config, PARAMETERS)?;
-        // PgBouncer refuses a start-up parameter that it does not know.
-        let options = options.extra_float_digits(None).disable_statement_logging();
+        let hosts = Hosts::new(config)?;
         let patience_ms = (config.timeout().as_millis() * 4).div_ceil(5);
         // Under a stricter level, all but one of the clients racing for a row would fail. And a
         // server process that waits for a lock does not notice that its client has gone, so each
         // retry would leave one more behind.
-        let settings = format!(
+        let mut settings = format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {patience_ms}; "
         );
+        if let Some(path) = hosts.search_path.as_deref().map(escaped_literal) {
+            settings += &format!("SELECT WHERE set_config('search_path', {path}, true) IS NULL; ");
+        }
         let limit_lock_wait =
             format!("set_config('lock_timeout', '{patience_ms}', true) IS NOT NULL");
         Ok(Self {
-            options,
+            hosts,
             is_pooled: false.into(),
             has_conflicts: false.into(),
             settings,
@@ -109,7 +87,7 @@ impl Driver for Postgres {
 
     async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
         let session = RandomState::new().hash_one(());
-        Ok(Connection { server: self.options.connect().await?, prepared: None, session })
+        Ok(Connection { server: self.hosts.connect().await?, prepared: None, session })
     }
 
     async fn run(
@@ -119,8 +97,10 @@ impl Driver for Postgres {
     ) -> sqlx::Result<Vec<Row>> {
         let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
         // The hot path goes without these until it has met a conflict.
-        let is_routine =
-            prepares && connection.prepared.is_some() && !self.has_conflicts.load(Relaxed);
+        let is_routine = prepares
+            && connection.prepared.is_some()
+            && !self.has_conflicts.load(Relaxed)
+            && self.hosts.search_path.is_none();
         let settings = if is_routine { "" } else { &self.settings };
         let sql = if prepares {
             connection.execute(statement)

@@ -3,6 +3,7 @@
 mod audit;
 mod catalog;
 mod connection;
+mod hosts;
 mod store;
 
 use std::sync::Arc;

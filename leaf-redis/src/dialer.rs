@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
-use leaf_driver::TlsFiles;
+use leaf_driver::{TlsFiles, choose_tls_provider};
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo,
     IntoConnectionInfo, RedisConnectionInfo, RedisError, RedisResult, TlsCertificates, Value,
@@ -41,7 +41,15 @@ impl Dialer {
             Some((_, "cluster")) => Topology::Cluster,
             Some(_) => Topology::Sentinel {
                 primary: parts.next().ok_or_else(|| invalid("add /NAME of the primary"))?.into(),
-                login: login(None, config.option("leaf_sentinel_password")?),
+                login: match (
+                    config.option("leaf_sentinel_user")?,
+                    config.option("leaf_sentinel_password")?,
+                ) {
+                    (Some(_), None) => {
+                        return Err(invalid("leaf_sentinel_user needs leaf_sentinel_password"));
+                    }
+                    (user, password) => login(user, password),
+                },
             },
             None if url.hosts(0).len() > 1 => {
                 return Err(invalid("several hosts need redis+cluster or redis+sentinel"));
@@ -55,12 +63,7 @@ impl Dialer {
             return Err(invalid("write the password after a colon, as in redis://:password@host"));
         }
         let tls = TlsFiles::read(config, "rediss")?.map(|files| {
-            // With two providers linked and none chosen, the driver would panic.
-            #[allow(
-                deprecated,
-                reason = "its successor is a long C build; a program can choose it"
-            )]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+            choose_tls_provider();
             let identity = |(client_cert, client_key)| ClientTlsConfig { client_cert, client_key };
             TlsCertificates { client_tls: files.identity.map(identity), root_cert: files.ca }
         });
@@ -105,10 +108,19 @@ impl Dialer {
         login: &RedisConnectionInfo,
     ) -> Result<Connection> {
         let failed = |error: RedisError| wrap(config, error);
-        let mut sentinel = self.node(sentinel, login).await.map_err(failed)?;
-        let mut ask = redis::cmd("SENTINEL");
-        let ask = ask.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
-        let address: Node = ask.query_async(&mut sentinel).await.map_err(failed)?;
+        let ask = async |login: RedisConnectionInfo| {
+            let mut sentinel = self.node(sentinel, &login).await?;
+            let mut ask = redis::cmd("SENTINEL");
+            let address: Node =
+                ask.arg("GET-MASTER-ADDR-BY-NAME").arg(name).query_async(&mut sentinel).await?;
+            Ok::<_, RedisError>((sentinel, address))
+        };
+        let (sentinel, address) = match ask(login.clone()).await {
+            // With no login of their own given, sentinels that want one get the primary's.
+            Err(error) if error.code() == Some("NOAUTH") => ask(self.login.clone().set_db(0)).await,
+            answer => answer,
+        }
+        .map_err(failed)?;
         let (host, port) = address.ok_or_else(|| {
             Error::invalid(format!("{}: no primary is named {name:?}", config.url()))
         })?;

@@ -33,6 +33,7 @@ impl Backend for RedisStore {
     ];
     const OPTIONS: &'static [&'static str] = &[
         "leaf_sentinel_password",
+        "leaf_sentinel_user",
         "leaf_tls_ca",
         "leaf_tls_cert",
         "leaf_tls_key",

@@ -1,8 +1,6 @@
-use std::str::FromStr;
-
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Audit, Config, async_trait},
+    backend::{Audit, async_trait},
 };
 use sqlx::{ColumnIndex, Decode};
 
@@ -151,21 +149,4 @@ where
 {
     let cell = |row: &R, column: usize| row.try_get_unchecked(column).ok().flatten();
     rows.iter().map(|row| Row((0..row.len()).map(|column| cell(row, column)).collect())).collect()
-}
-
-/// Parses the URL for sqlx, with only the `known` parameters.
-pub fn connect_options<O: FromStr<Err = sqlx::Error>>(
-    config: &Config,
-    known: &[&str],
-) -> Result<O> {
-    let mut url = config.url().clone();
-    let unknown = config.url().parameter_names().filter(|name| !known.contains(name));
-    for name in unknown {
-        // Left in, its value would reach sqlx's log, and it may be a secret.
-        url.take_parameter(name)?;
-        tracing::warn!(store = %url, ?name, "ignoring an unknown URL parameter");
-    }
-    let invalid =
-        |error: sqlx::Error| config.driver_error(ErrorKind::InvalidInput, error.to_string(), error);
-    url.expose().parse().map_err(invalid)
 }

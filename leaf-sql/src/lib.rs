@@ -6,6 +6,8 @@ mod batches;
 mod column;
 mod dialect;
 mod driver;
+#[cfg(feature = "parameters")]
+mod parameters;
 mod pool;
 mod rows;
 mod shape;
@@ -13,13 +15,21 @@ mod slots;
 mod statement;
 mod store;
 mod table;
+#[cfg(feature = "parameters")]
+mod tls;
 
 #[doc(hidden)]
 pub use self::{
     dialect::Dialect,
-    driver::{Answer, Cell, Driver, Failure, Fault, Row, connect_options, text_rows},
+    driver::{Answer, Cell, Driver, Failure, Fault, Row, text_rows},
     pool::Pool,
     statement::{Advance, Statement, Value},
     store::SqlStore,
     table::Table,
+};
+#[cfg(feature = "parameters")]
+#[doc(hidden)]
+pub use self::{
+    parameters::Parameters,
+    tls::{Tls, TlsMode},
 };

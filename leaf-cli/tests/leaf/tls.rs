@@ -6,19 +6,41 @@ use leaf_testkit::{
     with_options,
 };
 
-use crate::{run, succeeds, text};
+use crate::{complains, leaf, run, succeeds};
 
-/// `secure` makes the URL from the plain one and the CA's path.
-fn check(database: Database, serve: fn(Recipe) -> Recipe, secure: fn(&str, &str) -> String) {
+const PG_IDENTITY: &str = "sslcert=OURS/cert.pem&sslkey=OURS/key.pem";
+const SQL_UNCHECKED: &[&str] = &["ssl-mode=preferred", "sslMode=REQUIRED"];
+
+/// `secure` makes each URL that must check the server from the plain one and the CA's path.
+/// `unchecked` are the parameters that ask for TLS and no more.
+fn check(
+    database: Database,
+    serve: fn(Recipe) -> Recipe,
+    secure: fn(&str, &str) -> Vec<String>,
+    unchecked: &[&str],
+) {
     let (ours, strangers) = (Certificates::generate().unwrap(), Certificates::generate().unwrap());
     let copy = format!("cp '{}'*.pem . && chmod 600 *.pem", ours.path(""));
     let server = serve(Recipe::new(database).setup(copy)).start().unwrap();
-    let url = |ca: &Certificates| secure(&server.url(), &ca.path("ca.pem"));
-    assert_eq!(succeeds(&url(&ours), "next orders --create -n 2"), "1\n2\n");
-
-    let refused = run(&url(&strangers), "next orders");
-    assert!(text(&refused.stderr).contains("certificate"), "{}", text(&refused.stderr));
-    assert_eq!(refused.status.code(), Some(1));
+    let plain = server.url().replace("?ssl-mode=disabled", "");
+    // The client's own certificate is always the right one.
+    let with_identity = |url: &str| url.replace("OURS/", &ours.path(""));
+    let urls = |ca: &str| Vec::from_iter(secure(&plain, ca).iter().map(|url| with_identity(url)));
+    let unchecked = unchecked.iter().map(|options| with_identity(&with_options(&plain, options)));
+    for (url, id) in urls(&ours.path("ca.pem")).into_iter().chain(unchecked).zip(1..) {
+        assert_eq!(succeeds(&url, "next orders --create"), format!("{id}\n"));
+    }
+    for url in urls(&strangers.path("ca.pem")) {
+        complains(run(&url, "next orders"), 1, "certificate");
+    }
+    if database == Database::Postgres {
+        let system = with_identity(&format!("{plain}?sslrootcert=system&{PG_IDENTITY}"));
+        for (ca, status) in [(&ours, 0), (&strangers, 1)] {
+            let mut command = leaf();
+            command.env("SSL_CERT_FILE", ca.path("ca.pem")).args(["--store", &system, "list"]);
+            assert_eq!(command.output().unwrap().status.code(), Some(status));
+        }
+    }
     assert_eq!(run(&server.url(), "next orders").status.code(), Some(1), "plain text was served");
 }
 
@@ -26,19 +48,26 @@ fn sql_server(recipe: Recipe) -> Recipe {
     recipe.args("--ssl-cert={dir}/cert.pem --ssl-key={dir}/key.pem --require-secure-transport=ON")
 }
 
-fn sql_url(url: &str, ca: &str) -> String {
-    url.replace("ssl-mode=disabled", &format!("ssl-mode=verify_identity&ssl-ca={ca}"))
+fn sql_url(url: &str, ca: &str) -> Vec<String> {
+    let modes = [
+        "ssl-mode=verify_identity",
+        "sslMode=VERIFY_IDENTITY",
+        "ssl-mode=verify_ca",
+        "ssl-mode=required",
+        "",
+    ];
+    modes.map(|mode| format!("{url}?{mode}&ssl-ca={ca}")).into()
 }
 
 #[test]
 fn mysql() {
-    check(Database::MySql, sql_server, sql_url);
+    check(Database::MySql, sql_server, sql_url, SQL_UNCHECKED);
 }
 
 #[test]
 #[ignore = "needs MariaDB"]
 fn mariadb() {
-    check(Database::MariaDb, sql_server, sql_url);
+    check(Database::MariaDb, sql_server, sql_url, SQL_UNCHECKED);
 }
 
 #[test]
@@ -49,10 +78,19 @@ fn postgres() {
             .args("-c ssl=on -c ssl_cert_file={dir}/cert.pem -c ssl_key_file={dir}/key.pem")
             .args("-c ssl_ca_file={dir}/ca.pem")
     };
-    check(Database::Postgres, ours, |url, ca| {
-        let (cert, key) = (ca.replace("ca.pem", "cert.pem"), ca.replace("ca.pem", "key.pem"));
-        format!("{url}?sslmode=verify-full&sslrootcert={ca}&sslcert={cert}&sslkey={key}")
-    });
+    let secure = |url: &str, ca: &str| {
+        let modes = [
+            "sslmode=verify-full",
+            "sslMode=verify-full&ssl=true",
+            "sslmode=verify-ca",
+            "sslmode=require",
+            "",
+        ];
+        modes.map(|mode| format!("{url}?{mode}&sslrootcert={ca}&{PG_IDENTITY}")).into()
+    };
+    let unchecked =
+        ["allow", "prefer", "require"].map(|mode| format!("sslmode={mode}&{PG_IDENTITY}"));
+    check(Database::Postgres, ours, secure, &unchecked.each_ref().map(String::as_str));
 }
 
 #[test]
@@ -62,14 +100,20 @@ fn mongo() {
             .args("--tlsMode requireTLS --tlsCertificateKeyFile both.pem --tlsCAFile ca.pem")
             .args("--tlsAllowConnectionsWithoutCertificates")
     };
-    check(Database::Mongo, serve, |url, ca| with_options(url, &format!("tls=true&tlsCAFile={ca}")));
+    check(
+        Database::Mongo,
+        serve,
+        |url, ca| {
+            ["tls=true&", "ssl=true&", ""].map(|mode| format!("{url}&{mode}tlsCAFile={ca}")).into()
+        },
+        &["tls=true&tlsInsecure=true"],
+    );
 }
 
 /// With a client certificate, which Redis asks for by default.
-fn leaf_tls_url(url: &str, ca: &str) -> String {
-    let (cert, key) = (ca.replace("ca.pem", "cert.pem"), ca.replace("ca.pem", "key.pem"));
+fn leaf_tls_url(url: &str, ca: &str) -> Vec<String> {
     let url = url.replacen("://", "s://", 1);
-    format!("{url}?leaf_tls_ca={ca}&leaf_tls_cert={cert}&leaf_tls_key={key}")
+    vec![format!("{url}?leaf_tls_ca={ca}&leaf_tls_cert=OURS/cert.pem&leaf_tls_key=OURS/key.pem")]
 }
 
 fn redis_server(recipe: Recipe) -> Recipe {
@@ -80,12 +124,12 @@ fn redis_server(recipe: Recipe) -> Recipe {
 
 #[test]
 fn redis() {
-    check(Database::Redis, redis_server, leaf_tls_url);
+    check(Database::Redis, redis_server, leaf_tls_url, &[]);
 }
 
 #[test]
 fn valkey() {
-    check(Database::Valkey, redis_server, leaf_tls_url);
+    check(Database::Valkey, redis_server, leaf_tls_url, &[]);
 }
 
 #[test]
@@ -95,5 +139,5 @@ fn etcd() {
             .args("--listen-client-urls https://{bind}:{port} --cert-file cert.pem")
             .args("--key-file key.pem --client-cert-auth --trusted-ca-file ca.pem")
     };
-    check(Database::Etcd, serve, leaf_tls_url);
+    check(Database::Etcd, serve, leaf_tls_url, &[]);
 }

@@ -144,10 +144,14 @@ impl fmt::Debug for StoreUrl {
 
 fn split_scheme(url: &str) -> Result<(String, &str)> {
     if url.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("jdbc:")) {
-        return Err(Error::invalid(
-            "this is a JDBC URL: drop \"jdbc:\" and its parameters, and write it as \
-             mysql://user:password@host:3306/database",
-        ));
+        let example = match &*url.split(':').nth(1).unwrap_or_default().to_ascii_lowercase() {
+            "postgresql" => "postgres://user:password@host:5432/database",
+            "mysql" | "mariadb" => "mysql://user:password@host:3306/database",
+            "sqlite" => "sqlite://path/to/file.db",
+            _ => "scheme://user:password@host:port/database",
+        };
+        let advice = format!("this is a JDBC URL: drop \"jdbc:\", and write it as {example}");
+        return Err(Error::invalid(advice));
     }
     let is_scheme = |text: &str| {
         (1..=32).contains(&text.len())

@@ -26,9 +26,12 @@ async fn one_prefix_is_enough_and_an_expired_token_is_replaced() {
     }
     let prefix = Permission::read_write("leaf_alloc/").with_prefix();
     admin.role_grant_permission("app", prefix).await.unwrap();
-    admin.auth_enable().await.unwrap();
-
     let url = |login: &str| server.url().replace("://", &format!("://{login}@"));
+    let early = EtcdStore::connect(url("app:p%40ss%2Fw%25rd")).await.unwrap();
+    new_counter(&early, 1, 1).await;
+    admin.auth_enable().await.unwrap();
+    new_counter(&early, 1, 1).await;
+
     assert_fails(EtcdStore::connect(server.url()).await, Denied, "user");
     assert_fails(EtcdStore::connect(url("app:p@ss/w%rd")).await, InvalidInput, "percent-encode");
     assert_fails(EtcdStore::connect(url("app:wrong")).await, Denied, "authentication failed");

@@ -4,6 +4,7 @@ mod audits;
 mod failover;
 mod layouts;
 mod traps;
+mod urls;
 
 use leaf_mysql::{Key, MySqlStore};
 use leaf_testkit::{

@@ -38,7 +38,7 @@ async fn wait_for_standby(primary: &Process, condition: &str) {
 }
 
 /// A query that waited for the promotion would hold a snapshot, which can block the last replay.
-async fn promote(standby: &Process) {
+pub async fn promote(standby: &Process) {
     run(&standby.url(), "SELECT pg_promote(wait => false)").await;
     let query = "SELECT WHERE NOT pg_is_in_recovery()";
     eventually("the promotion", async || run(&standby.url(), query).await.pop()).await;

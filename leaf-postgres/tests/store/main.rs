@@ -3,6 +3,7 @@
 mod audits;
 mod failover;
 mod traps;
+mod urls;
 
 use leaf_postgres::{Key, PostgresStore};
 use leaf_testkit::{

@@ -117,3 +117,22 @@ async fn a_listing_scans_once_and_gives_pages_while_a_scan_is_slow() {
     assert!(pages[0].is_empty());
     assert_eq!(pages.concat(), Vec::from_iter(keys.into_iter().map(|(key, _)| key)));
 }
+
+#[tokio::test]
+async fn sentinels_are_tried_in_turn_and_take_a_login() {
+    let primary = recipe().args("--requirepass shared-secret").start().unwrap();
+    let stranger = crate::audits::sentinel("");
+    let watcher = crate::audits::sentinel(&format!(
+        "user default on >shared-secret +@all\nuser watch on >watch-secret +sentinel\n\
+         sentinel monitor ids 127.0.0.1 {} 1\nsentinel auth-pass ids shared-secret",
+        primary.port()
+    ));
+    let url = format!(
+        "redis+sentinel://:shared-secret@127.0.0.1:{},127.0.0.1:{}/ids/2",
+        stranger.port(),
+        watcher.port()
+    );
+    for login in ["", "?leaf_sentinel_user=watch&leaf_sentinel_password=watch-secret"] {
+        new_counter(&RedisStore::connect(format!("{url}{login}")).await.unwrap(), 1, 1).await;
+    }
+}

@@ -1,0 +1,30 @@
+//! URLs as people write them.
+
+use leaf_mysql::{ErrorKind::Denied, MySqlStore};
+use leaf_testkit::{
+    assert_fails, new_counter,
+    servers::{Database, PASSWORD, Recipe},
+    take, with_options,
+};
+
+use crate::on_both_servers;
+
+on_both_servers!(the_place_and_the_user_are_honoured);
+
+async fn the_place_and_the_user_are_honoured(database: Database) {
+    let server = Recipe::new(database).start().unwrap();
+    let (url, folder) = (server.url(), server.folder().display());
+    let key = new_counter(&MySqlStore::connect(&url).await.unwrap(), 1, 1).await;
+    let jdbc =
+        "useSSL=false&serverTimezone=UTC&allowPublicKeyRetrieval=true&characterEncoding=utf8";
+    for (url, start) in [
+        format!("mysql://leaf:{PASSWORD}@/leaf?socket={folder}/socket"),
+        format!("mysql://127.0.0.1:{}/leaf?user=leaf&password={PASSWORD}&{jdbc}", server.port()),
+    ]
+    .iter()
+    .zip(1..)
+    {
+        assert_eq!(take(&MySqlStore::connect(url).await.unwrap(), &key, 1).await.start, start);
+    }
+    assert_fails(MySqlStore::connect(with_options(&url, "user=other")).await, Denied, "'other'");
+}

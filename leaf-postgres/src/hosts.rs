@@ -1,0 +1,129 @@
+//! The servers that a URL names, and finding the one that takes writes.
+
+use std::{
+    env, io,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use leaf_core::{ErrorKind, Result, backend::Config};
+use leaf_sql::{Parameters, Tls, TlsMode, text_rows};
+use sqlx::{
+    ConnectOptions, Executor, PgConnection,
+    postgres::{PgConnectOptions, PgSslMode},
+};
+
+const OWN: &[&[&str]] = &[
+    &["search_path", "currentSchema", "schema", "options[search_path]"],
+    &["target_session_attrs", "targetServerType"],
+    &["hostaddr"],
+    &["application_name"],
+    &["options"],
+    &["options["],
+];
+/// The driver reads these in the way that libpq does.
+const HANDED_ON: [&str; 6] =
+    ["user", "password", "dbname", "hostaddr", "application_name", "options"];
+
+pub(crate) struct Hosts {
+    all: Vec<PgConnectOptions>,
+    /// The one that last took writes, which is tried first.
+    current: AtomicUsize,
+    must_be_writable: bool,
+    /// A silent host must leave time for the next.
+    patience: Duration,
+    pub search_path: Option<String>,
+}
+
+impl Hosts {
+    pub fn new(config: &Config) -> Result<Self> {
+        let mut parameters = Parameters::read(config, OWN)?;
+        // The driver would read these too, but pass over a mode that is misspelt.
+        for name in ["sslmode", "sslrootcert", "sslcert", "sslkey"] {
+            parameters.fill_in(name, env::var(format!("PG{}", name.to_uppercase())).ok());
+        }
+        let (tls, places) = (Tls::read(&parameters)?, parameters.hosts()?);
+        let must_be_writable = match parameters.get("target_session_attrs") {
+            None | Some("any") => places.len() > 1,
+            Some("read-write" | "primary" | "master" | "preferPrimary") => true,
+            Some(_) => {
+                return Err(parameters.invalid("counters need target_session_attrs=read-write"));
+            }
+        };
+        let options = |(host, port): (Option<String>, Option<u16>)| {
+            let mut query = form_urlencoded::Serializer::new(String::new());
+            query.extend_pairs(host.map(|host| ("host", host)));
+            query.extend_pairs(port.map(|port| ("port", port.to_string())));
+            let is_handed_on =
+                |name: &str| HANDED_ON.contains(&name) || name.starts_with("options[");
+            query.extend_pairs(parameters.all().filter(|(name, _)| is_handed_on(name)));
+            // Through a URL, since only then does the driver look in `.pgpass` for this host.
+            let invalid = |error: sqlx::Error| {
+                config.driver_error(ErrorKind::InvalidInput, error.to_string(), error)
+            };
+            let options: PgConnectOptions =
+                format!("postgres://?{}", query.finish()).parse().map_err(invalid)?;
+            // PgBouncer refuses a start-up parameter that it does not know.
+            Ok(with_tls(options, &tls).extra_float_digits(None).disable_statement_logging())
+        };
+        Ok(Self {
+            all: places.into_iter().map(options).collect::<Result<_>>()?,
+            current: AtomicUsize::new(0),
+            must_be_writable,
+            patience: config.timeout() / 3,
+            search_path: parameters.get("search_path").map(str::to_owned),
+        })
+    }
+
+    pub async fn connect(&self) -> sqlx::Result<PgConnection> {
+        if let [only] = &self.all[..] {
+            return self.connect_to(only).await;
+        }
+        let (first, mut errors) = (self.current.load(Relaxed), Vec::<sqlx::Error>::new());
+        for index in (first..self.all.len()).chain(0..first) {
+            // Moved on first, so that a call that runs out of time is not begun again at this host.
+            self.current.store((index + 1) % self.all.len(), Relaxed);
+            match tokio::time::timeout(self.patience, self.connect_to(&self.all[index])).await {
+                Ok(Ok(connection)) => {
+                    self.current.store(index, Relaxed);
+                    return Ok(connection);
+                }
+                Ok(Err(error)) => errors.push(error),
+                Err(silence) => errors.push(io::Error::from(silence).into()),
+            }
+        }
+        // A host that refused us says more than one that is away.
+        let telling = errors.into_iter().max_by_key(|error| error.as_database_error().is_some());
+        Err(telling.unwrap_or_else(read_only))
+    }
+
+    async fn connect_to(&self, options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+        const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'off'";
+        let mut connection = options.connect().await?;
+        if self.must_be_writable
+            && !text_rows(connection.fetch_all(IS_WRITABLE).await?)
+                .iter()
+                .any(|row| row.first().is_true())
+        {
+            return Err(read_only());
+        }
+        Ok(connection)
+    }
+}
+
+fn read_only() -> sqlx::Error {
+    io::Error::other("the server is read-only").into()
+}
+
+fn with_tls(mut options: PgConnectOptions, tls: &Tls) -> PgConnectOptions {
+    options = tls.ca.iter().fold(options, PgConnectOptions::ssl_root_cert);
+    options = tls.cert.iter().fold(options, PgConnectOptions::ssl_client_cert);
+    options = tls.key.iter().fold(options, PgConnectOptions::ssl_client_key);
+    options.ssl_mode(match tls.mode {
+        TlsMode::Disable => PgSslMode::Disable,
+        TlsMode::Prefer => PgSslMode::Prefer,
+        TlsMode::Require => PgSslMode::Require,
+        TlsMode::VerifyCa => PgSslMode::VerifyCa,
+        TlsMode::VerifyFull => PgSslMode::VerifyFull,
+    })
+}

@@ -1,0 +1,202 @@
+//! A server's URL, in the spellings that other drivers have taught people.
+//!
+//! A parameter that picks the place, the user or the trust is honoured or refused, never dropped.
+
+use std::collections::BTreeMap;
+
+use leaf_core::{
+    Error, Result,
+    backend::{Config, StoreUrl},
+};
+use percent_encoding::percent_decode_str;
+
+/// A parameter's names, the usual one first. Case, `-`, `_` and `.` make no difference.
+type Names = &'static [&'static str];
+
+const COMMON: &[Names] = &[
+    &["host", "hostname"],
+    &["port"],
+    &["dbname", "database", "db"],
+    &["user", "username", "uid"],
+    &["password", "passwd", "pwd"],
+    &["sslmode"],
+    &["ssl", "useSSL", "requireSSL", "tls"],
+    &["sslrootcert", "sslca"],
+    &["sslcert"],
+    &["sslkey"],
+];
+
+/// Parts of the names of parameters that must not be dropped.
+const WEIGHTY: &[&str] = &[
+    "addr",
+    "auth",
+    "binding",
+    "catalog",
+    "cert",
+    "cipher",
+    "database",
+    "dbname",
+    "encrypt",
+    "gss",
+    "host",
+    "identity",
+    "key",
+    "krb",
+    "login",
+    "namespace",
+    "pass",
+    "path",
+    "peer",
+    "pipe",
+    "port",
+    "protocol",
+    "proxy",
+    "role",
+    "schema",
+    "secure",
+    "server",
+    "service",
+    "sessionvariables",
+    "socket",
+    "ssl",
+    "target",
+    "tls",
+    "token",
+    "trust",
+    "user",
+    "verif",
+];
+
+/// Parameters that look weighty and are not, or not with this value.
+const HARMLESS: &[&str] = &[
+    "allowpublickeyretrieval",
+    "cacheserverconfiguration",
+    "channelbinding=disable",
+    "channelbinding=prefer",
+    "gssencmode=disable",
+    "gssencmode=prefer",
+    "loadbalancehosts=disable",
+    "logintimeout",
+    "servertimezone",
+    "sockettimeout",
+    "sslcompression",
+    "sslnegotiation=postgres",
+    "sslsni=1",
+    "tcpusertimeout",
+    "useserverprepstmts",
+    "verifyservercertificate=false",
+];
+
+/// The values by their usual names. What the URL has before its `?` is among them.
+pub struct Parameters {
+    url: StoreUrl,
+    values: BTreeMap<String, String>,
+}
+
+impl Parameters {
+    /// `own` are those that only this backend takes. A name that ends in `[` takes any ending.
+    pub fn read(config: &Config, own: &[Names]) -> Result<Self> {
+        let mut read = Self { url: config.url().clone(), values: BTreeMap::new() };
+        let (taken, whole) = ([own, COMMON].concat(), config.url().expose());
+        let query = whole.split_once('?').map_or("", |(_, query)| query);
+        for (given, value) in form_urlencoded::parse(query.as_bytes()) {
+            let is_given = |name: &&str| plain(name) == plain(&given);
+            let name = match taken.iter().find(|names| names.iter().any(is_given)) {
+                Some(names) => names[0],
+                None if taken.iter().any(|it| it[0].ends_with('[') && given.starts_with(it[0])) => {
+                    &given
+                }
+                None => {
+                    read.pass_over(&given, &value, &taken)?;
+                    continue;
+                }
+            };
+            match read.values.get_mut(name) {
+                None => _ = read.values.insert(name.to_owned(), value.into_owned()),
+                Some(options) if name == "options" => *options += &format!(" {value}"),
+                Some(earlier) if *earlier == value => {}
+                Some(_) => {
+                    return Err(
+                        read.invalid(&format!("{name} is given twice, with different values"))
+                    );
+                }
+            }
+        }
+        let database = read.url.path().trim_start_matches('/').to_owned();
+        read.fill_in("dbname", Some(database));
+        read.fill_in("user", read.url.user());
+        read.fill_in("password", read.url.password());
+        Ok(read)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Gives a parameter this value, unless it has one.
+    pub fn fill_in(&mut self, name: &str, value: Option<String>) {
+        if let Some(value) = value.filter(|value| !value.is_empty()) {
+            self.values.entry(name.to_owned()).or_insert(value);
+        }
+    }
+
+    /// At least one place. Its host or its port is `None` where the driver's default applies.
+    pub fn hosts(&self) -> Result<Vec<(Option<String>, Option<u16>)>> {
+        let decode = |host: &str| percent_decode_str(host).decode_utf8_lossy().into_owned();
+        let (mut hosts, mut ports): (Vec<String>, Vec<u16>) =
+            self.url.hosts(0).into_iter().map(|(host, port)| (decode(&host), port)).unzip();
+        if let Some(list) = self.get("host") {
+            hosts = list.split(',').map(str::to_owned).collect();
+        }
+        if let Some(list) = self.get("port") {
+            let numbers = list.split(',').map(str::parse).collect::<Result<_, _>>();
+            ports = numbers.map_err(|_| self.invalid("port must be a number up to 65535"))?;
+        }
+        hosts.resize(hosts.len().max(1), String::new());
+        if ports.len() <= 1 {
+            ports.resize(hosts.len(), ports.first().copied().unwrap_or_default());
+        }
+        if ports.len() != hosts.len() {
+            return Err(self.invalid("give one port, or one for each host"));
+        }
+        let place = |(host, port): (String, u16)| {
+            ((!host.is_empty()).then_some(host), (port > 0).then_some(port))
+        };
+        Ok(hosts.into_iter().zip(ports).map(place).collect())
+    }
+
+    pub fn invalid(&self, why: &str) -> Error {
+        Error::invalid(format!("{}: {why}", self.url))
+    }
+
+    /// It never repeats the value, which may be a secret.
+    fn pass_over(&self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
+        let (spelling, whole) = (plain(name), plain(&format!("{name}={value}")));
+        let is_near =
+            |known: &&str| strsim::osa_distance(&plain(known), &spelling) <= known.len() / 3;
+        let meant = taken.iter().find(|names| names.iter().any(is_near));
+        let is_weighty = meant.is_some() || WEIGHTY.iter().any(|part| spelling.contains(part));
+        if !is_weighty || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
+            tracing::warn!(store = %self.url, ?name, "ignoring an unknown URL parameter");
+            return Ok(());
+        }
+        let advice = match meant {
+            Some(names) => format!("did you mean {}?", names[0]),
+            None => {
+                let usual = taken.iter().map(|names| names[0]).filter(|name| !name.ends_with('['));
+                format!("it takes {}", Vec::from_iter(usual).join(", "))
+            }
+        };
+        Err(self.invalid(&format!(
+            "this store cannot honour {name:?}, which may pick the place, the user or the trust: {advice}"
+        )))
+    }
+}
+
+pub(crate) fn plain(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['-', '_', '.'], "")
+}
