@@ -23,6 +23,8 @@ pub(crate) fn wrap(config: &Config, error: etcd_client::Error) -> Error {
             ErrorKind::Unavailable
         }
         Code::InvalidArgument if detail.contains("user") => ErrorKind::Denied,
+        // Another member will answer.
+        _ if detail.contains("learner") => ErrorKind::Unavailable,
         Code::PermissionDenied => ErrorKind::Denied,
         Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
             ErrorKind::InvalidInput

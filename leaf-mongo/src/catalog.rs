@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use leaf_core::{ErrorKind, Result};
 use mongodb::{IndexModel, bson::doc, results::CollectionSpecification};
 
-use crate::connection::{Mongo, code};
+use crate::{connection::Mongo, errors::code};
 
 const NO_SUCH_COLLECTION: i32 = 26;
 const IS_A_VIEW: i32 = 166;

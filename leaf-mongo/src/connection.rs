@@ -7,12 +7,14 @@ use leaf_core::{Error, ErrorKind, Result, backend::Config};
 use mongodb::{
     Client, Collection, Database,
     bson::{Document, doc},
-    error::{ErrorKind as Cause, WriteFailure},
     event::{EventHandler, cmap::CmapEvent},
     options::{ClientOptions, ReadConcern, ReadPreference},
 };
 
-use crate::uncancellable::Uncancellable;
+use crate::{
+    errors::{of_url, wrap},
+    uncancellable::Uncancellable,
+};
 
 const MAX_CONNECTIONS: u32 = 8;
 
@@ -36,7 +38,7 @@ struct Pool {
 impl Mongo {
     pub async fn new(config: Config) -> Result<Self> {
         let url = config.url().expose();
-        let parse = async { ClientOptions::parse(url).await.map_err(|e| wrap(&config, e)) };
+        let parse = async { ClientOptions::parse(url).await.map_err(|e| of_url(&config, e)) };
         let mut options = config.within_timeout(parse).await?;
         options.write_concern = None;
         options.read_concern = Some(ReadConcern::local());
@@ -113,56 +115,13 @@ pub(crate) fn replicas_in(hello: &Document) -> Option<String> {
 }
 
 fn new_client(config: &Config, options: &ClientOptions) -> Result<Arc<Pool>> {
-    let client = Client::with_options(options.clone()).map_err(|error| wrap(config, error))?;
+    // Nothing is sent yet, so it is the options that are at fault, or a file that they name.
+    let client = Client::with_options(options.clone()).map_err(|error| {
+        let detail = format!("cannot use the URL's options or TLS files: {}", error.kind);
+        config.driver_error(ErrorKind::InvalidInput, detail, error)
+    })?;
     let pool = |database: Database| Arc::new(Pool { database, has_timed_out: false.into() });
     client.default_database().map(pool).ok_or_else(|| {
         Error::invalid(format!("{} names no database: add one after the host", config.url()))
     })
-}
-
-/// The server's number for an error, as in MongoDB's list of error codes.
-pub(crate) fn code(error: &mongodb::error::Error) -> Option<i32> {
-    server_error(error).map(|(code, _)| code)
-}
-
-fn server_error(error: &mongodb::error::Error) -> Option<(i32, &str)> {
-    match &*error.kind {
-        Cause::Command(error) => Some((error.code, &error.message)),
-        Cause::Write(WriteFailure::WriteError(error)) => Some((error.code, &error.message)),
-        Cause::Write(WriteFailure::WriteConcernError(error)) => Some((error.code, &error.message)),
-        _ => None,
-    }
-}
-
-/// Whether a second try may do better, as after a dead connection or a change of primary.
-pub(crate) fn is_passing(error: &mongodb::error::Error) -> bool {
-    kind(error) == ErrorKind::Unavailable && !matches!(*error.kind, Cause::ServerSelection { .. })
-}
-
-fn kind(error: &mongodb::error::Error) -> ErrorKind {
-    match (&*error.kind, code(error)) {
-        (Cause::Authentication { .. }, _) | (_, Some(13 | 18 | 8000)) => ErrorKind::Denied,
-        (Cause::InvalidArgument { .. } | Cause::InvalidTlsConfig { .. }, _)
-        | (Cause::IncompatibleServer { .. }, _)
-        | (_, Some(2 | 61 | 73 | 85 | 86 | 121)) => ErrorKind::InvalidInput,
-        (_, Some(14 | 11000)) => ErrorKind::InvalidData,
-        _ => ErrorKind::Unavailable,
-    }
-}
-
-fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
-    let detail = match (&*error.kind, server_error(&error)) {
-        // Past the first cause, the message describes the whole topology.
-        (Cause::ServerSelection { message, .. }, _) => {
-            let cause =
-                message.split("Error: Kind: ").nth(1).and_then(|s| s.split(", labels").next());
-            format!(
-                "no primary is reachable{}",
-                cause.map(|c| format!(": {c}")).unwrap_or_default()
-            )
-        }
-        (_, Some((_, message))) => message.to_owned(),
-        (cause, None) => cause.to_string(),
-    };
-    config.driver_error(kind(&error), detail, error)
 }

@@ -3,6 +3,7 @@
 mod audit;
 mod catalog;
 mod connection;
+mod errors;
 mod locks;
 mod shape;
 mod store;

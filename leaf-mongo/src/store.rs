@@ -61,7 +61,7 @@ impl SegmentStore for Store {
         new.validate()?;
         // Read first, so that a user who may not insert can still open a key this way.
         if self.get(key).await?.is_some() {
-            return Ok(false);
+            return self.confirm(&[(key, new)]).await.map(|()| false);
         }
         self.prepare_to_create().await?;
         let created = match self.upsert(key, new).run(&self.mongo).await? {
@@ -232,6 +232,8 @@ impl Store {
             self.read_part(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
         let missing: Vec<usize> =
             (0..keys.len()).filter(|index| matches!(found[*index], Ok(None))).collect();
+        let existing = keys.iter().zip(&found).filter(|(_, found)| matches!(found, Ok(Some(_))));
+        self.confirm(&Vec::from_iter(existing.map(|((key, new), _)| (key, new)))).await?;
         let mut created: Vec<Result<bool>> =
             found.into_iter().map(|found| found.map(|_| false)).collect();
         if missing.is_empty() {
@@ -253,6 +255,22 @@ impl Store {
             };
         }
         Ok(created)
+    }
+
+    /// A read also sees a key that no other member has yet. A write that changes nothing waits
+    /// until a majority has all that came before it.
+    async fn confirm(&self, existing: &[(&Key, &NewKey)]) -> Result<()> {
+        let Some((first, _)) = existing.first().filter(|_| self.mongo.is_replicated.load(Relaxed))
+        else {
+            return Ok(());
+        };
+        let writes = existing.iter().map(|(key, new)| self.write(key, self.shape.create(new)));
+        match Write::run_all(&Vec::from_iter(writes), &self.mongo, self.config().timeout() * 4 / 5)
+            .await?
+        {
+            Summary::Finished { .. } => Ok(()),
+            Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(first)),
+        }
     }
 
     async fn prepare_to_create(&self) -> Result<()> {

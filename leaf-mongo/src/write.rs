@@ -11,7 +11,10 @@ use mongodb::bson::{
     Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc,
 };
 
-use crate::connection::{Mongo, code, is_passing};
+use crate::{
+    connection::Mongo,
+    errors::{code, is_passing},
+};
 
 const DUPLICATE_KEY: i32 = 11000;
 const TIME_IS_UP: i32 = 50;
@@ -130,9 +133,9 @@ async fn send(
 ) -> Result<Reply> {
     let assumed = mongo.is_replicated.load(Relaxed);
     let copies: RawBson = if assumed { "majority".into() } else { 1.into() };
-    let command = command(
-        rawdoc! { "w": copies, "j": true, "wtimeout": milliseconds(mongo.config.timeout()) },
-    );
+    // Inside the store's timeout, so that a missing majority is not taken for a dead host.
+    let patience = milliseconds(mongo.config.timeout() * 3 / 4);
+    let command = command(rawdoc! { "w": copies, "j": true, "wtimeout": patience });
     let database = mongo.database();
     let call = async move {
         let mut reply = database.run_raw_command(command.clone()).as_raw().await;
@@ -161,7 +164,10 @@ async fn send(
         let why = error.as_document().and_then(|error| error.get_str("errmsg").ok());
         return Err(failed(
             mongo,
-            &format!("did not confirm a write: {}", why.unwrap_or("no reason")),
+            &format!(
+                "did not confirm a write, for which a majority of its members must be up: {}",
+                why.unwrap_or("no reason")
+            ),
         ));
     }
     let found = field("operationTime")?.is_some() || (assumed && mongo.replicas().await?.is_some());

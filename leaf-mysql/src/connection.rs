@@ -149,6 +149,11 @@ impl Driver for MySql {
             1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1698 | 3159 => {
                 Fault::Other(ErrorKind::Denied)
             }
+            // An account that is locked or blocked, a password that has expired, or a login method
+            // that we lack.
+            1129 | 1251 | 1275 | 1524 | 1820 | 1862 | 3118 | 3955 | 4150 | 4151 => {
+                Fault::Other(ErrorKind::Denied)
+            }
             // No such database or column, or a value that the table or its trigger will not take.
             1046 | 1048 | 1049 | 1054 | 1267 | 1270 | 1271 | 1364 | 1366 | 1406 | 1644 | 3819
             | 3854 | 3988 | 4025 => Fault::Other(ErrorKind::InvalidInput),

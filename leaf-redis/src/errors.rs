@@ -5,7 +5,14 @@ pub(crate) fn wrap(config: &Config, error: RedisError) -> Error {
     let detail = error.to_string();
     let says = |texts: &[&str]| texts.iter().any(|text| detail.contains(text));
     // By text, because scripts and the cluster client bury the code in their own messages.
-    let kind = if says(&["NOAUTH", "NoPerm", "WRONGPASS", "ACL failure", "uthentication failed"]) {
+    let kind = if says(&[
+        "NOAUTH",
+        "NoPerm",
+        "WRONGPASS",
+        "ACL failure",
+        "uthentication failed",
+        "user executing the script",
+    ]) {
         ErrorKind::Denied
     } else if says(&["WRONGTYPE", "not an integer"]) {
         ErrorKind::InvalidData

@@ -31,7 +31,12 @@ fn check(
         assert_eq!(succeeds(&url, "next orders --create"), format!("{id}\n"));
     }
     for url in urls(&strangers.path("ca.pem")) {
-        complains(run(&url, "next orders"), 1, "certificate");
+        let line = complains(run(&url, "next orders"), 1, "invalid peer certificate");
+        assert!(line.contains("check the TLS settings"), "{line}");
+    }
+    for url in urls("/no/such/ca.pem") {
+        let line = complains(run(&url, "next orders"), 1, "No such file");
+        assert!(!line.contains("check the host"), "{line}");
     }
     if database == Database::Postgres {
         let system = with_identity(&format!("{plain}?sslrootcert=system&{PG_IDENTITY}"));

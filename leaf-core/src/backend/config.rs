@@ -142,6 +142,7 @@ impl Config {
     }
 
     /// Wraps a driver's error, naming the store and keeping the password out of the message.
+    /// A refused TLS handshake is always `Denied`, though drivers report it as a broken link.
     pub fn driver_error(
         &self,
         kind: ErrorKind,
@@ -153,7 +154,12 @@ impl Config {
         if let Some(password) = self.url.password().filter(|password| password.len() >= 6) {
             detail = detail.replace(&password, "***");
         }
+        let is_about_tls = is_refused_handshake(&detail);
+        let kind = if is_about_tls { ErrorKind::Denied } else { kind };
         let advice = match kind {
+            _ if is_about_tls => {
+                " (check the TLS settings: the CA, the host's name, and the client's certificate)"
+            }
             _ if self.url.hosts(0).is_empty() => "",
             ErrorKind::Denied => " (check the user, its grants, and the password, percent-encoded)",
             ErrorKind::Unavailable => " (check the host, port and server)",
@@ -161,6 +167,13 @@ impl Config {
         };
         Error::new(kind, format!("{}: {detail}{advice}", self.url)).with_source(source)
     }
+}
+
+/// By the words of rustls, which is all that some drivers keep of its error.
+fn is_refused_handshake(detail: &str) -> bool {
+    let alert = detail.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
+    ["invalid peer certificate", "does not support TLS"].iter().any(|text| detail.contains(text))
+        || ["Certificate", "UnknownCA"].iter().any(|text| alert.contains(text))
 }
 
 impl fmt::Debug for Config {

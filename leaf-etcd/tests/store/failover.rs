@@ -59,3 +59,25 @@ async fn leader_of_three_is_killed() {
     }
     load.finish("failover");
 }
+
+#[tokio::test]
+async fn a_learner_is_passed_over() {
+    let (voter, port, peer) =
+        (Recipe::new(Database::Etcd), free_port().unwrap(), free_port().unwrap());
+    let voter_peer = free_port().unwrap();
+    let voter = voter.ports(free_port().unwrap(), voter_peer).start().unwrap();
+    let as_learner = Some(etcd_client::MemberAddOptions::new().with_is_learner());
+    client(&voter.url())
+        .await
+        .member_add([format!("http://127.0.0.1:{peer}")], as_learner)
+        .await
+        .unwrap();
+    let learner = Recipe::new(Database::Etcd).ports(port, peer).args(&format!(
+        "--name new --initial-cluster-state existing \
+         --initial-cluster default=http://127.0.0.1:{voter_peer},new=http://127.0.0.1:{peer}"
+    ));
+    let learner = learner.start().unwrap();
+    assert!(EtcdStore::connect(learner.url()).await.unwrap_err().is_retryable());
+    let both = format!("{},127.0.0.1:{}", learner.url(), voter.port());
+    leaf_testkit::new_counter(&EtcdStore::connect(both).await.unwrap(), 1, 1).await;
+}

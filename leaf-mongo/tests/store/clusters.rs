@@ -24,7 +24,7 @@ pub async fn replica_set(name: &str, size: usize, role: &str) -> Vec<Process> {
     servers
 }
 
-async fn primary(members: &[Process]) -> usize {
+pub async fn primary(members: &[Process]) -> usize {
     eventually("a primary is elected", async || {
         for (index, member) in members.iter().enumerate() {
             if admin(member, doc! { "hello": 1 }).await.get_bool("isWritablePrimary").unwrap() {

@@ -2,6 +2,7 @@
 
 mod audits;
 mod clusters;
+mod errors;
 mod journal;
 mod traps;
 

@@ -7,7 +7,7 @@ use leaf_testkit::{
     take, with_options,
 };
 
-use crate::on_both_servers;
+use crate::{on_both_servers, run};
 
 on_both_servers!(the_place_and_the_user_are_honoured);
 
@@ -27,4 +27,15 @@ async fn the_place_and_the_user_are_honoured(database: Database) {
         assert_eq!(take(&MySqlStore::connect(url).await.unwrap(), &key, 1).await.start, start);
     }
     assert_fails(MySqlStore::connect(with_options(&url, "user=other")).await, Denied, "'other'");
+
+    for (user, state, cause) in
+        [("a", "ACCOUNT LOCK", "locked"), ("b", "PASSWORD EXPIRE", "password")]
+    {
+        run(&url, format!("CREATE USER {user} IDENTIFIED BY '{PASSWORD}' {state}; GRANT ALL ON leaf.* TO {user}")).await;
+        assert_fails(
+            MySqlStore::connect(with_options(&url, &format!("user={user}"))).await,
+            Denied,
+            cause,
+        );
+    }
 }

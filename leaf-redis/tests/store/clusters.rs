@@ -186,3 +186,40 @@ async fn connect() -> RedisStore {
 }
 
 leaf_testkit::conformance_tests!(connect);
+
+#[tokio::test]
+async fn a_key_that_no_replica_has_is_not_said_to_exist() {
+    let [primary, replica] = [(); 2].map(|()| member().start().unwrap());
+    follow(&replica, &primary).await;
+    // It stays connected, and applies nothing.
+    run::<()>(&replica.url(), "CLIENT PAUSE 60000 ALL");
+    let (key, new) = (leaf_testkit::fresh_key(), leaf_redis::NewKey::default());
+    let store =
+        RedisStore::connect(format!("{}?leaf_wait_replicas=1", primary.url())).await.unwrap();
+    for _ in 0..2 {
+        assert_fails(store.create(&key, &new).await, Unavailable, "0 of 1 replicas");
+    }
+}
+
+#[tokio::test]
+async fn the_documented_grants_follow_a_slot_that_is_moving() {
+    let nodes = cluster().await;
+    let grants = "~leaf_alloc:* +eval +exists +hincrby +hmget +hset +ping +cluster|slots +asking";
+    assert!(include_str!("../../README.md").contains("+ping +cluster|slots +asking"));
+    nodes
+        .iter()
+        .for_each(|node| run::<()>(&node.url(), &format!("ACL SETUSER app on >secret {grants}")));
+    let store =
+        RedisStore::connect(cluster_url(&nodes).replace("://", "://app:secret@")).await.unwrap();
+    let key = leaf_redis::Key::new("orders").unwrap();
+    store.create(&key, &Default::default()).await.unwrap();
+
+    let slot: u16 = run(&nodes[0].url(), "CLUSTER KEYSLOT leaf_alloc:orders");
+    let owner = [5000, 11000, 16383].iter().position(|last| slot <= *last).unwrap();
+    let (from, to) = (&nodes[owner], &nodes[(owner + 1) % 3]);
+    let id = |node: &Process| run::<String>(&node.url(), "CLUSTER MYID");
+    run::<()>(&to.url(), &format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
+    run::<()>(&from.url(), &format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
+    run::<()>(&from.url(), &format!("MIGRATE 127.0.0.1 {} leaf_alloc:orders 0 60000", to.port()));
+    assert_eq!(leaf_testkit::take(&store, &key, 5).await, 1..6);
+}

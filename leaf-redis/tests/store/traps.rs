@@ -136,3 +136,12 @@ async fn sentinels_are_tried_in_turn_and_take_a_login() {
         new_counter(&RedisStore::connect(format!("{url}{login}")).await.unwrap(), 1, 1).await;
     }
 }
+
+#[tokio::test]
+async fn a_denial_in_the_words_of_redis_6_is_not_retried() {
+    let error = "ERR Error running script (call to f_1): @user_script:5: @user_script: 5: The user \
+                 executing the script can't run this command or subcommand";
+    let store =
+        RedisStore::connect(crate::audits::imitation("redis_version:6.2.14", error)).await.unwrap();
+    assert_fails(store.reserve(&Request::new(fresh_key(), 1)).await, Denied, "script");
+}

@@ -1,0 +1,71 @@
+use std::error::Error as _;
+
+use leaf_core::{Error, ErrorKind, backend::Config};
+use mongodb::error::{ErrorKind as Cause, WriteFailure};
+
+/// The server is shutting down, has stepped down, or cannot reach another.
+const PASSING: [i32; 12] = [6, 7, 89, 91, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436];
+
+/// The server's number for an error, as in MongoDB's list of error codes.
+pub(crate) fn code(error: &mongodb::error::Error) -> Option<i32> {
+    server_error(error).map(|(code, _)| code)
+}
+
+fn server_error(error: &mongodb::error::Error) -> Option<(i32, &str)> {
+    match &*error.kind {
+        Cause::Command(error) => Some((error.code, &error.message)),
+        Cause::Write(WriteFailure::WriteError(error)) => Some((error.code, &error.message)),
+        Cause::Write(WriteFailure::WriteConcernError(error)) => Some((error.code, &error.message)),
+        _ => None,
+    }
+}
+
+/// Whether a second try may do better, as after a dead connection or a change of primary.
+pub(crate) fn is_passing(error: &mongodb::error::Error) -> bool {
+    kind(error) == ErrorKind::Unavailable && !matches!(*error.kind, Cause::ServerSelection { .. })
+}
+
+fn kind(error: &mongodb::error::Error) -> ErrorKind {
+    // The driver calls any failure during a login one of authentication.
+    let cause = error.source().and_then(|it| it.downcast_ref::<Box<mongodb::error::Error>>());
+    match (&*error.kind, code(error)) {
+        _ if cause.and_then(|it| code(it)).is_some_and(|code| PASSING.contains(&code)) => {
+            ErrorKind::Unavailable
+        }
+        (Cause::Authentication { .. }, _) | (_, Some(13 | 18 | 8000)) => ErrorKind::Denied,
+        (Cause::InvalidArgument { .. } | Cause::InvalidTlsConfig { .. }, _)
+        | (Cause::IncompatibleServer { .. }, _)
+        | (_, Some(2 | 9 | 20 | 59 | 61 | 72 | 73 | 85 | 86 | 115 | 121 | 166 | 168 | 238 | 303)) => {
+            ErrorKind::InvalidInput
+        }
+        (_, Some(14 | 11000)) => ErrorKind::InvalidData,
+        _ => ErrorKind::Unavailable,
+    }
+}
+
+pub(crate) fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
+    let detail = match (&*error.kind, server_error(&error)) {
+        // Past the first cause, the message describes the whole topology.
+        (Cause::ServerSelection { message, .. }, _) => {
+            let cause =
+                message.split("Error: Kind: ").nth(1).and_then(|s| s.split(", labels").next());
+            format!(
+                "no primary is reachable{}",
+                cause.map(|c| format!(": {c}")).unwrap_or_default()
+            )
+        }
+        (_, Some((_, message))) => message.to_owned(),
+        (cause, None) => cause.to_string(),
+    };
+    config.driver_error(kind(&error), detail, error)
+}
+
+/// The driver says only where a bad parameter is, so this adds the names.
+pub(crate) fn of_url(config: &Config, error: mongodb::error::Error) -> Error {
+    let names = Vec::from_iter(config.url().parameter_names());
+    if names.is_empty() || !matches!(*error.kind, Cause::InvalidArgument { .. }) {
+        return wrap(config, error);
+    }
+    let detail = format!("{} (the parameters are {})", error.kind, names.join(", "));
+    config.driver_error(ErrorKind::InvalidInput, detail, error)
+}

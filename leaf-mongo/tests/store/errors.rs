@@ -1,0 +1,52 @@
+//! Which failures are worth another try.
+
+use leaf_mongo::{
+    ErrorKind::*,
+    MongoStore, NewKey,
+    backend::{Request, SegmentStore},
+};
+use leaf_testkit::{
+    assert_fails, eventually, fresh_key, new_counter,
+    servers::{Database, Recipe},
+};
+use mongodb::bson::doc;
+
+use crate::{admin, clusters::replica_set, database};
+
+#[tokio::test]
+async fn a_shutdown_during_login_passes_and_a_missing_command_does_not() {
+    let server =
+        Recipe::new(Database::Mongo).args("--setParameter enableTestCommands=1").start().unwrap();
+    let user = doc! { "createUser": "app", "pwd": "app-secret", "roles": ["readWrite"] };
+    database(&server.url()).await.run_command(user).await.unwrap();
+    let fail = async |command: &str, code: i32| {
+        let data = doc! { "failCommands": [command], "errorCode": code };
+        admin(
+            &server,
+            doc! { "configureFailPoint": "failCommand", "mode": "alwaysOn", "data": data },
+        )
+        .await;
+    };
+    let url = server.url().replace("://", "://app:app-secret@");
+    fail("saslContinue", 91).await;
+    assert!(MongoStore::connect(&url).await.unwrap_err().is_retryable());
+    fail("findAndModify", 115).await;
+    let store = MongoStore::connect(&url).await.unwrap();
+    assert_fails(store.reserve(&Request::new(fresh_key(), 1)).await, InvalidInput, "failCommand");
+}
+
+#[tokio::test]
+async fn a_missing_majority_is_named_and_confirms_no_key() {
+    let members = replica_set("rs", 2, "").await;
+    let first = crate::clusters::primary(&members).await;
+    let store = MongoStore::connect(members[first].url()).await.unwrap();
+    let (key, new) = (fresh_key(), NewKey::default());
+    eventually("the set takes writes", async || store.create(&fresh_key(), &new).await.ok()).await;
+    let request = Request::new(new_counter(&store, 1, 1).await, 1);
+    // The other member still votes, so the primary stays one.
+    admin(&members[1 - first], doc! { "fsync": 1, "lock": true }).await;
+    assert_fails(store.reserve(&request).await, Unavailable, "majority");
+    for _ in 0..2 {
+        assert_fails(store.create(&key, &new).await, Unavailable, "majority");
+    }
+}
