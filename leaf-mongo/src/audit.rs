@@ -110,7 +110,7 @@ async fn in_memory(mongo: &Mongo) -> Option<Finding> {
 }
 
 fn index_findings(shape: &Shape, indexes: &[IndexModel]) -> impl Iterator<Item = Finding> {
-    let field = shape.key_field;
+    let field = &*shape.key_field;
     let expires =
         |index: &IndexModel| index.options.as_ref().is_some_and(|o| o.expire_after.is_some());
     let expiry = Finding::unsafe_because("a TTL index deletes idle counters", "drop that index");

@@ -25,7 +25,8 @@ pub struct MongoStore(Arc<Store>);
 #[async_trait]
 impl Backend for MongoStore {
     const SCHEMES: &'static [&'static str] = &["mongodb", "mongodb+srv"];
-    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "guid"];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "guid", "cosid", "custom"];
+    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(Store::new(config).await?)))

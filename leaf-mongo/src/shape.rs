@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use leaf_core::{
     Error, Key, NewKey, Result,
-    backend::{Change, Counter, CounterHolds, Layout, Request},
+    backend::{Change, Config, Counter, CounterHolds, Layout, Request},
 };
 use mongodb::bson::{Bson, DateTime, Document, RawBson, RawDocumentBuf, rawbson, rawdoc};
 
@@ -14,27 +14,34 @@ use mongodb::bson::{Bson, DateTime, Document, RawBson, RawDocumentBuf, rawbson, 
 pub(crate) const DOUBLE_CEILING: i64 = (1 << 53) - 1;
 
 pub(crate) struct Shape {
-    pub is_guid: bool,
-    pub key_field: &'static str,
-    counter_field: &'static str,
+    pub key_field: String,
+    pub counter_field: String,
+    step_field: Option<String>,
+    pub version_field: Option<String>,
+    layout: Layout,
     holds: CounterHolds,
 }
 
 impl Shape {
-    pub fn new(layout: &Layout) -> Self {
-        let is_guid = *layout == Layout::Guid;
-        let (key_field, counter_field) =
-            if is_guid { ("idtype", "nextid") } else { ("_id", "max_id") };
-        Self { is_guid, key_field, counter_field, holds: layout.holds() }
+    pub fn new(config: &Config) -> Self {
+        let (key, counter, step) = match config.layout() {
+            Layout::Guid => ("idtype", "nextid", None),
+            Layout::Cosid => ("_id", "lastMaxId", None),
+            Layout::Custom(fields) => (fields.key(), fields.counter(), fields.step()),
+            _ => ("_id", "max_id", Some("step")),
+        };
+        Self {
+            key_field: key.to_owned(),
+            counter_field: counter.to_owned(),
+            step_field: step.map(str::to_owned),
+            version_field: config.version_column().map(str::to_owned),
+            layout: config.layout().clone(),
+            holds: config.layout().holds(),
+        }
     }
 
     pub fn filter(&self, key: &Key) -> RawDocumentBuf {
-        let key = key.as_str();
-        if self.is_guid {
-            rawdoc! { "idtype": key }
-        } else {
-            rawdoc! { "_id": key }
-        }
+        document([(&*self.key_field, key.as_str().into())])
     }
 
     /// Adds to a counter that has room, and leaves one that is full, missing or below the floor.
@@ -55,8 +62,8 @@ impl Shape {
         // Every other type sorts below or above all numbers.
         let fits =
             rawdoc! { "$and": [{ "$gte": [counter, lowest] }, { "$lte": [counter, highest] }] };
-        let advanced = rawdoc! { "$cond": [fits, { "$add": [counter, size] }, counter] };
-        self.set_counter(advanced)
+        let advanced = rawdoc! { "$cond": [fits, { "$add": [counter, narrowest(size)] }, counter] };
+        self.set([(&*self.counter_field, advanced.into())])
     }
 
     /// Adds to a counter whose next free ID is still the range's start, and fails on any other.
@@ -66,71 +73,105 @@ impl Shape {
     pub fn advance_if_unchanged(&self, range: &Range<i64>) -> RawBson {
         let counter = &*format!("${}", self.counter_field);
         let is_unchanged = rawdoc! { "$eq": [counter, range.start - self.holds.offset()] };
-        let advanced = rawdoc! { "$add": [counter, range.end - range.start] };
-        self.set_counter(
-            rawdoc! { "$switch": { "branches": [{ "case": is_unchanged, "then": advanced }] } },
-        )
+        let advanced = rawdoc! { "$add": [counter, narrowest(range.end - range.start)] };
+        let advanced =
+            rawbson!({ "$switch": { "branches": [{ "case": is_unchanged, "then": advanced }] } });
+        self.set([(&*self.counter_field, advanced)])
     }
 
-    // The fields are spelt out because the driver's `bson-3` macros take no variable as a name.
-    fn set_counter(&self, value: RawDocumentBuf) -> RawBson {
-        let fields = if self.is_guid {
-            rawdoc! { "nextid": value }
-        } else {
-            rawdoc! { "max_id": value, "update_time": DateTime::now() }
+    /// A pipeline that sets the fields, and also those that every write changes.
+    fn set<'a>(&'a self, fields: impl IntoIterator<Item = (&'a str, RawBson)>) -> RawBson {
+        let raised = |name: &'a str| {
+            (name, rawbson!({ "$add": [{ "$ifNull": [format!("${name}"), 0] }, 1] }))
         };
-        rawbson!([{ "$set": fields }])
+        let version = self.version_field.as_deref().map(raised);
+        rawbson!([{ "$set": document(fields.into_iter().chain(self.time()).chain(version)) }])
+    }
+
+    fn time(&self) -> Option<(&str, RawBson)> {
+        match self.layout {
+            Layout::LeafAlloc => Some(("update_time", DateTime::now().into())),
+            Layout::Cosid => Some(("lastFetchTime", DateTime::now().timestamp_millis().into())),
+            _ => None,
+        }
     }
 
     /// Fills a new document, and leaves an old one alone.
     pub fn create(&self, new: &NewKey) -> RawBson {
-        let first = new.first_id() - self.holds.offset();
-        if self.is_guid {
-            return rawbson!({ "$setOnInsert": { "nextid": first } });
-        }
-        rawbson!({ "$setOnInsert": {
-            "max_id": first,
-            "step": new.step(),
-            "description": new.description().map_or(RawBson::Null, RawBson::from),
-            "update_time": DateTime::now(),
-        } })
+        let description = new.description().map_or(RawBson::Null, RawBson::from);
+        let fields: [Option<(&str, RawBson)>; 5] = [
+            Some((&self.counter_field, (new.first_id() - self.holds.offset()).into())),
+            self.step_field.as_deref().map(|name| (name, new.step().into())),
+            (self.layout == Layout::LeafAlloc).then_some(("description", description)),
+            self.time(),
+            self.version_field.as_deref().map(|name| (name, 0i64.into())),
+        ];
+        rawbson!({ "$setOnInsert": document(fields.into_iter().flatten()) })
     }
 
     /// `None` if there is nothing to write.
     pub fn change(&self, change: &Change) -> Result<Option<RawBson>> {
-        let least = change.next_id().map(|next_id| next_id - self.holds.offset());
-        if self.is_guid && change.step().is_some() {
-            return Err(Error::invalid("the guid layout stores no step: set it in the policy"));
+        if change.step().is_some() && self.step_field.is_none() {
+            let layout = self.layout.name();
+            return Err(Error::invalid(format!(
+                "the {layout} layout stores no step: set it in the policy"
+            )));
         }
-        if self.is_guid {
-            return Ok(least.map(|least| rawbson!({ "$max": { "nextid": least } })));
-        }
-        let fields = match change.step() {
-            Some(step) => rawdoc! { "step": step, "update_time": DateTime::now() },
-            None => rawdoc! { "update_time": DateTime::now() },
-        };
-        Ok(Some(match least {
-            Some(least) => rawbson!({ "$max": { "max_id": least }, "$set": fields }),
-            None => rawbson!({ "$set": fields }),
-        }))
+        let step = self.step_field.as_deref().zip(change.step().map(RawBson::from));
+        let counter = change
+            .next_id()
+            .map(|it| (&*self.counter_field, self.raised_to(it - self.holds.offset())));
+        let fields = Vec::from_iter(counter.into_iter().chain(step));
+        Ok((!fields.is_empty()).then(|| self.set(fields)))
+    }
+
+    /// The counter keeps its type while the number fits, since its owner may read no other.
+    fn raised_to(&self, least: i64) -> RawBson {
+        let counter = &*format!("${}", self.counter_field);
+        let as_double: RawBson =
+            if least <= DOUBLE_CEILING { (least as f64).into() } else { least.into() };
+        let is = |kind: &str| rawdoc! { "$eq": [{ "$type": counter }, kind] };
+        let least = rawdoc! { "$cond": [is("int"), narrowest(least), { "$cond": [is("double"), as_double, least] }] };
+        rawbson!({ "$max": [counter, least] })
     }
 
     pub fn key_of<'a>(&self, document: &'a Document) -> Option<&'a str> {
-        document.get_str(self.key_field).ok()
+        document.get_str(&self.key_field).ok()
     }
 
     pub fn counter(&self, key: Key, document: &Document) -> Result<Counter> {
-        let stored = document.get(self.counter_field).unwrap_or(&Bson::Null);
+        let stored = document.get(&self.counter_field).unwrap_or(&Bson::Null);
         let next_id = whole_number(stored).and_then(|stored| self.holds.next_id(stored));
         let next_id = next_id.ok_or_else(|| Error::invalid_counter(&key, stored))?;
         let mut counter = Counter::new(key, next_id);
         if matches!(stored, Bson::Double(_)) {
             counter = counter.with_ceiling(DOUBLE_CEILING);
         }
-        let step = document.get("step").and_then(whole_number).filter(|_| !self.is_guid);
+        let step = self.step_field.as_ref().and_then(|name| whole_number(document.get(name)?));
         let description = document.get_str("description").ok().map(str::to_owned);
         Ok(counter.with_step(step).with_description(description))
     }
+}
+
+/// Adding a long would make a long of an int. The server widens a sum that does not fit.
+fn narrowest(number: i64) -> RawBson {
+    i32::try_from(number).map_or(number.into(), RawBson::from)
+}
+
+/// With the driver's `bson-3` feature names have another type, and its macros take no variable as
+/// one. So each field is made without a name, which then goes in after the byte for its type.
+fn document<'a>(fields: impl IntoIterator<Item = (&'a str, RawBson)>) -> RawDocumentBuf {
+    const LENGTH_BYTES: usize = 4;
+    let mut bytes: Vec<u8> = vec![0; LENGTH_BYTES];
+    for (name, value) in fields {
+        let nameless = rawdoc! { "": value }.into_bytes();
+        let (kind, rest) = nameless[LENGTH_BYTES..nameless.len() - 1].split_at(1);
+        [kind, name.as_bytes(), rest].into_iter().for_each(|part| bytes.extend_from_slice(part));
+    }
+    bytes.push(0);
+    let length = (bytes.len() as u32).to_le_bytes();
+    bytes[..LENGTH_BYTES].copy_from_slice(&length);
+    RawDocumentBuf::from_bytes(bytes).expect("the length and the final zero are right")
 }
 
 fn whole_number(value: &Bson) -> Option<i64> {

@@ -82,7 +82,7 @@ impl SegmentStore for Store {
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
-        let field = self.shape.key_field;
+        let field = &*self.shape.key_field;
         let filter = doc! { field: { "$gt": request.cursor().unwrap_or_default() } };
         let options = FindOptions::builder().sort(doc! { field: 1 }).limit(request.limit() as i64);
         let found = self.find(self.mongo.collection(), filter, options.build()).await?;
@@ -136,7 +136,7 @@ impl SegmentStore for Store {
 
 impl Store {
     pub async fn new(config: Config) -> Result<Self> {
-        let (shape, mongo) = (Shape::new(config.layout()), Mongo::new(config).await?);
+        let (shape, mongo) = (Shape::new(&config), Mongo::new(config).await?);
         // A collection's collation is that of its `_id` index too.
         let may_be_collated = if_allowed(indexes(&mongo).await)?.is_none_or(|indexes| {
             indexes.iter().flat_map(|index| &index.options).any(|it| it.collation.is_some())
@@ -172,7 +172,11 @@ impl Store {
             FindOptions::builder().collation(bytewise).batch_size(2 * BATCH_KEYS as u32).build();
         let names = Vec::from_iter(keys.iter().map(Key::as_str));
         let documents = self
-            .find(self.mongo.collection(), doc! { self.shape.key_field: { "$in": names } }, options)
+            .find(
+                self.mongo.collection(),
+                doc! { &self.shape.key_field: { "$in": names } },
+                options,
+            )
             .await?;
         let mut found: HashMap<&str, Vec<&Document>> = HashMap::new();
         for document in &documents {
@@ -274,7 +278,7 @@ impl Store {
     }
 
     async fn prepare_to_create(&self) -> Result<()> {
-        if self.shape.is_guid {
+        if self.shape.key_field != "_id" {
             self.ensure_unique_index().await
         } else {
             self.refuse_forgotten_layout().await
@@ -320,12 +324,12 @@ impl Store {
     /// Without one, racing creates would each insert a document.
     async fn ensure_unique_index(&self) -> Result<()> {
         let found = indexes(&self.mongo).await?;
-        if found.iter().any(|index| is_unique_on(index, self.shape.key_field)) {
+        if found.iter().any(|index| is_unique_on(index, &self.shape.key_field)) {
             return Ok(());
         }
         let unique = IndexOptions::builder().unique(true).build();
         let index =
-            IndexModel::builder().keys(doc! { self.shape.key_field: 1 }).options(unique).build();
+            IndexModel::builder().keys(doc! { &self.shape.key_field: 1 }).options(unique).build();
         let collection = self.mongo.collection();
         self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
     }

@@ -25,7 +25,9 @@ pub struct MySqlStore(Arc<SqlStore<MySql>>);
 #[async_trait]
 impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
-    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "leaf_segment", "custom"];
+    const LAYOUTS: &'static [&'static str] =
+        &["leaf_alloc", "leaf_segment", "tinyid", "cosid", "custom"];
+    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(MySql::new(&config)?, config).await?)))

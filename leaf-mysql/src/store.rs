@@ -14,6 +14,7 @@ use crate::{
 #[async_trait]
 impl Dialect for MySql {
     const QUOTE: char = '`';
+    const UNIX_TIME: &str = "UNIX_TIMESTAMP()";
 
     fn is_key(column: &str) -> String {
         // Meituan Leaf's table names no collation, so there `order` equals `ORDER`.

@@ -22,7 +22,8 @@ pub struct PostgresStore(Arc<SqlStore<Postgres>>);
 #[async_trait]
 impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
-    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "custom"];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
+    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(Postgres::new(&config)?, config).await?)))

@@ -16,6 +16,7 @@ const CREATE_LOCK: u32 = 0x6c65_6166;
 #[async_trait]
 impl Dialect for Postgres {
     const QUOTE: char = '"';
+    const UNIX_TIME: &str = "extract(epoch FROM now())::bigint";
 
     fn is_key(column: &str) -> String {
         // `citext` and nondeterministic collations call different keys equal.

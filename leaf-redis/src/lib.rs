@@ -7,6 +7,7 @@ mod errors;
 mod info;
 mod listing;
 mod server;
+mod shape;
 mod store;
 
 use std::{fmt, sync::Arc};
@@ -31,6 +32,7 @@ impl Backend for RedisStore {
         "redis+sentinel",
         "rediss+sentinel",
     ];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "cosid"];
     const OPTIONS: &'static [&'static str] = &[
         "leaf_sentinel_password",
         "leaf_sentinel_user",

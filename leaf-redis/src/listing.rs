@@ -83,16 +83,19 @@ impl Listings {
 
 impl Listing {
     async fn scan_for_a_while(&mut self, server: &Server) -> Result<()> {
-        let (prefix, pause_at) =
-            (server.name(""), Instant::now() + server.config().timeout() * 2 / 3);
+        let pause_at = Instant::now() + server.config().timeout() * 2 / 3;
         while Instant::now() < pause_at
             && let Some((node, position)) = self.unscanned.pop()
         {
             let mut scan = redis::cmd("SCAN");
-            scan.arg(position).arg("MATCH").arg(server.name("*")).arg("COUNT").arg(SCAN_COUNT);
+            scan.arg(position)
+                .arg("MATCH")
+                .arg(server.shape.name("*"))
+                .arg("COUNT")
+                .arg(SCAN_COUNT);
             let (next, names): (u64, Vec<Vec<u8>>) = server.ask(&node, &scan).await?;
             let names =
-                names.iter().filter_map(|name| str::from_utf8(name).ok()?.strip_prefix(&prefix));
+                names.iter().filter_map(|name| server.shape.key_in(str::from_utf8(name).ok()?));
             self.names.extend(names.filter(|name| **name > *self.after).flat_map(Key::new));
             self.unscanned.extend((next != 0).then_some((node, next)));
         }

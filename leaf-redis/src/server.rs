@@ -1,14 +1,12 @@
 //! Commands and scripts, sent over the shared connection.
 
-use std::time::SystemTime;
-
 use futures_util::future::join_all;
 use leaf_core::{
     Error, ErrorKind, Key, Result,
     backend::{Audit, Batch, Config, async_trait},
 };
 use leaf_driver::{Connector, Reconnecting};
-use redis::{Cmd, FromRedisValue, Pipeline, RedisError, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, Pipeline, RedisError, Value};
 
 use crate::{
     audit::Auditor,
@@ -16,10 +14,12 @@ use crate::{
     dialer::Dialer,
     errors::wrap,
     info::Info,
+    shape::Shape,
 };
 
 pub(crate) struct Server {
     pub link: Reconnecting<Redis>,
+    pub shape: Shape,
 }
 
 pub(crate) struct Redis {
@@ -54,15 +54,11 @@ impl Server {
     pub fn new(config: Config) -> Result<Self> {
         let wait_replicas = config.option("leaf_wait_replicas")?.unwrap_or(0);
         let redis = Redis { dialer: Dialer::new(&config)?, wait_replicas };
-        Ok(Self { link: Reconnecting::new(redis, config)? })
+        Ok(Self { shape: Shape::of(&config), link: Reconnecting::new(redis, config)? })
     }
 
     pub fn is_cluster(&self) -> bool {
         self.link.connector().dialer.is_cluster()
-    }
-
-    pub fn wait_replicas(&self) -> u16 {
-        self.link.connector().wait_replicas
     }
 
     pub fn config(&self) -> &Config {
@@ -81,18 +77,6 @@ impl Server {
             connection.primaries().await.map_err(|error| wrap(self.config(), error))
         };
         self.link.run(call).await
-    }
-
-    pub fn name(&self, key: &str) -> String {
-        format!("{}:{key}", self.config().table())
-    }
-
-    /// A command that runs a script on the key, the time and `values`.
-    pub fn script(&self, script: &str, key: &Key, values: impl ToRedisArgs) -> Cmd {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut command = redis::cmd("EVAL");
-        command.arg(script).arg(1).arg(self.name(key.as_str())).arg(now).arg(values);
-        command
     }
 
     /// Sends one key's command.
@@ -130,8 +114,8 @@ impl Server {
         key: &Key,
         commands: impl IntoIterator<Item = Cmd>,
     ) -> Result<Vec<Value>> {
-        let (config, name) = (self.config(), self.name(key.as_str()));
-        let wanted = if access == Access::Write { self.wait_replicas() } else { 0 };
+        let (config, name) = (self.config(), self.shape.name(key.as_str()));
+        let wanted = if access == Access::Write { self.link.connector().wait_replicas } else { 0 };
         let mut pipeline = Pipeline::new();
         commands.into_iter().for_each(|command| _ = pipeline.add_command(command));
         if wanted > 0 {

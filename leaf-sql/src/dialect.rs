@@ -7,6 +7,8 @@ use crate::{Advance, Driver, Failure, Pool, Row, Table};
 pub trait Dialect: Driver {
     /// What goes around a name.
     const QUOTE: char;
+    /// An expression for the seconds since 1970.
+    const UNIX_TIME: &str;
 
     /// A condition that `column` is the key, byte for byte, which can use the column's index.
     fn is_key(column: &str) -> String;

@@ -67,7 +67,7 @@ impl<D: Driver> Pool<D> {
             }
             answers.push(none_if_refused(rows)?);
         }
-        Ok(self.driver.judge(&self.table, &answers))
+        Ok(self.driver.judge(&self.table, &answers).with_all(self.table.ignores_a_version()))
     }
 
     /// Has the next statements run on new connections, which are audited.

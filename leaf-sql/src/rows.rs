@@ -26,7 +26,7 @@ pub(crate) struct Rows<D: Dialect> {
 
 impl<D: Dialect> Rows<D> {
     pub fn new(driver: D, config: Config) -> Self {
-        let table = Arc::new(Table::new(&config, D::QUOTE));
+        let table = Arc::new(Table::new(&config, D::QUOTE, D::UNIX_TIME));
         Self {
             pool: Pool::new(driver, config, Arc::clone(&table)),
             table,
@@ -53,7 +53,7 @@ impl<D: Dialect> Rows<D> {
         }
     }
 
-    /// Selects the counter, the step, the description and the key, and in the same round trip
+    /// Selects the counter, the step, the description, the key and the delta, and in the same round trip
     /// learns what the table now allows.
     pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
         let table = &self.table;
@@ -62,7 +62,8 @@ impl<D: Dialect> Rows<D> {
         let description = if has_description { "description" } else { "NULL" };
         let key = D::key_text(&table.key_or_constant());
         let sql = format!(
-            "SELECT {counter}, {step}, {description}, {key} FROM {} {clauses}; {}",
+            "SELECT {counter}, {step}, {description}, {key}, {} FROM {} {clauses}; {}",
+            table.delta.unwrap_or("NULL"),
             table.name,
             D::describe(table)
         );
@@ -133,7 +134,14 @@ impl<D: Dialect> Rows<D> {
     }
 
     pub fn counter(&self, key: Key, row: &Row) -> Result<Counter> {
-        let [stored, step, description] = row.cells();
+        let [stored, step, description, _key, delta] = row.cells();
+        if let Some(delta @ 2..) = delta.int() {
+            let message = format!(
+                "key {key:?} has the delta {delta}, so tinyid gives most of its IDs to other \
+                 databases: stop tinyid on those, raise this counter above theirs, and set delta to 1"
+            );
+            return Err(Error::new(ErrorKind::InvalidData, message));
+        }
         let next_id = self.next_id(&key, stored)?;
         let counter = Counter::new(key, next_id).with_ceiling(self.table.ceiling());
         Ok(counter.with_step(step.int()).with_description(description.text().map(str::to_owned)))

@@ -4,6 +4,7 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{Config, CounterHolds, Finding, Layout},
 };
+use leaf_driver::unraised_version;
 
 use crate::{
     column::largest_number,
@@ -26,17 +27,25 @@ pub struct Table {
     pub holds: CounterHolds,
     /// The column that says when a row last changed, if the table turns out to have it.
     time: Option<&'static str>,
+    /// The time in the unit of that column, if the column is a number and its unit is known.
+    now_as_number: Option<&'static str>,
+    version: Option<String>,
+    /// Above 1, tinyid leaves the IDs in between to its other databases.
+    pub(crate) delta: Option<&'static str>,
     shape: Mutex<Shape>,
 }
 
 impl Table {
-    pub(crate) fn new(config: &Config, mark: char) -> Self {
+    pub(crate) fn new(config: &Config, mark: char, unix_time: &'static str) -> Self {
         let quote = |name: &str| format!("{mark}{name}{mark}");
         let (key, counter, step, time) = match config.layout() {
             Layout::Custom(it) => (Some(it.key()), it.counter(), it.step(), None),
             Layout::LeafSegment => (None, "max_id", Some("step"), None),
+            Layout::Tinyid => (Some("biz_type"), "max_id", Some("step"), Some("update_time")),
+            Layout::Cosid => (Some("name"), "last_max_id", None, Some("last_fetch_time")),
             _ => (Some("biz_tag"), "max_id", Some("step"), Some("update_time")),
         };
+        let is_tinyid = *config.layout() == Layout::Tinyid;
         Self {
             name: config.table().split('.').map(quote).collect::<Vec<_>>().join("."),
             key: key.map(quote),
@@ -45,6 +54,9 @@ impl Table {
             is_leaf_alloc: *config.layout() == Layout::LeafAlloc,
             holds: config.layout().holds(),
             time,
+            now_as_number: (*config.layout() == Layout::Cosid).then_some(unix_time),
+            version: config.version_column().or(is_tinyid.then_some("version")).map(quote),
+            delta: is_tinyid.then_some("delta"),
             shape: Mutex::new(Shape::UNSEEN),
         }
     }
@@ -64,7 +76,7 @@ impl Table {
 
     /// The columns that a description should have, as a list of strings.
     pub fn columns_to_describe(&self) -> String {
-        let names = [self.key.as_deref(), Some(&*self.counter), self.time];
+        let names = [self.key.as_deref(), Some(&*self.counter), self.time, self.version.as_deref()];
         let names = names.into_iter().flatten().chain(["description", "version"]);
         Vec::from_iter(names.map(Self::literal)).join(",")
     }
@@ -84,6 +96,9 @@ impl Table {
             let message = format!("{} of {} is {found}: make it a BIGINT", self.counter, self.name);
             Error::new(ErrorKind::InvalidData, message)
         })?;
+        if let Some(version) = self.version.as_deref().filter(|name| find(name).is_none()) {
+            return Err(Error::invalid(format!("{} has no version column {version}", self.name)));
+        }
         *self.shape.lock().unwrap_or_else(PoisonError::into_inner) = Shape {
             largest: Some(largest),
             takes_batches: has_unique_key && can_batch && self.key.is_some(),
@@ -106,7 +121,12 @@ impl Table {
     }
 
     pub fn counter_within(&self, lowest: &str, highest: &str) -> String {
-        format!("{} BETWEEN {lowest} AND {highest}", self.counter)
+        let is_unshared = self.delta.map(|delta| format!(" AND COALESCE({delta}, 1) <= 1"));
+        format!(
+            "{} BETWEEN {lowest} AND {highest}{}",
+            self.counter,
+            is_unshared.unwrap_or_default()
+        )
     }
 
     /// The columns of a new row, and its values with texts as `literal` spells them.
@@ -125,6 +145,8 @@ impl Table {
             self.step.as_deref().map(|column| (column, new.step().to_string())),
             shape.description.map(|_| ("description", description)),
             self.time.zip(shape.time.map(|time| self.now(time).unwrap_or("0").to_owned())),
+            self.version.as_deref().map(|column| (column, "0".to_owned())),
+            self.delta.map(|column| (column, "1".to_owned())),
         ];
         let (columns, values): (Vec<&str>, Vec<String>) = cells.into_iter().flatten().unzip();
         (columns.join(","), values.join(","))
@@ -137,16 +159,24 @@ impl Table {
     /// What to add to every `SET`.
     pub fn touch(&self) -> String {
         let time = self.time.zip(self.shape().time.and_then(|time| self.now(time)));
-        time.map(|(column, now)| format!(", {column} = {now}")).unwrap_or_default()
+        let time = time.map(|(column, now)| format!(", {column} = {now}"));
+        let version = self.version.as_ref().map(|it| format!(", {it} = COALESCE({it}, 0) + 1"));
+        time.into_iter().chain(version).collect()
     }
 
-    /// `None` for a number whose unit is not known.
     fn now(&self, time: Time) -> Option<&str> {
-        (time == Time::Timestamp).then_some("CURRENT_TIMESTAMP")
+        if time == Time::Timestamp { Some("CURRENT_TIMESTAMP") } else { self.now_as_number }
     }
 
-    /// What to report if no unique index covers the key alone.
+    /// What to report of a column `version` that our writes leave alone.
+    pub(crate) fn ignores_a_version(&self) -> Option<Finding> {
+        (self.shape().has_version && self.version.is_none()).then(|| unraised_version(&self.name))
+    }
+
+    /// What to report if no unique index covers the key alone. Until the table has been read,
+    /// the column may not even exist.
     pub fn lacks_unique_key(&self) -> Option<Finding> {
+        self.shape().largest?;
         Some(Finding::at_risk(
             format!("{} has no unique index, so another program can add a key twice", self.name),
             format!("add a unique index on {}", self.key.as_ref()?),

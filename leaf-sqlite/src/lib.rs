@@ -22,7 +22,8 @@ pub struct SqliteStore(Arc<SqlStore<Sqlite>>);
 #[async_trait]
 impl Backend for SqliteStore {
     const SCHEMES: &'static [&'static str] = &["sqlite"];
-    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "custom"];
+    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
+    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(Sqlite::new(&config)?, config).await?)))

@@ -7,6 +7,7 @@ use crate::{catalog, connection::Sqlite};
 impl Dialect for Sqlite {
     /// In double quotes, the name of a missing column would be taken for a string.
     const QUOTE: char = '`';
+    const UNIX_TIME: &str = "unixepoch()";
 
     fn is_key(column: &str) -> String {
         format!("{column} = ?1 AND {column} = ?1 COLLATE BINARY")

@@ -60,10 +60,11 @@ impl Config {
         let layout = options.layout()?;
         let table = match layout {
             Layout::Custom(_) => options.required("leaf_table")?,
-            _ => options.text("leaf_table").unwrap_or(layout.name()),
+            _ => options.text("leaf_table").unwrap_or(layout.default_table()),
         };
         table.splitn(2, '.').try_for_each(check_name)?;
         let table = table.to_owned();
+        options.version_column(&layout)?;
         let timeout_ms = options.parse("leaf_timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS);
         check_up_to("leaf_timeout_ms", timeout_ms, MAX_TIMEOUT_MS)?;
         let gate = Arc::new(Gate::new(options.parse("leaf_allow_unsafe")?.unwrap_or(false)));
@@ -84,6 +85,19 @@ impl Config {
     /// after a schema and a dot. Column names are checked in the same way.
     pub fn table(&self) -> &str {
         &self.table
+    }
+
+    /// `leaf_version_column`, for a backend that lists it among its options: a column that every
+    /// write raises by 1, because another allocator tells by it alone that a row has changed.
+    ///
+    /// ```
+    /// # use leaf_core::backend::Config;
+    /// let config = Config::from_url("mysql://db/shop?leaf_version_column=v", &["leaf_version_column"])?;
+    /// assert_eq!(config.version_column(), Some("v"));
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn version_column(&self) -> Option<&str> {
+        self.options.text("leaf_version_column")
     }
 
     /// How long one call to the store may take.

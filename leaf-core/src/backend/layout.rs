@@ -13,26 +13,47 @@ pub enum Layout {
     LeafSegment,
     /// MongoDB: documents of `idtype` and `nextid`. It holds the last reserved ID.
     Guid,
-    /// SQL: a table of your own. Name it with [`table`](super::StoreBuilder::table).
+    /// SQL and MongoDB: a table of your own. Name it with [`table`](super::StoreBuilder::table).
     Custom(Columns),
+    /// SQL: tinyid's table `tiny_id_info`. It holds the last reserved ID. A row whose `delta` is
+    /// above 1 is refused, since it shares its IDs with another database.
+    ///
+    /// ```
+    /// assert_eq!(leaf_core::backend::Layout::Tinyid.name(), "tinyid");
+    /// ```
+    Tinyid,
+    /// SQL, MongoDB and Redis: the counters of CosId's segment distributors, whose keys are
+    /// `namespace.name`. It holds the last reserved ID.
+    ///
+    /// ```
+    /// # use leaf_core::backend::{CounterHolds, Layout};
+    /// assert_eq!(Layout::Cosid.holds(), CounterHolds::LastReserved);
+    /// ```
+    Cosid,
 }
 
 impl Layout {
-    /// The value of `leaf_layout`, and for all but `custom` the default name of the table.
+    /// The value of `leaf_layout`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::LeafAlloc => "leaf_alloc",
             Self::LeafSegment => "leaf_segment",
             Self::Guid => "guid",
             Self::Custom(_) => "custom",
+            Self::Tinyid => "tinyid",
+            Self::Cosid => "cosid",
         }
+    }
+
+    pub(super) fn default_table(&self) -> &'static str {
+        if *self == Self::Tinyid { "tiny_id_info" } else { self.name() }
     }
 
     /// What the stored number means.
     pub fn holds(&self) -> CounterHolds {
         match self {
             Self::LeafAlloc | Self::LeafSegment => CounterHolds::NextFree,
-            Self::Guid => CounterHolds::LastReserved,
+            Self::Guid | Self::Tinyid | Self::Cosid => CounterHolds::LastReserved,
             Self::Custom(columns) => columns.holds,
         }
     }

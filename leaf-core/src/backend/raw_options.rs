@@ -8,6 +8,20 @@ const MAX_NAME_BYTES: usize = 63;
 pub(super) const CUSTOM_OPTIONS: &[&str] =
     &["leaf_key_column", "leaf_counter_column", "leaf_step_column", "leaf_counter_holds"];
 
+const NAMED_COLUMNS: [&str; 11] = [
+    "_id",
+    "biz_tag",
+    "biz_type",
+    "delta",
+    "idtype",
+    "lastMaxId",
+    "last_max_id",
+    "max_id",
+    "name",
+    "nextid",
+    "step",
+];
+
 /// The `leaf_*` options as text, which is the one form that URLs and builders share.
 #[derive(Clone, Default)]
 pub(super) struct RawOptions(pub BTreeMap<String, String>);
@@ -38,10 +52,11 @@ impl RawOptions {
         if let Some(stray) = CUSTOM_OPTIONS.iter().find(|name| self.text(name).is_some()) {
             return Err(Error::invalid(format!("{stray} needs leaf_layout=custom")));
         }
-        let named = [Layout::LeafAlloc, Layout::LeafSegment, Layout::Guid];
+        let named =
+            [Layout::LeafAlloc, Layout::LeafSegment, Layout::Guid, Layout::Tinyid, Layout::Cosid];
         named.into_iter().find(|layout| layout.name() == name).ok_or_else(|| {
             Error::invalid(format!(
-                "leaf_layout is leaf_alloc, leaf_segment, guid or custom, not {name:?}"
+                "leaf_layout is leaf_alloc, leaf_segment, guid, tinyid, cosid or custom, not {name:?}"
             ))
         })
     }
@@ -68,6 +83,22 @@ impl RawOptions {
         }
         let columns = Columns::new(key, counter, holds);
         Ok(if let Some(step) = step { columns.with_step(step) } else { columns })
+    }
+
+    pub fn version_column(&self, layout: &Layout) -> Result<Option<&str>> {
+        let Some(version) = self.text("leaf_version_column") else { return Ok(None) };
+        check_name(version)?;
+        // Raising one of these by 1 as well would spoil it.
+        let taken: Vec<&str> = match layout {
+            Layout::Custom(it) => [it.key(), it.counter()].into_iter().chain(it.step()).collect(),
+            _ => NAMED_COLUMNS.into(),
+        };
+        if taken.iter().any(|name| name.eq_ignore_ascii_case(version)) {
+            return Err(Error::invalid(format!(
+                "leaf_version_column cannot be {version}, which the layout uses"
+            )));
+        }
+        Ok(Some(version))
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {

@@ -4,6 +4,7 @@ mod audits;
 mod clusters;
 mod errors;
 mod journal;
+mod layouts;
 mod traps;
 
 use leaf_mongo::{Key, MongoStore};

@@ -22,6 +22,8 @@ on_both_servers! {
     copy_with_a_row_id_and_no_unique_key_works
     leaf_segment_is_shared_and_never_forgotten
     cosid_table_is_shared
+    tinyid_table_is_shared_unless_its_ids_are_interleaved
+    a_writer_that_goes_by_a_version_sees_our_writes
 }
 
 /// Adds the step and reads the row back, in a transaction.
@@ -114,16 +116,90 @@ async fn cosid_table_is_shared(database: Database) {
         INSERT INTO cosid (name) VALUES ('shop.order')").await;
     let options = "leaf_layout=custom&leaf_table=cosid&leaf_key_column=name\
         &leaf_counter_column=last_max_id&leaf_counter_holds=last_reserved";
-    let store = MySqlStore::connect(with_options(&url, options)).await.unwrap();
-    let key = leaf_testkit::new_counter(&store, 1, 1).await;
-    assert_eq!(take(&store, &key, 2).await, 1..3);
-    let mut old = client(&url).await;
-    assert_shares_a_counter(store, "shop.order", async || {
-        let sql =
-            "BEGIN; UPDATE cosid SET last_max_id = last_max_id + 10 WHERE name = 'shop.order';
+    for options in [options, "leaf_layout=cosid"] {
+        let store = MySqlStore::connect(with_options(&url, options)).await.unwrap();
+        let key = leaf_testkit::new_counter(&store, 1, 1).await;
+        assert_eq!(take(&store, &key, 2).await, 1..3);
+        let mut old = client(&url).await;
+        assert_shares_a_counter(store, "shop.order", async || {
+            let sql =
+                "BEGIN; UPDATE cosid SET last_max_id = last_max_id + 10 WHERE name = 'shop.order';
             SELECT CAST(last_max_id AS SIGNED) FROM cosid WHERE name = 'shop.order'; COMMIT";
-        let last: i64 = old.fetch_all(sql).await.unwrap()[0].get(0);
-        last - 9..last + 1
+            let last: i64 = old.fetch_all(sql).await.unwrap()[0].get(0);
+            last - 9..last + 1
+        })
+        .await;
+    }
+    assert_eq!(run(&url, "SELECT 1 FROM cosid WHERE last_fetch_time > 0").await.len(), 2);
+}
+
+/// Reads the row, and writes it back on condition that its version is unchanged.
+async fn write_by_version(old: &mut MySqlConnection, table: &str) -> i64 {
+    loop {
+        let row = old
+            .fetch_one(AssertSqlSafe(format!("SELECT max_id, version FROM {table} LIMIT 1")))
+            .await
+            .unwrap();
+        let (stored, version): (i64, i64) = (row.get(0), row.get(1));
+        // Room for the other side to write in between.
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        let sql = format!(
+            "UPDATE {table} SET max_id = {stored} + 10, version = version + 1 WHERE version = {version} LIMIT 1"
+        );
+        if old.execute(AssertSqlSafe(sql)).await.unwrap().rows_affected() == 1 {
+            return stored;
+        }
+    }
+}
+
+async fn tinyid_table_is_shared_unless_its_ids_are_interleaved(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE tiny_id_info (id bigint unsigned AUTO_INCREMENT PRIMARY KEY,
+            biz_type varchar(63) NOT NULL UNIQUE, begin_id bigint NOT NULL DEFAULT 0,
+            max_id bigint NOT NULL DEFAULT 0, step int DEFAULT 0, delta int NOT NULL DEFAULT 1,
+            remainder int NOT NULL DEFAULT 0, create_time timestamp NOT NULL DEFAULT '2010-01-01',
+            update_time timestamp NOT NULL DEFAULT '2010-01-01', version bigint NOT NULL DEFAULT 0);
+        INSERT INTO tiny_id_info (biz_type, max_id, step) VALUES ('order', 1, 10)",
+    )
+    .await;
+    let store = MySqlStore::connect(with_options(&url, "leaf_layout=tinyid")).await.unwrap();
+    let mut old = client(&url).await;
+    assert_shares_a_counter(store.clone(), "order", async || {
+        let last = write_by_version(&mut old, "tiny_id_info").await;
+        last + 1..last + 11
+    })
+    .await;
+
+    let keys = [leaf_testkit::new_counter(&store, 1, 1).await, Key::new("order").unwrap()];
+    run(&url, "UPDATE tiny_id_info SET delta = 2 WHERE biz_type = 'order'").await;
+    let requests = keys.map(|key| leaf_mysql::backend::Request::new(key, 5));
+    assert_fails(store.reserve(&requests[1]).await, InvalidData, "delta 2");
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    assert_fails(answers.remove(1), InvalidData, "delta 2");
+    assert_eq!(answers.remove(0).unwrap().range(), Some(1..6));
+}
+
+async fn a_writer_that_goes_by_a_version_sees_our_writes(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(128) PRIMARY KEY, max_id bigint, step int,
+            version bigint NOT NULL); INSERT INTO leaf_alloc VALUES ('a', 1, 10, 0)",
+    )
+    .await;
+    assert_finds(&MySqlStore::connect(&url).await.unwrap(), Safety::AtRisk, "leaf_version_column")
+        .await;
+    let connect = |column: &str| {
+        MySqlStore::connect(with_options(&url, &format!("leaf_version_column={column}")))
+    };
+    assert_fails(connect("revision").await, InvalidInput, "no version column");
+    assert_fails(connect("max_id").await, InvalidInput, "the layout uses");
+    let (store, mut old) = (connect("version").await.unwrap(), client(&url).await);
+    assert_shares_a_counter(store.clone(), "a", async || {
+        let next = write_by_version(&mut old, "leaf_alloc").await;
+        next..next + 10
     })
     .await;
 }

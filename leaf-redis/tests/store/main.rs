@@ -47,6 +47,33 @@ mod valkey {
     leaf_testkit::conformance_tests!(connect);
 }
 
+mod cosid {
+    use super::*;
+
+    async fn connect() -> RedisStore {
+        let url = leaf_testkit::with_options(
+            &shared_url(Database::Valkey),
+            "leaf_layout=cosid&leaf_table=conformance",
+        );
+        RedisStore::connect(url).await.unwrap()
+    }
+
+    leaf_testkit::conformance_tests!(connect);
+
+    #[tokio::test]
+    async fn is_shared_with_its_owner() {
+        let server = recipe().start().unwrap();
+        run::<()>(&server.url(), "SETNX cosid:{shop.order}.adder 0");
+        let store =
+            RedisStore::connect(format!("{}?leaf_layout=cosid", server.url())).await.unwrap();
+        leaf_testkit::assert_shares_a_counter(store, "shop.order", async || {
+            let last: i64 = run(&server.url(), "INCRBY cosid:{shop.order}.adder 10");
+            last - 9..last + 1
+        })
+        .await;
+    }
+}
+
 #[tokio::test]
 async fn format_1_continues() {
     let dump = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/store/format_1.aof");

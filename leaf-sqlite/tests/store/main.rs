@@ -1,6 +1,7 @@
 //! The store on real files.
 
 mod audits;
+mod layouts;
 mod traps;
 
 use leaf_sqlite::{Key, SqliteStore};
