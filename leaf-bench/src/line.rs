@@ -11,7 +11,7 @@ use std::{
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result, WitnessedStore,
     backend::{
-        Audit, Batch, Change, Counter, Limits, Page, PageRequest, Request, Reservation,
+        Audit, Batch, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation,
         SegmentStore, async_trait,
     },
 };
@@ -146,6 +146,10 @@ impl SegmentStore for Line {
 
     async fn audit(&self) -> Result<Audit> {
         self.store.audit().await
+    }
+
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        self.store.neighbours().await
     }
 
     fn limits(&self) -> Limits {

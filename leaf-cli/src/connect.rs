@@ -12,6 +12,12 @@ use crate::{
 };
 
 const DEFAULT_FILE: &str = "leaf.db";
+/// Parts of the names of parameters.
+const OF_THE_LAYOUT: [&str; 4] = ["leaf_layout", "leaf_table", "leaf_counter_holds", "_column"];
+const NO_SECRETS: [&str; 13] = [
+    "leaf_", "ssl", "tls", "host", "port", "socket", "dbname", "user", "schema", "path", "direct",
+    "replica", "source",
+];
 pub const SAME_SERVER: &str = "the primary and the witness are on one server, so one restore or \
                                failover can set back both: move the witness to another";
 
@@ -36,6 +42,21 @@ impl Urls {
     /// The primary's URL, without its password.
     pub fn primary_name(&self) -> leaf_any::Result<String> {
         Ok(StoreUrl::parse(&self.primary)?.to_string())
+    }
+
+    /// The primary's URL with this layout and table in place of its own, and with no secret in it.
+    pub fn attaching(&self, parameters: &str) -> leaf_any::Result<String> {
+        let url = StoreUrl::parse(&self.primary)?;
+        let whole = url.expose();
+        let pairs = whole.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+        let shown = |pair: &str| {
+            let (name, value) = pair.split_once('=')?;
+            let has =
+                |parts: &[&str]| parts.iter().any(|part| name.to_ascii_lowercase().contains(part));
+            let value = if has(&NO_SECRETS) && !has(&["pass"]) { value } else { "***" };
+            (!has(&OF_THE_LAYOUT)).then(|| format!("{name}={value}&"))
+        };
+        Ok(format!("{url}?{}{parameters}", String::from_iter(pairs.filter_map(shown))))
     }
 
     pub fn has_witness(&self) -> bool {

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use leaf_any::backend::{Counter, PageRequest, SegmentStore};
+use leaf_any::{
+    Key,
+    backend::{Counter, PageRequest, SegmentStore},
+};
 use serde::Serialize;
 
 use crate::progress::Progress;
@@ -15,18 +18,40 @@ pub fn is_retired(counter: &Counter) -> bool {
     counter.room() == 0 && counter.ceiling() >= UNREACHABLE_ID
 }
 
-/// The counters whose keys start with `prefix`.
-pub async fn all_counters(store: &Store, prefix: &str) -> leaf_any::Result<Vec<Counter>> {
-    let mut request = PageRequest::default().with_limit(usize::MAX);
-    let mut counters: Vec<Counter> = Vec::new();
-    let progress = Progress::new("Reading", None);
+/// What a store has, as far as it can be read.
+#[derive(Default)]
+pub struct Listing {
+    pub counters: Vec<Counter>,
+    pub unreadable: Unreadable,
+}
+
+/// Why keys are no usable counters. A command does the rest of its work, and then fails for these.
+#[derive(Default)]
+pub struct Unreadable(pub Vec<String>);
+
+impl Unreadable {
+    /// Adds to what became of the other keys.
+    pub fn after(self, outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+        if self.0.is_empty() {
+            return outcome;
+        }
+        let before = outcome.err().map(|error| format!("{error}; and ")).unwrap_or_default();
+        anyhow::bail!("{before}{} key(s) cannot be read: {}", self.0.len(), self.0.join("; "))
+    }
+}
+
+/// Lists the keys that start with `prefix`.
+pub async fn all_counters(store: &Store, prefix: &str) -> leaf_any::Result<Listing> {
+    let mut request = PageRequest::default().with_limit(usize::MAX).with_unreadable();
+    let (mut listing, progress) = (Listing::default(), Progress::new("Reading", None));
+    let is_wanted = |key: &Key| key.as_str().starts_with(prefix);
     loop {
         let page = store.list(&request).await?;
-        counters.extend(
-            page.counters().iter().filter(|it| it.key().as_str().starts_with(prefix)).cloned(),
-        );
+        listing.counters.extend(page.counters().iter().filter(|it| is_wanted(it.key())).cloned());
+        let unreadable = page.unreadable().iter().filter(|(key, _)| is_wanted(key));
+        listing.unreadable.0.extend(unreadable.map(|(_, why)| why.clone()));
         progress.add(page.counters().len());
-        let Some(cursor) = page.cursor() else { return Ok(counters) };
+        let Some(cursor) = page.cursor() else { return Ok(listing) };
         request = request.with_cursor(cursor);
     }
 }

@@ -16,7 +16,7 @@ pub use self::{
     findings::{failover_risk, judge, look_alike, unraised_version},
     memo::Memo,
     parts::{Keyed, in_parts},
-    place::{forgotten_layout, is_default_place},
+    place::{recognise, refuse_near_misses},
     reconnecting::{Connector, Reconnecting},
     tls::TlsFiles,
 };

@@ -25,3 +25,12 @@ pub(crate) fn decode(key: &Key, bytes: &[u8]) -> Result<Counter> {
     let description = value["description"].as_str().map(str::to_owned);
     Ok(Counter::new(key.clone(), next_id).with_step(number("step")).with_description(description))
 }
+
+/// `None` unless `max_id` is missing, null or negative. Anything else may hide a higher number.
+pub(crate) fn mended(old: &[u8], next_id: i64) -> Option<Vec<u8>> {
+    let mut value = Value::Object(serde_json::from_slice(old).ok()?);
+    let stored = &value["max_id"];
+    let is_broken = stored.is_null() || stored.to_string().trim_matches('"').starts_with('-');
+    value["max_id"] = next_id.to_string().into();
+    is_broken.then(|| value.to_string().into_bytes())
+}

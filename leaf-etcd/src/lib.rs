@@ -4,6 +4,7 @@ mod audit;
 mod connection;
 mod errors;
 mod json;
+mod neighbours;
 mod store;
 mod values;
 

@@ -7,15 +7,16 @@ use etcd_client::GetOptions;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Page, PageRequest, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
     },
 };
 use leaf_driver::{backoff, in_parts};
 
 use crate::{
     connection::{prefix, run},
-    json::{decode, encode},
+    json::{decode, encode, mended},
+    neighbours::{Place, neighbours},
     values::{MAX_KEYS, Swap, Swapped, Value, Values},
 };
 
@@ -30,6 +31,7 @@ const CALLS: usize = 16;
 
 pub(crate) struct Store {
     values: Values,
+    place: Place,
 }
 
 #[async_trait]
@@ -62,12 +64,18 @@ impl SegmentStore for Store {
             Some((entry.key_str().ok()?.strip_prefix(&prefix)?, entry.value()))
         });
         let cursor = named.clone().next_back().filter(|_| reply.more());
-        let counters = named.filter_map(|(name, value)| Some(decode(&Key::new(name).ok()?, value)));
-        Ok(Page::new(counters.collect::<Result<_>>()?, cursor.map(|(name, _)| name.to_owned())))
+        let entry = |(name, value): (&str, &[u8])| {
+            let key = Key::new(name).ok()?;
+            Some((key.clone(), decode(&key, value)))
+        };
+        Page::of_results(request, named.filter_map(entry), cursor.map(|(name, _)| name.to_owned()))
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
+        if let Some(next_id) = change.next_id() {
+            self.mend(key, next_id).await?;
+        }
         let apply = |counter: &Counter| {
             Some(change.applied_to(counter.clone())).filter(|after| after != counter)
         };
@@ -98,6 +106,10 @@ impl SegmentStore for Store {
         .await
     }
 
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        neighbours(&self.values.link).await
+    }
+
     fn limits(&self) -> Limits {
         Limits::default().with_calls(CALLS).with_batch_keys(MAX_KEYS).with_own_timeout()
     }
@@ -105,7 +117,7 @@ impl SegmentStore for Store {
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { values: Values::new(config)? })
+        Ok(Self { values: Values::new(config)?, place: Place::default() })
     }
 
     pub fn config(&self) -> &Config {
@@ -142,6 +154,14 @@ impl Store {
         }
         let message = format!("too many clients race for key {key:?}: give it a larger step");
         Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Gives a number to a counter that has none or a negative one. If another client was first,
+    /// the raise that follows sees to it.
+    async fn mend(&self, key: &Key, next_id: i64) -> Result<()> {
+        let Some(old) = self.read(key).await? else { return Ok(()) };
+        let Some(new) = mended(&old, next_id) else { return Ok(()) };
+        self.values.swap(vec![Swap { key, old: Some(old), new }]).await.map(drop)
     }
 
     /// Swaps twice at most: the first miss is usually an old guess, and the second is a race.
@@ -185,6 +205,7 @@ impl Store {
 
     async fn create_part(&self, keys: Vec<(Key, NewKey)>) -> Batch<bool> {
         keys.iter().try_for_each(|(_, new)| new.validate())?;
+        self.place.check(&self.values.link).await?;
         let swaps = keys.iter().map(|(key, new)| Swap {
             key,
             old: None,

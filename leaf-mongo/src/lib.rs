@@ -5,6 +5,7 @@ mod catalog;
 mod connection;
 mod errors;
 mod locks;
+mod neighbours;
 mod shape;
 mod store;
 mod uncancellable;
@@ -25,7 +26,7 @@ pub struct MongoStore(Arc<Store>);
 #[async_trait]
 impl Backend for MongoStore {
     const SCHEMES: &'static [&'static str] = &["mongodb", "mongodb+srv"];
-    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "guid", "cosid", "custom"];
+    const LAYOUTS: &'static [&'static str] = neighbours::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use leaf_core::{
-    Error, Key, NewKey, Result,
+    Error, ErrorKind, Key, NewKey, Result,
     backend::{Change, Config, Counter, CounterHolds, Layout, Request},
 };
 use mongodb::bson::{Bson, DateTime, Document, RawBson, RawDocumentBuf, rawbson, rawdoc};
@@ -17,7 +17,7 @@ pub(crate) struct Shape {
     pub key_field: String,
     pub counter_field: String,
     step_field: Option<String>,
-    pub version_field: Option<String>,
+    version_field: Option<String>,
     layout: Layout,
     holds: CounterHolds,
 }
@@ -137,6 +137,15 @@ impl Shape {
 
     pub fn key_of<'a>(&self, document: &'a Document) -> Option<&'a str> {
         document.get_str(&self.key_field).ok()
+    }
+
+    /// From all the documents that have the key.
+    pub fn only_counter(&self, key: &Key, documents: &[&Document]) -> Result<Option<Counter>> {
+        if documents.len() > 1 {
+            let message = format!("key {key:?} has several documents: keep only the highest");
+            return Err(Error::new(ErrorKind::InvalidData, message));
+        }
+        documents.first().map(|document| self.counter(key.clone(), document)).transpose()
     }
 
     pub fn counter(&self, key: Key, document: &Document) -> Result<Counter> {

@@ -6,15 +6,15 @@ use std::{
 
 use futures_util::TryStreamExt;
 use leaf_core::{
-    Error, ErrorKind, Key, NewKey, Result,
+    Error, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Layout, Limits, Page, PageRequest, Request,
+        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait,
     },
 };
-use leaf_driver::{forgotten_layout, in_parts, is_default_place};
+use leaf_driver::in_parts;
 use mongodb::{
-    Collection, IndexModel,
+    IndexModel,
     bson::{Document, RawBson, doc},
     options::{Collation, FindOptions, IndexOptions},
 };
@@ -24,6 +24,7 @@ use crate::{
     catalog::{if_allowed, indexes, is_unique_on},
     connection::Mongo,
     locks::Locks,
+    neighbours::{check_place, neighbours},
     shape::{DOUBLE_CEILING, Shape},
     write::{Before, Summary, Write},
 };
@@ -84,14 +85,20 @@ impl SegmentStore for Store {
     async fn list(&self, request: &PageRequest) -> Result<Page> {
         let field = &*self.shape.key_field;
         let filter = doc! { field: { "$gt": request.cursor().unwrap_or_default() } };
+        // Under a collection's own collation, a page could end between two keys that it calls equal.
+        let bytewise = self.may_be_collated.then(|| Collation::builder().locale("simple").build());
         let options = FindOptions::builder().sort(doc! { field: 1 }).limit(request.limit() as i64);
-        let found = self.find(self.mongo.collection(), filter, options.build()).await?;
-        let named =
-            found.iter().filter_map(|doc| Some((Key::new(self.shape.key_of(doc)?).ok()?, doc)));
-        let counters = named.map(|(key, document)| self.shape.counter(key, document));
+        let found = self.find(filter, options.collation(bytewise).build()).await?;
         let last = found.iter().rev().find_map(|document| self.shape.key_of(document));
         let cursor = last.filter(|_| found.len() >= request.limit()).map(str::to_owned);
-        Ok(Page::new(counters.collect::<Result<_>>()?, cursor))
+        let is_same_key = |a: &Document, b: &Document| {
+            request.takes_unreadable() && self.shape.key_of(a) == self.shape.key_of(b)
+        };
+        let entry = |twins: &[Document]| {
+            let key = Key::new(self.shape.key_of(twins.first()?)?).ok()?;
+            Some((key.clone(), self.shape.only_counter(&key, &Vec::from_iter(twins)).transpose()?))
+        };
+        Page::of_results(request, found.chunk_by(is_same_key).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
@@ -125,6 +132,10 @@ impl SegmentStore for Store {
 
     async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
         in_parts(keys, BATCH_KEYS, |part| async move { self.read_part(&part).await }).await
+    }
+
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        neighbours(&self.mongo).await
     }
 
     fn limits(&self) -> Limits {
@@ -171,13 +182,8 @@ impl Store {
         let options =
             FindOptions::builder().collation(bytewise).batch_size(2 * BATCH_KEYS as u32).build();
         let names = Vec::from_iter(keys.iter().map(Key::as_str));
-        let documents = self
-            .find(
-                self.mongo.collection(),
-                doc! { &self.shape.key_field: { "$in": names } },
-                options,
-            )
-            .await?;
+        let documents =
+            self.find(doc! { &self.shape.key_field: { "$in": names } }, options).await?;
         let mut found: HashMap<&str, Vec<&Document>> = HashMap::new();
         for document in &documents {
             found
@@ -185,13 +191,8 @@ impl Store {
                 .or_default()
                 .push(document);
         }
-        let counter = |key: &Key| match found.get(key.as_str()).map(Vec::as_slice) {
-            None => Ok(None),
-            Some([document]) => self.shape.counter(key.clone(), document).map(Some),
-            Some(_) => Err(Error::new(
-                ErrorKind::InvalidData,
-                format!("key {key:?} has several documents: keep only the highest"),
-            )),
+        let counter = |key: &Key| {
+            self.shape.only_counter(key, found.get(key.as_str()).map_or(&[], Vec::as_slice))
         };
         Ok(keys.iter().map(counter).collect())
     }
@@ -278,11 +279,8 @@ impl Store {
     }
 
     async fn prepare_to_create(&self) -> Result<()> {
-        if self.shape.key_field != "_id" {
-            self.ensure_unique_index().await
-        } else {
-            self.refuse_forgotten_layout().await
-        }
+        check_place(&self.mongo, &self.shape).await?;
+        if self.shape.key_field == "_id" { Ok(()) } else { self.ensure_unique_index().await }
     }
 
     fn upsert(&self, key: &Key, new: &NewKey) -> Write {
@@ -310,12 +308,8 @@ impl Store {
         Write { filter: self.shape.filter(key), update, may_insert: false, overrides_collation }
     }
 
-    async fn find(
-        &self,
-        collection: Collection<Document>,
-        filter: Document,
-        options: FindOptions,
-    ) -> Result<Vec<Document>> {
+    async fn find(&self, filter: Document, options: FindOptions) -> Result<Vec<Document>> {
+        let collection = self.mongo.collection();
         let call =
             async move { collection.find(filter).with_options(options).await?.try_collect().await };
         self.mongo.run(call).await
@@ -332,26 +326,5 @@ impl Store {
             IndexModel::builder().keys(doc! { &self.shape.key_field: 1 }).options(unique).build();
         let collection = self.mongo.collection();
         self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
-    }
-
-    async fn refuse_forgotten_layout(&self) -> Result<()> {
-        let one = || FindOptions::builder().limit(1).build();
-        let sample = self.find(self.mongo.collection(), doc! {}, one()).await?.pop();
-        if sample.as_ref().is_some_and(|document| document.contains_key("nextid")) {
-            return Err(Error::invalid(format!(
-                "{} holds guid counters, and a new one among them would repeat their IDs: add \
-                 leaf_layout=guid",
-                self.config().table()
-            )));
-        }
-        if sample.is_some() || !is_default_place(self.config()) {
-            return Ok(());
-        }
-        match self.find(self.mongo.database().collection(Layout::Guid.name()), doc! {}, one()).await
-        {
-            Ok(found) if !found.is_empty() => Err(forgotten_layout(self.config(), &Layout::Guid)),
-            Err(error) if error.kind() != ErrorKind::Denied => Err(error),
-            _ => Ok(()),
-        }
     }
 }

@@ -33,3 +33,12 @@ pub(crate) fn columns(table: &Table) -> String {
         table.columns_to_describe()
     )
 }
+
+pub(crate) fn tables_with(columns: &str) -> String {
+    const HERE: &str = "information_schema.columns WHERE table_schema = DATABASE()";
+    format!(
+        "SELECT table_name, LOWER(column_name) FROM {HERE} \
+         AND table_name IN (SELECT table_name FROM {HERE} AND column_name IN ({columns})) \
+         ORDER BY CAST(table_name AS BINARY)"
+    )
+}

@@ -155,8 +155,8 @@ impl Driver for MySql {
                 Fault::Other(ErrorKind::Denied)
             }
             // No such database or column, or a value that the table or its trigger will not take.
-            1046 | 1048 | 1049 | 1054 | 1267 | 1270 | 1271 | 1364 | 1366 | 1406 | 1644 | 3819
-            | 3854 | 3988 | 4025 => Fault::Other(ErrorKind::InvalidInput),
+            1046 | 1048 | 1049 | 1054 | 1267 | 1270 | 1271 | 1292 | 1364 | 1366 | 1406 | 1644
+            | 3819 | 3854 | 3988 | 4025 => Fault::Other(ErrorKind::InvalidInput),
             // A statement that this server does not know, or a view that cannot be written.
             1064 | 1109 | 1193 | 1235 | 1288 | 1356 | 1471 => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),

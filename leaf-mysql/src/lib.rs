@@ -14,7 +14,7 @@ use std::sync::Arc;
 use leaf_core::backend::{Backend, Config, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
-use leaf_sql::SqlStore;
+use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::MySql;
 
@@ -25,8 +25,7 @@ pub struct MySqlStore(Arc<SqlStore<MySql>>);
 #[async_trait]
 impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
-    const LAYOUTS: &'static [&'static str] =
-        &["leaf_alloc", "leaf_segment", "tinyid", "cosid", "custom"];
+    const LAYOUTS: &'static [&'static str] = MySql::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {

@@ -1,9 +1,5 @@
-use leaf_core::{
-    ErrorKind, Result,
-    backend::{Layout, async_trait},
-};
-use leaf_driver::{forgotten_layout, is_default_place};
-use leaf_sql::{Advance, Dialect, Failure, Fault, Pool, Row, Table};
+use leaf_core::{Result, backend::async_trait};
+use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::{
     advance::advance,
@@ -13,6 +9,7 @@ use crate::{
 
 #[async_trait]
 impl Dialect for MySql {
+    const LAYOUTS: &[&str] = &["leaf_alloc", "leaf_segment", "tinyid", "cosid", "custom"];
     const QUOTE: char = '`';
     const UNIX_TIME: &str = "UNIX_TIMESTAMP()";
 
@@ -27,6 +24,10 @@ impl Dialect for MySql {
 
     fn key_text(column: &str) -> String {
         format!("CAST(CONVERT({column} USING utf8mb4) AS BINARY)")
+    }
+
+    fn key_bytes(column: &str) -> String {
+        Self::key_text(column)
     }
 
     async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
@@ -58,19 +59,11 @@ impl Dialect for MySql {
         format!("SELECT {columns}, {has_unique_key}, {}", batch::is_possible(table))
     }
 
+    fn tables_with(columns: &str) -> String {
+        catalog::tables_with(columns)
+    }
+
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
-        if is_default_place(&pool.config) {
-            match pool.query("SELECT 1 FROM leaf_segment LIMIT 1").await {
-                Ok(_) => {
-                    return Err(forgotten_layout(&pool.config, &Layout::LeafSegment).into());
-                }
-                Err(Failure {
-                    fault: Fault::MissingTable | Fault::Other(ErrorKind::Denied),
-                    ..
-                }) => {}
-                Err(failure) => return Err(failure),
-            }
-        }
         let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
         pool.query(ddl).await.map(drop)
     }

@@ -20,3 +20,14 @@ pub(crate) fn columns(table: &Table) -> String {
         table.columns_to_describe()
     )
 }
+
+pub(crate) fn tables_with(columns: &str) -> String {
+    format!(
+        "SELECT CASE WHEN pg_table_is_visible(pg_class.oid) THEN '' ELSE nspname || '.' END || relname, attname
+        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+            JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
+        WHERE relkind IN ('r', 'p', 'v', 'f') AND NOT relispartition AND relpersistence <> 't'
+            AND pg_class.oid IN (SELECT attrelid FROM pg_attribute WHERE lower(attname) IN ({columns}))
+        ORDER BY 1"
+    )
+}

@@ -157,15 +157,16 @@ impl Driver for Postgres {
     }
 }
 
-/// All but letters, digits and a few harmless marks become code points, so no text can end its
-/// literal.
+/// Of ASCII, all but letters, digits and a few harmless marks is escaped, so no text can end its
+/// literal. The rest goes as UTF-8, since a `SQL_ASCII` database takes no escape for it.
 pub(crate) fn escaped_literal(text: &str) -> String {
     let mut literal = "E'".to_owned();
     for character in text.chars() {
-        if character.is_ascii_alphanumeric() || "_-.:/".contains(character) {
+        if character.is_ascii_alphanumeric() || "_-.:/".contains(character) || !character.is_ascii()
+        {
             literal.push(character);
         } else {
-            let _ = write!(literal, "\\U{:08x}", u32::from(character));
+            let _ = write!(literal, "\\u{:04x}", u32::from(character));
         }
     }
     literal + "'"

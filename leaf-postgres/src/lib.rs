@@ -11,7 +11,7 @@ use std::sync::Arc;
 use leaf_core::backend::{Backend, Config, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
-use leaf_sql::SqlStore;
+use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::Postgres;
 
@@ -22,7 +22,7 @@ pub struct PostgresStore(Arc<SqlStore<Postgres>>);
 #[async_trait]
 impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
-    const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
+    const LAYOUTS: &'static [&'static str] = Postgres::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {

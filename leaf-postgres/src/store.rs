@@ -15,6 +15,7 @@ const CREATE_LOCK: u32 = 0x6c65_6166;
 
 #[async_trait]
 impl Dialect for Postgres {
+    const LAYOUTS: &[&str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
     const QUOTE: char = '"';
     const UNIX_TIME: &str = "extract(epoch FROM now())::bigint";
 
@@ -29,6 +30,10 @@ impl Dialect for Postgres {
 
     fn key_text(column: &str) -> String {
         format!("{column}::text")
+    }
+
+    fn key_bytes(column: &str) -> String {
+        format!("{column}::text COLLATE \"C\"")
     }
 
     async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
@@ -80,6 +85,10 @@ impl Dialect for Postgres {
 
     fn describe(table: &Table) -> String {
         format!("SELECT {}, {}, TRUE", catalog::columns(table), catalog::has_unique_key(table))
+    }
+
+    fn tables_with(columns: &str) -> String {
+        catalog::tables_with(columns)
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {

@@ -6,6 +6,7 @@ mod dialer;
 mod errors;
 mod info;
 mod listing;
+mod neighbours;
 mod server;
 mod shape;
 mod store;

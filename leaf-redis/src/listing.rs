@@ -15,7 +15,7 @@ use leaf_core::{Key, Result, backend::PageRequest};
 use crate::{connection::Node, server::Server};
 
 /// Few round trips beside a million other keys, each of which blocks the server for some 10 ms.
-const SCAN_COUNT: u32 = 10_000;
+pub(crate) const SCAN_COUNT: u32 = 10_000;
 /// Listings are often left unfinished, as by a status page.
 const MAX_LISTINGS: usize = 4;
 

@@ -1,14 +1,15 @@
 use leaf_core::{
-    Error, Key, NewKey, Result,
+    Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Page, PageRequest, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
     },
 };
 use leaf_driver::in_parts;
 
 use crate::{
     listing::Listings,
+    neighbours::{check_place, neighbours},
     server::{Access, Server},
     shape::Shape,
 };
@@ -33,6 +34,7 @@ impl SegmentStore for Store {
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
         new.validate()?;
+        check_place(&self.server, &[key]).await?;
         self.server.one(Access::Write, key, self.shape().create(key, new)).await
     }
 
@@ -42,8 +44,9 @@ impl SegmentStore for Store {
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
         let (keys, cursor) = self.listings.page(&self.server, request).await?;
-        let found = self.get_many(&keys).await?.into_iter().filter_map(Result::transpose);
-        Ok(Page::new(found.collect::<Result<_>>()?, cursor))
+        let found = self.get_many(&keys).await?;
+        let entry = |(key, found): (Key, Result<Option<Counter>>)| Some((key, found.transpose()?));
+        Page::of_results(request, keys.into_iter().zip(found).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
@@ -69,6 +72,7 @@ impl SegmentStore for Store {
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
         in_parts(keys, self.limits().batch_keys(), |part| async move {
             part.iter().try_for_each(|(_, new)| new.validate())?;
+            check_place(&self.server, &Vec::from_iter(part.iter().map(|(key, _)| key))).await?;
             let commands = part.iter().map(|(key, new)| (key, self.shape().create(key, new)));
             self.server.each(Access::Write, commands.collect()).await
         })
@@ -82,10 +86,16 @@ impl SegmentStore for Store {
             Ok(part
                 .iter()
                 .zip(replies)
-                .map(|(key, reply)| self.shape().counter(key, reply?))
+                .map(|(key, reply)| {
+                    self.shape().counter(key, reply.map_err(|error| of_key(key, error))?)
+                })
                 .collect())
         })
         .await
+    }
+
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        neighbours(&self.server).await
     }
 
     fn limits(&self) -> Limits {
@@ -109,5 +119,13 @@ impl Store {
 
     fn shape(&self) -> &Shape {
         &self.server.shape
+    }
+}
+
+/// The server does not say which key has the wrong type.
+fn of_key(key: &Key, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::InvalidData => Error::invalid_counter(key, "of another type").with_source(error),
+        _ => error,
     }
 }

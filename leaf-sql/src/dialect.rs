@@ -5,6 +5,8 @@ use crate::{Advance, Driver, Failure, Pool, Row, Table};
 /// The SQL that differs between databases. In all of it `?1` is the key.
 #[async_trait]
 pub trait Dialect: Driver {
+    /// The names of the layouts that the backend has.
+    const LAYOUTS: &[&str];
     /// What goes around a name.
     const QUOTE: char;
     /// An expression for the seconds since 1970.
@@ -20,6 +22,9 @@ pub trait Dialect: Driver {
     fn key_text(column: &str) -> String {
         column.to_owned()
     }
+
+    /// An expression for the same key that sorts byte by byte.
+    fn key_bytes(column: &str) -> String;
 
     /// An expression that reads `column` without hiding a wrong type.
     fn read(column: &str) -> String {
@@ -48,6 +53,11 @@ pub trait Dialect: Driver {
     /// A query for one row: a line for each of the columns to describe, or NULL if the table is
     /// missing; whether the key is unique; and whether nothing else rules out batches.
     fn describe(table: &Table) -> String;
+
+    /// A query for the database's tables that have one of the `columns`, a list of strings in
+    /// lower case. A row has a table's name as `leaf_table` takes it, and one of its columns in
+    /// the spelling that finds it unquoted. A table's rows come together.
+    fn tables_with(columns: &str) -> String;
 
     /// The keys as a list of literals.
     fn key_list<'a>(keys: impl Iterator<Item = &'a Key>) -> String {

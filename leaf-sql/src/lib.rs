@@ -6,6 +6,8 @@ mod batches;
 mod column;
 mod dialect;
 mod driver;
+mod listing;
+mod neighbours;
 #[cfg(feature = "parameters")]
 mod parameters;
 mod pool;

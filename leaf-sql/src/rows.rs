@@ -12,10 +12,12 @@ use leaf_core::{
     Error, ErrorKind, Key, Result,
     backend::{Batch, Config, Counter, Request, Reservation},
 };
+use leaf_driver::refuse_near_misses;
 
 use crate::{
     Advance, Cell, Dialect, Failure, Fault, Pool, Row, Statement, Table,
     driver::{is, no_rows_on},
+    neighbours::neighbours,
 };
 
 pub(crate) struct Rows<D: Dialect> {
@@ -103,6 +105,10 @@ impl<D: Dialect> Rows<D> {
         if !(self.table.is_leaf_alloc && is(&result, Fault::MissingTable)) {
             return result;
         }
+        let mut nearby = neighbours(&self.pool).await?;
+        // Another client has just made it.
+        nearby.retain(|found| found.name() != self.pool.config.table());
+        refuse_near_misses(&self.pool.config, &nearby)?;
         let made = D::make_table(&self.pool, &self.table).await;
         if !is(&made, Fault::Duplicate) {
             made?;
@@ -147,7 +153,7 @@ impl<D: Dialect> Rows<D> {
         Ok(counter.with_step(step.int()).with_description(description.text().map(str::to_owned)))
     }
 
-    fn only_row<'a>(&self, key: &Key, rows: &[&'a Row]) -> Result<Option<&'a Row>> {
+    pub fn only_row<'a>(&self, key: &Key, rows: &[&'a Row]) -> Result<Option<&'a Row>> {
         if rows.len() <= 1 {
             return Ok(rows.first().copied());
         }

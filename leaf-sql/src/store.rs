@@ -3,8 +3,8 @@ use std::fmt;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Page, PageRequest, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
     },
 };
 use leaf_driver::in_parts;
@@ -12,7 +12,8 @@ use leaf_driver::in_parts;
 use crate::{
     Dialect, Fault, Statement, Table, batches,
     driver::{is, no_rows_on},
-    rows::{Rows, key_of},
+    neighbours::{neighbours, refuse_another_shape},
+    rows::Rows,
     table::ONLY_KEY,
 };
 
@@ -69,42 +70,29 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
-        let Some(column) = &self.rows.table.key else {
-            return Ok(Page::new(Vec::from_iter(self.get(&Key::new(ONLY_KEY)?).await?), None));
-        };
-        self.rows.look_for_table().await?;
-        let after = D::literal(request.cursor().unwrap_or_default());
-        let clauses =
-            format!("WHERE {column} > {after} ORDER BY {column} LIMIT {}", request.limit());
-        let rows = no_rows_on(self.rows.select(&clauses).await, &[Fault::MissingTable])?;
-        let named = rows.iter().filter_map(|row| Some((Key::new(key_of(row)?).ok()?, row)));
-        let counters = named.map(|(key, row)| self.rows.counter(key, row));
-        let last = rows.iter().rev().find_map(key_of);
-        let cursor = last.filter(|_| rows.len() >= request.limit()).map(str::to_owned);
-        Ok(Page::new(counters.collect::<Result<_>>()?, cursor))
+        self.rows.list(request).await
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
         self.rows.look_for_table().await?;
         let Table { name, counter, step, holds, .. } = &*self.rows.table;
-        let mut set = format!("{counter} = CASE WHEN {counter} < ?2 THEN ?2 ELSE {counter} END");
-        if change.step().is_some() {
+        // Written this way round, it also mends a NULL.
+        let mut set = match change.next_id().map(|next_id| next_id - holds.offset()) {
+            Some(least) => format!(
+                "{counter} = CASE WHEN {counter} >= {least} THEN {counter} ELSE {least} END"
+            ),
+            None => format!("{counter} = {counter}"),
+        };
+        if let Some(value) = change.step() {
             let step = step
                 .as_ref()
                 .ok_or_else(|| Error::invalid(format!("{name} has no step column")))?;
-            set += &format!(", {step} = ?3");
+            set += &format!(", {step} = {value}");
         }
-        let sql = format!(
-            "UPDATE {name} SET {set}{} WHERE {}",
-            self.rows.table.touch(),
-            D::row_of_key(&self.rows.table)
-        );
-        let least = change.next_id().map_or(i64::MIN + 1, |next_id| next_id - holds.offset());
-        let mut update = Statement::new(D::durable(&sql)).text(key.as_str()).int(least);
-        if let Some(step) = change.step() {
-            update = update.int(step);
-        }
+        let (touch, row) = (self.rows.table.touch(), D::row_of_key(&self.rows.table));
+        let sql = format!("UPDATE {name} SET {set}{touch} WHERE {row}");
+        let update = Statement::new(D::durable(&sql)).text(key.as_str());
         no_rows_on(self.rows.pool.run(&update).await, &[Fault::MissingTable])?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
@@ -140,6 +128,10 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         in_parts(keys, BATCH_KEYS, |part| async move { self.rows.read(&part).await }).await
     }
 
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        neighbours(&self.rows.pool).await
+    }
+
     fn limits(&self) -> Limits {
         // One statement is left for listings, audits and health checks.
         let limits = Limits::default().with_calls(D::MAX_STATEMENTS - 1).with_own_timeout();
@@ -151,16 +143,16 @@ impl<D: Dialect> SqlStore<D> {
     pub async fn open(driver: D, config: Config) -> Result<Self> {
         let rows = Rows::new(driver, config);
         // This names a wrong table or column now, and not as an unknown key later.
-        let probe = async {
+        let probe = match rows.look_for_table().await {
             // The probe's own error says more about a column that is missing.
-            if let Err(failure) = rows.look_for_table().await
-                && failure.error.kind() != ErrorKind::InvalidData
-            {
-                return Err(failure);
+            Err(failure) if failure.error.kind() != ErrorKind::InvalidData => {
+                return Err(failure.into());
             }
-            rows.select("WHERE 1 = 0").await
+            _ => rows.select("WHERE 1 = 0").await,
         };
-        let probe = probe.await;
+        if is(&probe, Fault::Other(ErrorKind::InvalidInput)) {
+            refuse_another_shape(&rows.pool).await?;
+        }
         if !(rows.table.is_leaf_alloc && is(&probe, Fault::MissingTable)) {
             probe?;
         }

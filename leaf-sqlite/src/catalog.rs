@@ -24,3 +24,13 @@ pub(crate) fn columns(table: &Table) -> String {
         table.columns_to_describe()
     )
 }
+
+/// Views and virtual tables are left out, since asking for their columns can fail.
+pub(crate) fn tables_with(columns: &str) -> String {
+    format!(
+        "WITH tables AS MATERIALIZED (SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0)
+        SELECT tables.name, lower(c.name) FROM tables, pragma_table_info(tables.name) AS c
+        WHERE EXISTS (SELECT 1 FROM pragma_table_info(tables.name) WHERE lower(name) IN ({columns}))
+        ORDER BY 1"
+    )
+}

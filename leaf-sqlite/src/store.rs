@@ -5,6 +5,7 @@ use crate::{catalog, connection::Sqlite};
 
 #[async_trait]
 impl Dialect for Sqlite {
+    const LAYOUTS: &[&str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
     /// In double quotes, the name of a missing column would be taken for a string.
     const QUOTE: char = '`';
     const UNIX_TIME: &str = "unixepoch()";
@@ -19,6 +20,10 @@ impl Dialect for Sqlite {
 
     fn read(column: &str) -> String {
         format!("quote({column})")
+    }
+
+    fn key_bytes(column: &str) -> String {
+        format!("CAST({column} AS TEXT) COLLATE BINARY")
     }
 
     async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
@@ -68,6 +73,10 @@ impl Dialect for Sqlite {
 
     fn describe(table: &Table) -> String {
         format!("SELECT {}, {}, 1", catalog::columns(table), catalog::has_unique_key(table))
+    }
+
+    fn tables_with(columns: &str) -> String {
+        catalog::tables_with(columns)
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {

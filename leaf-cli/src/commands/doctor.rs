@@ -7,7 +7,7 @@ use super::lags::{Comparison, compare, describe};
 use crate::{
     args::Ceiling,
     connect::{SAME_SERVER, Stores, Urls},
-    store::{all_counters, is_retired},
+    store::{Listing, all_counters, is_retired},
 };
 
 /// A key is near its ceiling once less than this share of its IDs is left.
@@ -24,10 +24,19 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
         let Stores { store, pair, share_a_server, .. } = urls.allowing_unsafe()?.connect().await?;
-        let (audit, counters) = (store.audit().await?, all_counters(&store, "").await?);
+        let (audit, Listing { counters, unreadable }) =
+            (store.audit().await?, all_counters(&store, "").await?);
         let mut lines = vec![format!("{}, {} key(s)", audit.server(), counters.len())];
         lines.extend(share_a_server.then(|| format!("{:<8} {SAME_SERVER}", Safety::AtRisk)));
         lines.extend(audit.findings().iter().map(|it| format!("{:<8} {it}", it.safety())));
+
+        if counters.is_empty() && unreadable.0.is_empty() {
+            for found in store.neighbours().await? {
+                let url = found.parameters().map(|it| urls.attaching(it)).transpose()?;
+                let advice = url.map(|url| format!(": attach with {url}")).unwrap_or_default();
+                lines.push(format!("{:<8} {found}{advice}", "found"));
+            }
+        }
 
         let (retired, in_use): (Vec<Counter>, Vec<Counter>) =
             counters.into_iter().partition(is_retired);
@@ -50,9 +59,12 @@ impl Doctor {
         let low: Vec<String> =
             in_use.iter().filter_map(|it| low_on_ids(it, self.ceiling.get())).collect();
 
+        lines.extend(unreadable.0.iter().map(|why| format!("{:<8} {why}", "broken")));
+
         let printed = (lines.iter().chain(&low))
             .try_for_each(|line| writeln!(out, "{}", line.replace(char::is_control, " ")));
         ensure!(audit.safety() != Safety::Unsafe, "the store is unsafe: it can repeat IDs");
+        ensure!(unreadable.0.is_empty(), "{} key(s) cannot be read", unreadable.0.len());
         Comparison::check(&faults)?;
         ensure!(
             lags.is_empty(),

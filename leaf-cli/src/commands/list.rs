@@ -1,9 +1,10 @@
 use std::io::Write;
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
+use leaf_any::backend::Counter;
 
 use super::selection::Prefix;
-use crate::store::{CounterJson, Store, is_retired};
+use crate::store::{CounterJson, Listing, Store, is_retired};
 
 #[derive(clap::Args)]
 pub struct List {
@@ -16,7 +17,11 @@ pub struct List {
 
 impl List {
     pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
-        let counters = self.prefix.counters(&store).await?;
+        let Listing { counters, unreadable } = self.prefix.counters(&store).await?;
+        unreadable.after(self.print(&counters, out))
+    }
+
+    fn print(&self, counters: &[Counter], out: &mut impl Write) -> anyhow::Result<()> {
         if self.json {
             let counters: Vec<CounterJson> = counters.iter().map(CounterJson::from).collect();
             return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&counters)?)?);

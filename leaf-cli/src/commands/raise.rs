@@ -14,7 +14,7 @@ use super::{
 use crate::{
     args::{Ceiling, up_to},
     complaint,
-    store::{Store, is_retired},
+    store::{Listing, Store, is_retired},
 };
 
 #[derive(clap::Args)]
@@ -42,13 +42,14 @@ impl Raise {
             let line = self.report(key, self.raise_to(&store, key, target).await?);
             writeln!(out, "{line}")?;
         } else {
-            let mut counters = self.selection.counters(&store).await?;
+            let Listing { mut counters, unreadable } = self.selection.counters(&store).await?;
             counters.retain(|counter| self.selection.key.is_some() || !is_retired(counter));
             let (verb, work) =
                 (Verb { doing: "Raising", done: "raised" }, async |batch: &[Counter]| {
                     self.raise_by(&store, batch).await
                 });
-            for_each_batch(&counters, Counter::key, &store, verb, out, work).await?;
+            unreadable
+                .after(for_each_batch(&counters, Counter::key, &store, verb, out, work).await)?;
         }
         if !self.dry_run {
             out.flush()?;
@@ -57,7 +58,7 @@ impl Raise {
         Ok(())
     }
 
-    /// Gives the next free ID. The counter is not read first, so that this can mend a negative one.
+    /// Gives the next free ID. The counter is not read first, so that this can mend a broken one.
     async fn raise_to(&self, store: &Store, key: &Key, target: i64) -> anyhow::Result<i64> {
         let (ceiling, change) = (self.ceiling.get(), Change::default().with_next_id(target));
         if target > ceiling {

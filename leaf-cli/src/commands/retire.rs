@@ -14,7 +14,7 @@ use super::{
 use crate::{
     complaint,
     connect::{Stores, Urls},
-    store::Store,
+    store::{Listing, Store},
 };
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ impl Retire {
         // In a move the witness is the new store, which a forgotten LEAF_WITNESS must not ruin.
         let (Stores { primary: store, pair, .. }, name) =
             (urls.connect().await?, urls.primary_name()?);
-        let counters = self.selection.counters(&store).await?;
+        let Listing { counters, unreadable } = self.selection.counters(&store).await?;
         let keys = format!("{} key(s) in {name}", counters.len());
         ensure!(
             self.yes || self.dry_run,
@@ -50,7 +50,7 @@ impl Retire {
             (Verb { doing: "Retiring", done: "retired" }, async |batch: &[Counter]| {
                 self.retire(&store, batch).await
             });
-        for_each_batch(&counters, Counter::key, &store, verb, out, work).await?;
+        unreadable.after(for_each_batch(&counters, Counter::key, &store, verb, out, work).await)?;
         complaint::say(&match self.dry_run {
             true => format!("{keys} would be retired"),
             false => format!("{keys} are retired; {BUFFERS_NOTE}"),

@@ -2,9 +2,9 @@
 
 use anyhow::ensure;
 use clap::{ArgGroup, builder::NonEmptyStringValueParser};
-use leaf_any::{Error, Key, backend::Counter};
+use leaf_any::{Error, Key};
 
-use crate::store::{Store, all_counters};
+use crate::store::{Listing, Store, all_counters};
 
 #[derive(clap::Args)]
 pub struct Prefix {
@@ -27,27 +27,31 @@ pub struct Selection {
 }
 
 impl Prefix {
-    pub async fn counters(&self, store: &Store) -> leaf_any::Result<Vec<Counter>> {
+    pub async fn counters(&self, store: &Store) -> leaf_any::Result<Listing> {
         all_counters(store, self.prefix.as_deref().unwrap_or_default()).await
     }
 
     /// For a command whose success would otherwise pass for work done.
-    pub async fn some_counters(&self, store: &Store) -> anyhow::Result<Vec<Counter>> {
-        let counters = self.counters(store).await?;
+    pub async fn some_counters(&self, store: &Store) -> anyhow::Result<Listing> {
+        let listing = self.counters(store).await?;
+        let has_keys = !(listing.counters.is_empty() && listing.unreadable.0.is_empty());
         match &self.prefix {
-            Some(prefix) => ensure!(!counters.is_empty(), "no key starts with {prefix:?}"),
+            Some(prefix) => ensure!(has_keys, "no key starts with {prefix:?}"),
             None => {
-                ensure!(!counters.is_empty(), "the store has no keys: check its URL and layout")
+                ensure!(has_keys, "the store has no keys: check its URL and layout")
             }
         }
-        Ok(counters)
+        Ok(listing)
     }
 }
 
 impl Selection {
-    pub async fn counters(&self, store: &Store) -> anyhow::Result<Vec<Counter>> {
+    pub async fn counters(&self, store: &Store) -> anyhow::Result<Listing> {
         match &self.key {
-            Some(key) => Ok(vec![store.get(key).await?.ok_or_else(|| Error::unknown_key(key))?]),
+            Some(key) => {
+                let counter = store.get(key).await?.ok_or_else(|| Error::unknown_key(key))?;
+                Ok(Listing { counters: vec![counter], ..Listing::default() })
+            }
             None => self.prefix.some_counters(store).await,
         }
     }

@@ -8,7 +8,7 @@ use super::{
     lags::{Comparison, compare, describe},
     selection::Prefix,
 };
-use crate::connect::Stores;
+use crate::{connect::Stores, store::Listing};
 
 pub const NEEDS_WITNESS: &str =
     "sync levels a store with its witness: give --witness or LEAF_WITNESS";
@@ -25,14 +25,16 @@ pub struct Sync {
 impl Sync {
     pub async fn run(self, stores: Stores, out: &mut impl Write) -> anyhow::Result<()> {
         let pair = stores.pair.as_ref().context(NEEDS_WITNESS)?;
-        let counters = self.prefix.some_counters(&stores.store).await?;
+        let Listing { counters, unreadable } = self.prefix.some_counters(&stores.store).await?;
         let Comparison { lags, faults } = compare(pair, &counters).await?;
         // A store that lacks such a key could start it again, so that stays a failure.
         let is_retired = |lag: &Lag| lag.ahead().room() == 0 && lag.behind().is_some();
         let (retired, lags): (Vec<Lag>, Vec<Lag>) = lags.into_iter().partition(is_retired);
         let verb = Verb { doing: "Levelling", done: "levelled" };
         let work = async |batch: &[Lag]| self.level(pair, batch).await;
-        for_each_batch(&lags, |lag| lag.ahead().key(), &stores.store, verb, out, work).await?;
+        let levelled =
+            for_each_batch(&lags, |lag| lag.ahead().key(), &stores.store, verb, out, work);
+        unreadable.after(levelled.await)?;
         Comparison::check(&faults)?;
         if !retired.is_empty() {
             writeln!(

@@ -31,7 +31,7 @@ pub struct Paging {
 impl Paging {
     pub fn request(&self) -> Result<PageRequest, Problem> {
         let limit = number("limit", self.limit.as_deref().unwrap_or("100"), MAX_LIMIT)?;
-        let request = PageRequest::default().with_limit(limit as usize);
+        let request = PageRequest::default().with_limit(limit as usize).with_unreadable();
         Ok(if let Some(cursor) = &self.cursor { request.with_cursor(cursor) } else { request })
     }
 }
@@ -43,7 +43,7 @@ pub async fn read_page(app: &App, request: PageRequest) -> leaf_any::Result<Page
 pub async fn list(
     State(app): Shared,
     paging: Result<Query<Paging>, QueryRejection>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<(StatusCode, Json<Value>), Problem> {
     let page = read_page(&app, paging?.request()?).await?;
     let keys = page.counters().iter().map(|counter| {
         let mut entry = json!(CounterJson::from(counter));
@@ -51,7 +51,17 @@ pub async fn list(
         entry["stats"] = sequence.map_or(Value::Null, |sequence| stats_json(&sequence.stats()));
         entry
     });
-    Ok(Json(json!({ "keys": Vec::from_iter(keys), "cursor": page.cursor() })))
+    let mut body = json!({ "keys": Vec::from_iter(keys), "cursor": page.cursor() });
+    if page.unreadable().is_empty() {
+        return Ok((StatusCode::OK, Json(body)));
+    }
+    // Still a failure, so that no client takes the page for whole.
+    let reasons = Vec::from_iter(page.unreadable().iter().map(|(_, why)| why.as_str()));
+    let named =
+        page.unreadable().iter().map(|(key, why)| json!({ "key": key.as_str(), "message": why }));
+    body["unreadable"] = named.collect();
+    body["error"] = json!({ "code": "store_error", "message": reasons.join("; ") });
+    Ok((StatusCode::INTERNAL_SERVER_ERROR, Json(body)))
 }
 
 /// Restarts a key whose counter moved back, once that has been raised.

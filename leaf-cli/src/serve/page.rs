@@ -64,11 +64,12 @@ pub async fn status(
                 h1 { "Leaf " small { (env!("CARGO_PKG_VERSION")) ", " (open.len()) " open" } }
                 h2 { "Keys" }
                 @if let Err(error) = &page { p.bad { "The store cannot be read: " (error) } }
+                @for (_, why) in page.iter().flat_map(|page| page.unreadable()) { p.bad { (why) } }
                 @if !rows.is_empty() {
                     div.scroll { (table(&rows)) }
                 } @else if page.as_ref().is_ok_and(|page| page.cursor().is_some()) {
                     p { "The store is still looking for its keys." }
-                } @else if page.is_ok() {
+                } @else if page.as_ref().is_ok_and(|page| page.unreadable().is_empty()) {
                     p { "None yet. Add one with " code { "leaf create KEY" } "." }
                 }
                 @if let Some(cursor) = page.as_ref().ok().and_then(|page| page.cursor()) {

@@ -1,5 +1,7 @@
 //! The built `leaf` binary, on real servers.
 
+mod adoption;
+mod bad_keys;
 mod commands;
 mod errors;
 mod http;
@@ -7,6 +9,7 @@ mod http_faults;
 mod http_limits;
 mod many_keys;
 mod moving;
+mod other_client;
 mod service;
 mod tls;
 mod witness;

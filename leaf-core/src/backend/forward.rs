@@ -95,6 +95,10 @@ macro_rules! forward_segment_store {
                     $inner.get_many(keys).await
                 }
 
+                async fn neighbours(&$this) -> Result<Vec<Neighbour>> {
+                    $inner.neighbours().await
+                }
+
                 fn limits(&$this) -> Limits {
                     $inner.limits()
                 }

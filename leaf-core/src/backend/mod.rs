@@ -11,6 +11,7 @@ mod gate;
 mod layout;
 mod limits;
 pub(crate) mod memory;
+mod neighbour;
 mod page;
 mod raw_options;
 mod reservation;
@@ -28,6 +29,7 @@ pub use self::{
     counter::{Change, Counter},
     layout::{Columns, CounterHolds, Layout},
     limits::Limits,
+    neighbour::Neighbour,
     page::{Page, PageRequest},
     reservation::{Request, Reservation},
     retry::backoff,

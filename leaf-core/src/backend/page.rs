@@ -1,4 +1,5 @@
 use super::Counter;
+use crate::{ErrorKind, Key, Result};
 
 const DEFAULT_LIMIT: usize = 1000;
 const MAX_LIMIT: usize = 10_000;
@@ -8,11 +9,12 @@ const MAX_LIMIT: usize = 10_000;
 pub struct PageRequest {
     cursor: Option<String>,
     limit: usize,
+    takes_unreadable: bool,
 }
 
 impl Default for PageRequest {
     fn default() -> Self {
-        Self { cursor: None, limit: DEFAULT_LIMIT }
+        Self { cursor: None, limit: DEFAULT_LIMIT, takes_unreadable: false }
     }
 }
 
@@ -27,6 +29,22 @@ impl PageRequest {
     #[must_use]
     pub fn with_limit(self, limit: usize) -> Self {
         Self { limit: limit.clamp(1, MAX_LIMIT), ..self }
+    }
+
+    /// Asks for keys that are no usable counters to be named in [`Page::unreadable`], which has an
+    /// example. Otherwise, and on a store that pays no heed to this, such a key fails its page.
+    #[must_use]
+    pub fn with_unreadable(self) -> Self {
+        Self { takes_unreadable: true, ..self }
+    }
+
+    /// Whether [`with_unreadable`](Self::with_unreadable) was called.
+    ///
+    /// ```
+    /// assert!(!leaf_core::backend::PageRequest::default().takes_unreadable());
+    /// ```
+    pub fn takes_unreadable(&self) -> bool {
+        self.takes_unreadable
     }
 
     /// Where to continue. Only the store knows what it means.
@@ -44,25 +62,64 @@ impl PageRequest {
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Page {
     counters: Vec<Counter>,
+    unreadable: Vec<(Key, String)>,
     cursor: Option<String>,
 }
 
 impl Page {
     /// A page, with the cursor for the next one if there may be more.
     pub fn new(counters: Vec<Counter>, cursor: Option<String>) -> Self {
-        Self { counters, cursor }
+        Self { counters, unreadable: Vec::new(), cursor }
+    }
+
+    /// A page of what reading each key gave. [`unreadable`](Self::unreadable) has an example.
+    ///
+    /// # Errors
+    /// A key's own error, unless that is `InvalidData` and the request takes such keys.
+    pub fn of_results(
+        request: &PageRequest,
+        results: impl IntoIterator<Item = (Key, Result<Counter>)>,
+        cursor: Option<String>,
+    ) -> Result<Self> {
+        let mut page = Self::new(Vec::new(), cursor);
+        for (key, result) in results {
+            match result {
+                Err(error)
+                    if request.takes_unreadable && error.kind() == ErrorKind::InvalidData =>
+                {
+                    page.unreadable.push((key, error.to_string()));
+                }
+                result => page.counters.push(result?),
+            }
+        }
+        Ok(page)
     }
 
     /// A page from a store that lists in key order, and takes the last key as its cursor.
     pub fn by_key(request: &PageRequest, counters: Vec<Counter>) -> Self {
         let last = counters.last().filter(|_| counters.len() >= request.limit);
         let cursor = last.map(|counter| counter.key().to_string());
-        Self { counters, cursor }
+        Self::new(counters, cursor)
     }
 
     /// The counters.
     pub fn counters(&self) -> &[Counter] {
         &self.counters
+    }
+
+    /// The keys that are no usable counters, each with the reason.
+    ///
+    /// ```
+    /// # use leaf_core::{Error, Key, backend::{Page, PageRequest}};
+    /// let key = Key::new("orders")?;
+    /// let read = [(key.clone(), Err(Error::invalid_counter(&key, "NULL")))];
+    /// let page = Page::of_results(&PageRequest::default().with_unreadable(), read.clone(), None)?;
+    /// assert_eq!(page.unreadable()[0].0, key);
+    /// assert!(Page::of_results(&PageRequest::default(), read, None).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn unreadable(&self) -> &[(Key, String)] {
+        &self.unreadable
     }
 
     /// The cursor for the next page, or `None` on the last.

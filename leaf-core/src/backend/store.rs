@@ -1,6 +1,8 @@
 use futures_util::{StreamExt, future::BoxFuture, stream};
 
-use super::{Audit, Change, Counter, Limits, Page, PageRequest, Request, Reservation, async_trait};
+use super::{
+    Audit, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation, async_trait,
+};
 use crate::{Key, NewKey, Result};
 
 /// What a batch method gives: one result for each key, in the order asked, or else the error of
@@ -79,7 +81,7 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// exactly once. Entries whose names are not valid keys are left out.
     ///
     /// # Errors
-    /// As [`get`](Self::get).
+    /// As [`get`](Self::get). With [`Page::of_results`], one bad key hides no others.
     async fn list(&self, request: &PageRequest) -> Result<Page>;
 
     /// Raises the counter, never lowering it, or changes its stored step. Returns the result.
@@ -119,6 +121,22 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// The store's failure.
     async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
         one_by_one(self.limits(), keys.iter().map(|key| self.get(key)).collect()).await
+    }
+
+    /// Looks through the database for counters of any allocator that the backend recognises. It
+    /// changes nothing, and by default finds nothing.
+    ///
+    /// ```
+    /// # use leaf_core::{MemoryStore, backend::SegmentStore};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// assert_eq!(MemoryStore::new().neighbours().await?, []);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// The store's failure.
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        Ok(Vec::new())
     }
 
     /// How much an allocator may ask at once. It is read often, so it must not block.

@@ -1,10 +1,15 @@
 //! The primary's keys, and after them those that only the witness has.
 
-use super::pair::{Pair, higher};
+use super::{
+    member::Member,
+    pair::{Pair, higher},
+};
 use crate::{
     Error, ErrorKind, Key, Result,
     backend::{Counter, Page, PageRequest},
 };
+
+type Entry = (Key, Result<Counter>);
 
 /// A cursor is one of these, and then that store's own cursor, or nothing for its start.
 const IN_PRIMARY: &str = "p:";
@@ -14,66 +19,82 @@ const MAX_WITNESS_PAGES: usize = 10;
 
 impl Pair {
     pub async fn list(&self, request: &PageRequest) -> Result<Page> {
-        let (cursor, limit) = (request.cursor().unwrap_or(IN_PRIMARY), request.limit());
+        let cursor = request.cursor().unwrap_or(IN_PRIMARY);
         if let Some(cursor) = cursor.strip_prefix(IN_WITNESS) {
-            return self.fill_from_witness(Vec::new(), cursor.to_owned(), limit).await;
+            return self.fill_from_witness(request, Vec::new(), cursor.to_owned()).await;
         }
         let cursor = cursor.strip_prefix(IN_PRIMARY).ok_or_else(|| {
             Error::invalid("the cursor is not from a store with a witness: start the listing again")
         })?;
-        let page = self.primary.store.list(&page_request(cursor, limit)).await;
-        let page = page.map_err(|error| self.primary.blame(error))?;
-        let mut counters: Vec<Counter> = Vec::new();
-        for (primary, witness) in
-            page.counters().iter().zip(self.witness.get_each(&keys_of(&page)).await)
-        {
-            counters.extend(higher((Some(primary.clone()), or_if_unreadable(witness, primary)?)));
-        }
-        match page.cursor() {
-            Some(cursor) => Ok(Page::new(counters, Some(format!("{IN_PRIMARY}{cursor}")))),
-            None => self.fill_from_witness(counters, String::new(), limit).await,
+        let (listed, next) = self.primary.list(request, cursor).await?;
+        let on_witness = self.witness.get_each(&keys_of(&listed)).await;
+        let merge = |((key, primary), witness): (Entry, Result<Option<Counter>>)| {
+            let witness = match witness {
+                // With no other way to be named, it is listed as the primary has it.
+                Err(error) if is_unreadable(&error) && !request.takes_unreadable() => Ok(None),
+                witness => witness,
+            };
+            let both = primary.and_then(|primary| Ok((Some(primary), witness?)));
+            Some((key, both.map(higher).transpose()?))
+        };
+        let entries: Vec<Entry> = listed.into_iter().zip(on_witness).filter_map(merge).collect();
+        match next {
+            Some(next) => Page::of_results(request, entries, Some(format!("{IN_PRIMARY}{next}"))),
+            None => self.fill_from_witness(request, entries, String::new()).await,
         }
     }
 
     async fn fill_from_witness(
         &self,
-        mut counters: Vec<Counter>,
+        request: &PageRequest,
+        mut entries: Vec<Entry>,
         mut cursor: String,
-        limit: usize,
     ) -> Result<Page> {
         for _ in 0..MAX_WITNESS_PAGES {
-            let page = self.witness.store.list(&page_request(&cursor, limit)).await;
-            let page = page.map_err(|error| self.witness.blame(error))?;
-            let mut own: Vec<Counter> = Vec::new();
-            for (witness, primary) in
-                page.counters().iter().zip(self.primary.get_each(&keys_of(&page)).await)
-            {
-                own.extend(or_if_unreadable(primary, witness)?.is_none().then(|| witness.clone()));
+            let (listed, next) = self.witness.list(request, &cursor).await?;
+            let on_primary = self.primary.get_each(&keys_of(&listed)).await;
+            let mut own: Vec<Entry> = Vec::new();
+            for (entry, primary) in listed.into_iter().zip(on_primary) {
+                match primary {
+                    Ok(None) => own.push(entry),
+                    Err(error) if !is_unreadable(&error) => return Err(error),
+                    _ => {}
+                }
             }
-            if !counters.is_empty() && counters.len() + own.len() > limit {
+            if !entries.is_empty() && entries.len() + own.len() > request.limit() {
                 break;
             }
-            counters.append(&mut own);
-            let Some(next) = page.cursor() else { return Ok(Page::new(counters, None)) };
-            next.clone_into(&mut cursor);
+            entries.append(&mut own);
+            let Some(next) = next else { return Page::of_results(request, entries, None) };
+            cursor = next;
         }
-        Ok(Page::new(counters, Some(format!("{IN_WITNESS}{cursor}"))))
+        Page::of_results(request, entries, Some(format!("{IN_WITNESS}{cursor}")))
     }
 }
 
-/// A key that only the other store can read is still listed, and hides no others.
-fn or_if_unreadable(found: Result<Option<Counter>>, other: &Counter) -> Result<Option<Counter>> {
-    match found {
-        Err(error) if error.kind() == ErrorKind::InvalidData => Ok(Some(other.clone())),
-        found => found,
+impl Member {
+    /// A page of this store, and its cursor.
+    async fn list(&self, like: &PageRequest, cursor: &str) -> Result<(Vec<Entry>, Option<String>)> {
+        let mut request = PageRequest::default().with_limit(like.limit());
+        if like.takes_unreadable() {
+            request = request.with_unreadable();
+        }
+        if !cursor.is_empty() {
+            request = request.with_cursor(cursor);
+        }
+        let page = self.store.list(&request).await.map_err(|error| self.blame(error))?;
+        let good = page.counters().iter().map(|it| (it.key().clone(), Ok(it.clone())));
+        let bad = page.unreadable().iter().map(|(key, why)| {
+            (key.clone(), Err(self.blame(Error::new(ErrorKind::InvalidData, why))))
+        });
+        Ok((good.chain(bad).collect(), page.cursor().map(str::to_owned)))
     }
 }
 
-fn page_request(cursor: &str, limit: usize) -> PageRequest {
-    let request = PageRequest::default().with_limit(limit);
-    if cursor.is_empty() { request } else { request.with_cursor(cursor) }
+fn is_unreadable(error: &Error) -> bool {
+    error.kind() == ErrorKind::InvalidData
 }
 
-fn keys_of(page: &Page) -> Vec<Key> {
-    page.counters().iter().map(|counter| counter.key().clone()).collect()
+fn keys_of(entries: &[Entry]) -> Vec<Key> {
+    entries.iter().map(|(key, _)| key.clone()).collect()
 }

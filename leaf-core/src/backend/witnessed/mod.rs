@@ -18,8 +18,8 @@ use futures_util::future::join;
 use self::pair::{Pair, higher};
 pub use self::{lag::Lag, member::Side};
 use super::{
-    Audit, Batch, Change, Counter, Limits, Page, PageRequest, Request, Reservation, SegmentStore,
-    async_trait,
+    Audit, Batch, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation,
+    SegmentStore, async_trait,
 };
 use crate::{Error, Key, NewKey, Result};
 
@@ -141,6 +141,11 @@ impl SegmentStore for WitnessedStore {
 
     async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
         Ok(self.pair.read_both(keys).await.into_iter().map(|both| both.map(higher)).collect())
+    }
+
+    /// Those of the primary.
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
+        self.pair.primary.store.neighbours().await.map_err(|error| self.pair.primary.blame(error))
     }
 
     fn limits(&self) -> Limits {
