@@ -14,7 +14,8 @@ use sqlx::{
 };
 
 const OWN: &[&[&str]] = &[
-    &["search_path", "currentSchema", "schema", "options[search_path]"],
+    &["search_path", "currentSchema", "options[search_path]"],
+    &["schema"],
     &["target_session_attrs", "targetServerType"],
     &["hostaddr"],
     &["application_name"],
@@ -71,7 +72,7 @@ impl Hosts {
             current: AtomicUsize::new(0),
             must_be_writable,
             patience: config.timeout() / 3,
-            search_path: parameters.get("search_path").map(str::to_owned),
+            search_path: search_path(&parameters)?,
         })
     }
 
@@ -108,6 +109,26 @@ impl Hosts {
             return Err(read_only());
         }
         Ok(connection)
+    }
+}
+
+/// Also one that is among the `options`, since a pooler can be set to drop those.
+fn search_path(parameters: &Parameters) -> Result<Option<String>> {
+    // Prisma's parameter is one name, in its exact case.
+    let schema = parameters.get("schema").map(|name| format!("\"{}\"", name.replace('"', "\"\"")));
+    let options = [env::var("PGOPTIONS").ok().as_deref(), parameters.get("options")]
+        .map(Option::unwrap_or_default)
+        .join(" ");
+    let in_word = |word: &str| {
+        let (name, path) = word.split_once('=')?;
+        let name = name.trim_start_matches("-c").trim_start_matches("--").replace('-', "_");
+        name.eq_ignore_ascii_case("search_path").then(|| path.replace('\0', " "))
+    };
+    match (parameters.get("search_path"), schema) {
+        (Some(_), Some(_)) => Err(parameters.invalid("give schema or search_path, and not both")),
+        (Some(path), None) => Ok(Some(path.to_owned())),
+        (None, schema) => Ok(schema
+            .or_else(|| options.replace("\\ ", "\0").split_whitespace().rev().find_map(in_word))),
     }
 }
 

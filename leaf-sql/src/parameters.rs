@@ -42,6 +42,8 @@ const WEIGHTY: &[&str] = &[
     "identity",
     "key",
     "krb",
+    "layout",
+    "leaf",
     "login",
     "namespace",
     "pass",
@@ -59,6 +61,7 @@ const WEIGHTY: &[&str] = &[
     "sessionvariables",
     "socket",
     "ssl",
+    "table",
     "target",
     "tls",
     "token",
@@ -73,16 +76,20 @@ const HARMLESS: &[&str] = &[
     "cacheserverconfiguration",
     "channelbinding=disable",
     "channelbinding=prefer",
+    "createdatabaseifnotexist",
     "gssencmode=disable",
     "gssencmode=prefer",
     "loadbalancehosts=disable",
     "logintimeout",
+    "nullcatalogmeanscurrent",
+    "nulldatabasemeanscurrent",
     "servertimezone",
     "sockettimeout",
     "sslcompression",
     "sslnegotiation=postgres",
     "sslsni=1",
     "tcpusertimeout",
+    "useinformationschema",
     "useserverprepstmts",
     "verifyservercertificate=false",
 ];
@@ -175,6 +182,11 @@ impl Parameters {
 
     /// It never repeats the value, which may be a secret.
     fn pass_over(&self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
+        if value.split_once(';').is_some_and(|(_, rest)| rest.contains('=')) {
+            return Err(
+                self.invalid(&format!("write & between parameters, and not ; as after {name:?}"))
+            );
+        }
         let (spelling, whole) = (plain(name), plain(&format!("{name}={value}")));
         let is_near =
             |known: &&str| strsim::osa_distance(&plain(known), &spelling) <= known.len() / 3;
@@ -188,7 +200,7 @@ impl Parameters {
             Some(names) => format!("did you mean {}?", names[0]),
             None => {
                 let usual = taken.iter().map(|names| names[0]).filter(|name| !name.ends_with('['));
-                format!("it takes {}", Vec::from_iter(usual).join(", "))
+                format!("it takes the leaf_* options, {}", Vec::from_iter(usual).join(", "))
             }
         };
         Err(self.invalid(&format!(

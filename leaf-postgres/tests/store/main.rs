@@ -58,12 +58,35 @@ mod pgbouncer {
     use super::*;
 
     async fn connect() -> PostgresStore {
+        PostgresStore::connect(servers()[0].url()).await.unwrap()
+    }
+
+    #[tokio::test]
+    #[ignore = "needs PgBouncer"]
+    async fn a_schema_is_honoured_though_the_pooler_drops_options() {
+        run(&servers()[1].url(), "CREATE SCHEMA \"Ids\"").await;
+        let connect = async |options: &str| {
+            PostgresStore::connect(format!("{}?{options}", servers()[0].url())).await.unwrap()
+        };
+        let key = leaf_testkit::new_counter(&connect("leaf_table=Ids.own").await, 1, 1).await;
+        for (options, start) in ["schema=Ids", "options=-csearch_path%3D%22Ids%22"]
+            .map(|it| format!("{it}&leaf_table=own"))
+            .iter()
+            .zip(1..)
+        {
+            assert_eq!(leaf_testkit::take(&connect(options).await, &key, 1).await.start, start);
+        }
+    }
+
+    /// The pooler, and the server behind it.
+    fn servers() -> &'static [Process; 2] {
         static SERVERS: LazyLock<[Process; 2]> = LazyLock::new(|| {
             let server = Recipe::new(Database::Postgres).start().unwrap();
             let settings = format!(
                 "[databases]\npostgres = host=127.0.0.1 port={} user=leaf password={PASSWORD}\n\
                  [pgbouncer]\nlisten_addr = {{bind}}\nlisten_port = {{port}}\nunix_socket_dir =\n\
-                 auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nmax_client_conn = 500",
+                 auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nmax_client_conn = 500\n\
+                 ignore_startup_parameters = options",
                 server.port()
             );
             let pooler = Recipe::new(Database::Postgres).without_setup().command("pgbouncer ini");
@@ -76,7 +99,7 @@ mod pgbouncer {
                 server,
             ]
         });
-        PostgresStore::connect(SERVERS[0].url()).await.unwrap()
+        &SERVERS
     }
 
     leaf_testkit::conformance_tests!(
