@@ -88,20 +88,29 @@ pub fn refuse_near_misses(config: &Config, nearby: &[Neighbour]) -> Result<()> {
         )));
     }
     let is_given = |option: &str| matches!(config.option::<String>(option), Ok(Some(_)));
+    let is_named = is_given("leaf_table");
+    let wants_default_layout = is_given("leaf_layout") && *config.layout() == Layout::LeafAlloc;
     let is_near_miss = |found: &&Neighbour| {
         let name = last_part(found.name()).to_ascii_lowercase();
-        match is_given("leaf_layout") {
-            true => *config.layout() != Layout::LeafAlloc && name == table,
-            false => WELL_KNOWN_NAMES.contains(&&*name),
+        match (is_named, is_given("leaf_layout")) {
+            _ if wants_default_layout => false,
+            (true, _) => table != "leaf_alloc" && found.name().eq_ignore_ascii_case(table),
+            (false, true) => name == table,
+            (false, false) => WELL_KNOWN_NAMES.contains(&&*name),
         }
     };
     let found: Vec<String> = nearby.iter().filter(is_near_miss).take(5).map(how_to_use).collect();
-    if found.is_empty() || is_given("leaf_table") {
+    if found.is_empty() {
         return Ok(());
     }
+    let apart = match *config.layout() {
+        Layout::LeafAlloc if is_named => "add leaf_layout=leaf_alloc",
+        Layout::LeafAlloc => "add leaf_table=leaf_alloc",
+        _ => "use another leaf_table",
+    };
     Err(Error::invalid(format!(
-        "a new counter in {url} could repeat the IDs of {}; to start apart, add leaf_table={table}",
-        found.join(", and of ")
+        "a new counter in {url} could repeat the IDs of what is there: {}; to start apart, {apart}",
+        found.join("; ")
     )))
 }
 

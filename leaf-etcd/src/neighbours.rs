@@ -1,6 +1,9 @@
 //! No other allocator shares this format, so the only near miss is our own prefix in another case.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use etcd_client::GetOptions;
 use leaf_core::{ErrorKind, Result, backend::Neighbour};
@@ -29,7 +32,8 @@ impl Place {
 
 pub(crate) async fn neighbours(link: &Reconnecting<Etcd>) -> Result<Vec<Neighbour>> {
     let mut found: Vec<Neighbour> = Vec::new();
-    for table in ["LEAF_ALLOC", "leaf_alloc"] {
+    let table = link.config().table();
+    for table in &BTreeSet::from([table.to_ascii_uppercase(), table.to_ascii_lowercase()]) {
         let neighbour = Neighbour::shareable(table, "Leaf", format!("leaf_table={table}"));
         found.extend(has_keys(link, table).await?.then_some(neighbour));
     }

@@ -1,7 +1,7 @@
 //! The counters in the database's collections, going by one document of each.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use leaf_core::{Error, Result, backend::Neighbour};
+use leaf_core::{Error, Key, Result, backend::Neighbour};
 use leaf_driver::{recognise, refuse_near_misses};
 use mongodb::bson::{Document, doc};
 
@@ -21,8 +21,9 @@ pub(crate) async fn check_place(mongo: &Mongo, shape: &Shape) -> Result<()> {
     if sample(mongo, table, doc! { &shape.counter_field: { "$exists": true } }).await?.is_some() {
         return Ok(());
     }
-    let is_near =
-        |name: &str| name == table || WELL_KNOWN_NAMES.contains(&&*name.to_ascii_lowercase());
+    let is_near = |name: &str| {
+        name.eq_ignore_ascii_case(table) || WELL_KNOWN_NAMES.contains(&&*name.to_ascii_lowercase())
+    };
     let mut nearby = among(mongo, is_near).await?;
     let stranger =
         sample(mongo, table, doc! { &shape.counter_field: { "$exists": false } }).await?;
@@ -35,6 +36,19 @@ pub(crate) async fn check_place(mongo: &Mongo, shape: &Shape) -> Result<()> {
         "no document in {table} has the field {}, and one has {fields}: if those are counters, name \
          their fields with leaf_layout=custom, and otherwise use another leaf_table",
         shape.counter_field
+    )))
+}
+
+/// Keys are strings, so the key `7` would not find its counter under the number 7.
+pub(crate) async fn check_spelling(mongo: &Mongo, shape: &Shape, keys: &[&Key]) -> Result<()> {
+    let numbers: Vec<i64> = keys.iter().filter_map(|key| key.as_str().parse().ok()).collect();
+    let filter = doc! { &shape.key_field: { "$in": &numbers } };
+    if numbers.is_empty() || sample(mongo, mongo.config.table(), filter).await?.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{} has this key as a number, and a second counter for it as a string would repeat its IDs",
+        mongo.config.table()
     )))
 }
 

@@ -24,7 +24,7 @@ use crate::{
     catalog::{if_allowed, indexes, is_unique_on},
     connection::Mongo,
     locks::Locks,
-    neighbours::{check_place, neighbours},
+    neighbours::{check_place, check_spelling, neighbours},
     shape::{DOUBLE_CEILING, Shape},
     write::{Before, Summary, Write},
 };
@@ -64,7 +64,7 @@ impl SegmentStore for Store {
         if self.get(key).await?.is_some() {
             return self.confirm(&[(key, new)]).await.map(|()| false);
         }
-        self.prepare_to_create().await?;
+        self.prepare_to_create(&[key]).await?;
         let created = match self.upsert(key, new).run(&self.mongo).await? {
             Before::Locked => return Err(Error::busy(key)),
             before => matches!(before, Before::Nothing),
@@ -244,7 +244,8 @@ impl Store {
         if missing.is_empty() {
             return Ok(created);
         }
-        self.prepare_to_create().await?;
+        self.prepare_to_create(&Vec::from_iter(missing.iter().map(|index| &keys[*index].0)))
+            .await?;
         let upserts = missing.iter().map(|index| self.upsert(&keys[*index].0, &keys[*index].1));
         let time_limit = self.config().timeout() * 4 / 5;
         let summary = Write::run_all(&Vec::from_iter(upserts), &self.mongo, time_limit).await?;
@@ -278,7 +279,8 @@ impl Store {
         }
     }
 
-    async fn prepare_to_create(&self) -> Result<()> {
+    async fn prepare_to_create(&self, keys: &[&Key]) -> Result<()> {
+        check_spelling(&self.mongo, &self.shape, keys).await?;
         check_place(&self.mongo, &self.shape).await?;
         if self.shape.key_field == "_id" { Ok(()) } else { self.ensure_unique_index().await }
     }

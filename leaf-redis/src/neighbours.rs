@@ -38,11 +38,13 @@ pub(crate) async fn neighbours(server: &Server) -> Result<Vec<Neighbour>> {
 /// Checks that none of the keys that are about to be made has a counter in a likely other place.
 pub(crate) async fn check_place(server: &Server, keys: &[&Key]) -> Result<()> {
     let (config, table) = (server.config(), server.config().table());
+    let (upper, lower) = (table.to_ascii_uppercase(), table.to_ascii_lowercase());
     let mut places: Vec<(Layout, &str)> = vec![
         (Layout::LeafAlloc, table),
         (Layout::Cosid, table),
         (Layout::Cosid, "cosid"),
-        (Layout::LeafAlloc, "LEAF_ALLOC"),
+        (config.layout().clone(), &upper),
+        (config.layout().clone(), &lower),
     ];
     places.dedup();
     // Only what would be refused is worth asking about.

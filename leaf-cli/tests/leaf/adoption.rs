@@ -164,3 +164,27 @@ fn a_database_with_no_encoding_takes_any_key() {
     assert_eq!(succeeds(url, "next 订单'\\ --create"), "1\n");
     assert!(succeeds(url, "list").contains("订单'\\"));
 }
+
+crate::on_every_backend!(a_name_in_another_case_starts_no_second_counter);
+
+fn a_name_in_another_case_starts_no_second_counter(database: Database) {
+    let (url, name) = (shared_url(database), fresh_name());
+    let named = |name: &str| with_options(&url, &format!("leaf_table={name}"));
+    assert_eq!(succeeds(&named(&name), "next orders --create"), "1\n");
+    let other = run(&named(&name.to_uppercase()), "next orders --create");
+    if database == Database::Sqlite {
+        return assert_eq!(crate::text(&other.stdout), "2\n");
+    }
+    complains(other, 1, &format!("leaf_table={name} attaches"));
+}
+
+#[test]
+fn a_one_row_table_and_a_key_that_is_a_number_are_named() {
+    let url = &fresh_database(Database::MySql);
+    sql(url, "CREATE TABLE leaf_segment (max_id bigint, step int, time datetime)");
+    assert!(succeeds(url, "doctor").contains("leaf_layout=leaf_segment&leaf_table=leaf_segment"));
+    let url = &fresh_database(Database::Mongo);
+    mongo_insert(url, "leaf_alloc", doc! { "_id": 7, "max_id": 500 });
+    complains(run(url, "next 7 --create"), 1, "as a number");
+    succeeds(url, "next 8 --create");
+}
