@@ -65,3 +65,15 @@ pub fn unraised_version(table: &str) -> Finding {
         "add leaf_version_column=version",
     )
 }
+
+/// A table whose writes run code that the audit cannot judge.
+///
+/// ```
+/// assert!(leaf_driver::trigger_risk("ids").fact().starts_with("ids has a trigger"));
+/// ```
+pub fn trigger_risk(table: &str) -> Finding {
+    Finding::at_risk(
+        format!("{table} has a trigger or a rule, which could undo a reservation"),
+        "check that it leaves the counter alone",
+    )
+}

@@ -4,7 +4,7 @@ use leaf_core::backend::{
     Audit, Finding,
     Safety::{AtRisk, Safe, Unsafe},
 };
-use leaf_driver::{failover_risk, judge, look_alike};
+use leaf_driver::{failover_risk, judge, look_alike, trigger_risk};
 use leaf_sql::{Answer, Row, Table};
 
 use crate::catalog;
@@ -23,9 +23,10 @@ struct Settings<'a>(HashMap<String, &'a str>);
 pub(crate) fn queries(table: &Table) -> Vec<String> {
     let settings = format!(
         "SHOW GLOBAL VARIABLES WHERE {NAMES}; SHOW GLOBAL STATUS WHERE {NAMES}; \
-         SELECT 'engine', {}; SELECT 'has_unique_key', {}",
+         SELECT 'engine', {}; SELECT 'has_unique_key', {}; SELECT 'has_trigger', {}",
         catalog::engine(table),
-        catalog::has_unique_key(table)
+        catalog::has_unique_key(table),
+        catalog::has_trigger(table)
     );
     let sources = "SHOW /*M! ALL SLAVES */ /*!80022 REPLICA */ STATUS";
     let replicas = "SHOW /*M! SLAVE HOSTS */ /*!80022 REPLICAS */";
@@ -44,6 +45,7 @@ pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
         .with_all(syncing(&settings))
         .with_all(settings.get("engine").map(|name| engine(table, name)))
         .with_all(table.lacks_unique_key().filter(|_| lacks_unique_key))
+        .with_all(settings.is_on("has_trigger").then(|| trigger_risk(&table.name)))
         .with_all(imitation(&settings).map(|server| look_alike(server, "MySQL")))
         .with_all(role(&settings, sources.as_ref().map(Vec::len)))
         .with(replication(&settings, replicas.as_ref().map(Vec::len)))

@@ -42,3 +42,13 @@ pub(crate) fn tables_with(columns: &str) -> String {
          ORDER BY CAST(table_name AS BINARY)"
     )
 }
+
+/// Only a user with the `TRIGGER` right is shown them.
+pub(crate) fn has_trigger(table: &Table) -> String {
+    let (schema, name) = table.literals();
+    format!(
+        "EXISTS (SELECT 1 FROM information_schema.triggers \
+         WHERE event_object_schema = {} AND event_object_table = {name})",
+        schema.as_deref().unwrap_or("DATABASE()")
+    )
+}

@@ -2,7 +2,7 @@ use leaf_core::backend::{
     Audit, Finding,
     Safety::{AtRisk, Safe},
 };
-use leaf_driver::{failover_risk, judge, look_alike};
+use leaf_driver::{failover_risk, judge, look_alike, trigger_risk};
 use leaf_sql::{Answer, Row, Table};
 
 use crate::catalog;
@@ -29,7 +29,9 @@ pub(crate) fn queries(table: &Table) -> Vec<String> {
                     AND refclassid = 'pg_class'::regclass) AS parts)
         SELECT oid::regclass::text, relkind::text, relpersistence::text,
             (SELECT amname FROM pg_am WHERE pg_am.oid = relam),
-            EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = pg_class.oid), {}
+            EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = pg_class.oid), {},
+            (relhasrules AND relkind <> 'v')
+                OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid AND NOT tgisinternal)
         FROM holders JOIN pg_class USING (oid)",
         table.name,
         catalog::has_unique_key(table)
@@ -74,7 +76,8 @@ pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
 }
 
 fn holder(row: &Row) -> Option<Finding> {
-    let [name, kind, persistence, method, is_subscribed] = row.cells();
+    let [name, kind, persistence, method, is_subscribed, _has_unique_key, has_trigger] =
+        row.cells();
     let name = name.text().unwrap_or_default();
     match (kind.text(), persistence.text(), method.text()) {
         (Some("r"), Some("u"), _) => Some(Finding::unsafe_because(
@@ -85,6 +88,7 @@ fn holder(row: &Row) -> Option<Finding> {
             format!("{name} is a subscriber's copy, whose publisher can give the same IDs"),
             "connect to the publisher, or drop the subscription",
         )),
+        _ if has_trigger.is_true() => Some(trigger_risk(name)),
         // The rows of a view or a partitioned table are in the other holders.
         (Some("r"), Some("p"), Some("heap") | None) | (Some("v" | "p"), ..) => None,
         _ => Some(Finding::at_risk(

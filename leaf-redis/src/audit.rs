@@ -69,7 +69,7 @@ impl Auditor<'_> {
             return Err(Error::invalid(message));
         }
         let mut findings = vec![info.persistence(&settings), info.eviction()];
-        findings.extend(info.imitation());
+        findings.extend(info.expiry(self.dialer.database()).into_iter().chain(info.imitation()));
         findings.push(match info.odd_role() {
             Some(finding) => finding,
             None => self.replication(node, &info).await,

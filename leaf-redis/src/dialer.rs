@@ -74,6 +74,10 @@ impl Dialer {
         matches!(self.topology, Topology::Cluster)
     }
 
+    pub fn database(&self) -> i64 {
+        self.login.db()
+    }
+
     /// The name that the sentinels know the primary by.
     pub fn watched_name(&self) -> Option<&str> {
         if let Topology::Sentinel { primary, .. } = &self.topology { Some(primary) } else { None }

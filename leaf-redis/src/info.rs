@@ -71,6 +71,16 @@ impl Info {
         judge("maxmemory-policy", policy, known.as_slice(), "set it to noeviction")
     }
 
+    /// Finding out which keys those are would take a scan of the whole database.
+    pub fn expiry(&self, database: i64) -> Option<Finding> {
+        let mut figures = self.get(&format!("db{database}"))?.split(',');
+        figures.find(|it| it.starts_with("expires=") && *it != "expires=0")?;
+        Some(Finding::at_risk(
+            "some keys in this database expire, and a counter among them would start again",
+            "see that no counter has a TTL, or give the counters a database of their own",
+        ))
+    }
+
     /// `None` for a primary.
     pub fn odd_role(&self) -> Option<Finding> {
         let role = match self.get("role") {

@@ -79,6 +79,7 @@ async fn a_trigger_does_not_hide_the_counter(database: Database) {
         CREATE TRIGGER t AFTER UPDATE ON leaf_alloc FOR EACH ROW INSERT INTO log VALUES (), ()",
     )
     .await;
+    assert_finds(&store, Safety::AtRisk, "trigger").await;
     for start in [1, 6, 11] {
         assert_eq!(take(&store, &key, 5).await, start..start + 5);
     }

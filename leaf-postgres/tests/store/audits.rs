@@ -64,3 +64,17 @@ async fn each_new_connection_is_audited() {
     run(&url, "ALTER TABLE leaf_alloc SET LOGGED").await;
     assert_eq!(store.reserve(&request).await.unwrap().range(), Some(1..2));
 }
+
+#[tokio::test]
+async fn a_trigger_is_at_risk() {
+    let url = fresh_database().await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    new_counter(&store, 1, 1).await;
+    run(
+        &url,
+        "CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc FOR EACH ROW
+        EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+    )
+    .await;
+    assert_finds(&store, AtRisk, "trigger").await;
+}

@@ -10,7 +10,7 @@ use leaf_redis::{
 };
 use leaf_testkit::{
     assert_fails, assert_finds, eventually, new_counter,
-    servers::{Process, Recipe},
+    servers::{Process, Recipe, free_port},
 };
 
 use crate::{
@@ -123,4 +123,28 @@ async fn a_node_of_a_cluster_is_audited_again_after_its_restart() {
             .filter(|it| !it.as_ref().is_err_and(|error| error.is_retryable()))
     };
     assert_fails(eventually("the cluster answers", answers).await, UnsafeStore, "allkeys-lru");
+}
+
+#[tokio::test]
+async fn a_cluster_is_asked_for_replicas_that_are_offline() {
+    let nodes = cluster().await;
+    let (port, bus) = (free_port().unwrap(), free_port().unwrap());
+    let mut replica = member()
+        .args("--cluster-enabled yes --cluster-port {peer_port}")
+        .ports(port, bus)
+        .start()
+        .unwrap();
+    let id: String = run(&nodes[0].url(), "CLUSTER MYID");
+    run::<()>(&nodes[0].url(), &format!("CLUSTER MEET 127.0.0.1 {port} {bus}"));
+    crate::clusters::wait_for(&replica, "CLUSTER NODES", &id).await;
+    run::<()>(&replica.url(), &format!("CLUSTER REPLICATE {id}"));
+    crate::clusters::wait_for(&nodes[0], "CLUSTER NODES", &format!("slave {id}")).await;
+    assert!(replica.kill());
+    let url = format!("{}?leaf_wait_replicas=1&leaf_timeout_ms=30000", cluster_url(&nodes));
+    assert_finds(
+        &RedisStore::connect(url).await.unwrap(),
+        AtRisk,
+        &format!("{port}, the audit gets no answer"),
+    )
+    .await;
 }

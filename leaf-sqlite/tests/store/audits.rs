@@ -38,3 +38,12 @@ async fn a_dropped_store_leaves_its_file_whole() {
         assert!(!fs::exists(format!("{}-wal", url.strip_prefix("sqlite://").unwrap())).unwrap());
     }
 }
+
+#[tokio::test]
+async fn a_trigger_is_at_risk() {
+    let (url, _folder) = fresh();
+    let store = SqliteStore::connect(&url).await.unwrap();
+    new_counter(&store, 1, 1).await;
+    crate::run(&url, "CREATE TRIGGER t AFTER UPDATE ON leaf_alloc BEGIN SELECT 1; END").await;
+    leaf_testkit::assert_finds(&store, leaf_sqlite::backend::Safety::AtRisk, "trigger").await;
+}
