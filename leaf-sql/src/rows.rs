@@ -144,7 +144,7 @@ impl<D: Dialect> Rows<D> {
         if let Some(delta @ 2..) = delta.int() {
             let message = format!(
                 "key {key:?} has the delta {delta}, so tinyid gives most of its IDs to other \
-                 databases: stop tinyid on those, raise this counter above theirs, and set delta to 1"
+                 databases: stop tinyid on all, set delta to 1, and raise this counter above theirs"
             );
             return Err(Error::new(ErrorKind::InvalidData, message));
         }

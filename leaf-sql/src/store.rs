@@ -91,7 +91,10 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             set += &format!(", {step} = {value}");
         }
         let (touch, row) = (self.rows.table.touch(), D::row_of_key(&self.rows.table));
-        let sql = format!("UPDATE {name} SET {set}{touch} WHERE {row}");
+        let sql = format!(
+            "UPDATE {name} SET {set}{touch} WHERE {row}{}",
+            self.rows.table.and_is_unshared()
+        );
         let update = Statement::new(D::durable(&sql)).text(key.as_str());
         no_rows_on(self.rows.pool.run(&update).await, &[Fault::MissingTable])?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))

@@ -121,12 +121,12 @@ impl Table {
     }
 
     pub fn counter_within(&self, lowest: &str, highest: &str) -> String {
-        let is_unshared = self.delta.map(|delta| format!(" AND COALESCE({delta}, 1) <= 1"));
-        format!(
-            "{} BETWEEN {lowest} AND {highest}{}",
-            self.counter,
-            is_unshared.unwrap_or_default()
-        )
+        format!("{} BETWEEN {lowest} AND {highest}{}", self.counter, self.and_is_unshared())
+    }
+
+    /// What to add to the condition of every `UPDATE`.
+    pub(crate) fn and_is_unshared(&self) -> String {
+        self.delta.map(|delta| format!(" AND COALESCE({delta}, 1) <= 1")).unwrap_or_default()
     }
 
     /// The columns of a new row, and its values with texts as `literal` spells them.

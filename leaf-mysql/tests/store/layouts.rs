@@ -176,6 +176,9 @@ async fn tinyid_table_is_shared_unless_its_ids_are_interleaved(database: Databas
     run(&url, "UPDATE tiny_id_info SET delta = 2 WHERE biz_type = 'order'").await;
     let requests = keys.map(|key| leaf_mysql::backend::Request::new(key, 5));
     assert_fails(store.reserve(&requests[1]).await, InvalidData, "delta 2");
+    let raise = leaf_mysql::backend::Change::default().with_next_id(1 << 40);
+    assert_fails(store.update(requests[1].key(), &raise).await, InvalidData, "delta 2");
+    assert!(run(&url, "SELECT 1 FROM tiny_id_info WHERE max_id > 1e9").await.is_empty());
     let mut answers = store.reserve_many(&requests).await.unwrap();
     assert_fails(answers.remove(1), InvalidData, "delta 2");
     assert_eq!(answers.remove(0).unwrap().range(), Some(1..6));
