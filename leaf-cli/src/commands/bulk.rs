@@ -76,7 +76,14 @@ pub async fn for_each_batch<T: Clone>(
     drop(progress);
     faults.extend(locked);
     ended.map_err(|error| anyhow!("only the keys above are known to be {}: {error}", verb.done))?;
-    let Some(((_, first), others)) = faults.split_first() else { return Ok(printed?) };
+    let Some(((item, first), others)) = faults.split_first() else { return Ok(printed?) };
+    // A server's own error does not say which key it met.
+    let name = format!("{:?}", key_of(item));
+    let first = if first.to_string().contains(&name) {
+        first.to_string()
+    } else {
+        format!("key {name}: {first}")
+    };
     let names = Vec::from_iter(others.iter().map(|(item, _)| format!("{:?}", key_of(item))));
     let rest = if names.is_empty() {
         String::new()

@@ -76,6 +76,14 @@ fn broken_counters_are_named_and_mended(database: Database) {
 }
 
 #[test]
+fn a_key_that_the_server_refuses_is_named() {
+    let url = &fresh_database(Database::Postgres);
+    sql(url, "CREATE TABLE leaf_alloc (biz_tag text PRIMARY KEY, max_id bigint CHECK (max_id < 99), step int);
+        INSERT INTO leaf_alloc VALUES ('low', 1, 1), ('high', 90, 1)");
+    complains(run(url, "raise --all --by 20"), 1, "1 of 2 key(s) not raised: key \"high\"");
+}
+
+#[test]
 fn a_key_column_of_any_type_is_listed_whole() {
     let layout = "leaf_layout=custom&leaf_table=ids&leaf_key_column=k&leaf_counter_column=n&leaf_counter_holds=next_free";
     for (database, kind, keys) in [
