@@ -1,0 +1,109 @@
+//! Making keys, and what must be checked or made before the first.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use leaf_core::{
+    Error, Key, NewKey, Result,
+    backend::{Batch, SegmentStore},
+};
+use mongodb::{IndexModel, bson::doc, options::IndexOptions};
+
+use super::Store;
+use crate::{
+    catalog::{indexes, is_unique_on},
+    neighbours::{check_place, check_spelling},
+    write::{Before, Summary, Write},
+};
+
+impl Store {
+    pub(super) async fn create_one(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        new.validate()?;
+        // Read first, so that a user who may not insert can still open a key this way.
+        if self.get(key).await?.is_some() {
+            return self.confirm(&[(key, new)]).await.map(|()| false);
+        }
+        self.prepare_to_create(&[key]).await?;
+        let created = match self.upsert(key, new).run(&self.mongo).await? {
+            Before::Locked => return Err(Error::busy(key)),
+            before => matches!(before, Before::Nothing),
+        };
+        if created || self.get(key).await?.is_some() {
+            return Ok(created);
+        }
+        Err(Error::invalid(format!(
+            "the collection's collation takes key {key:?} for one that it already has: use that \
+             spelling, or a collection with the simple collation"
+        )))
+    }
+
+    pub(super) async fn create_part(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        keys.iter().try_for_each(|(_, new)| new.validate())?;
+        let found =
+            self.read_part(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
+        let missing: Vec<usize> =
+            (0..keys.len()).filter(|index| matches!(found[*index], Ok(None))).collect();
+        let existing = keys.iter().zip(&found).filter(|(_, found)| matches!(found, Ok(Some(_))));
+        self.confirm(&Vec::from_iter(existing.map(|((key, new), _)| (key, new)))).await?;
+        let mut created: Vec<Result<bool>> =
+            found.into_iter().map(|found| found.map(|_| false)).collect();
+        if missing.is_empty() {
+            return Ok(created);
+        }
+        self.prepare_to_create(&Vec::from_iter(missing.iter().map(|index| &keys[*index].0)))
+            .await?;
+        let upserts = missing.iter().map(|index| self.upsert(&keys[*index].0, &keys[*index].1));
+        let time_limit = self.config().timeout() * 4 / 5;
+        let summary = Write::run_all(&Vec::from_iter(upserts), &self.mongo, time_limit).await?;
+        for (position, index) in missing.into_iter().enumerate() {
+            let (key, new) = &keys[index];
+            created[index] = match &summary {
+                // By itself, it meets its error again or finds that it lost a race.
+                Summary::Finished { failed, .. } if failed.contains(&position) => {
+                    self.create_one(key, new).await
+                }
+                Summary::Finished { inserted, .. } => Ok(inserted.contains(&position)),
+                Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(key)),
+            };
+        }
+        Ok(created)
+    }
+
+    /// A read also sees a key that no other member has yet. A write that changes nothing waits
+    /// until a majority has all that came before it.
+    async fn confirm(&self, existing: &[(&Key, &NewKey)]) -> Result<()> {
+        let Some((first, _)) = existing.first().filter(|_| self.mongo.is_replicated.load(Relaxed))
+        else {
+            return Ok(());
+        };
+        let writes = existing.iter().map(|(key, new)| self.write(key, self.shape.create(new)));
+        match Write::run_all(&Vec::from_iter(writes), &self.mongo, self.config().timeout() * 4 / 5)
+            .await?
+        {
+            Summary::Finished { .. } => Ok(()),
+            Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(first)),
+        }
+    }
+
+    async fn prepare_to_create(&self, keys: &[&Key]) -> Result<()> {
+        check_spelling(&self.mongo, &self.shape, keys).await?;
+        check_place(&self.mongo, &self.shape).await?;
+        if self.shape.key_field == "_id" { Ok(()) } else { self.ensure_unique_index().await }
+    }
+
+    fn upsert(&self, key: &Key, new: &NewKey) -> Write {
+        Write { may_insert: true, ..self.write(key, self.shape.create(new)) }
+    }
+
+    /// Without one, racing creates would each insert a document.
+    async fn ensure_unique_index(&self) -> Result<()> {
+        let found = indexes(&self.mongo).await?;
+        if found.iter().any(|index| is_unique_on(index, &self.shape.key_field)) {
+            return Ok(());
+        }
+        let unique = IndexOptions::builder().unique(true).build();
+        let index =
+            IndexModel::builder().keys(doc! { &self.shape.key_field: 1 }).options(unique).build();
+        let collection = self.mongo.collection();
+        self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
+    }
+}
