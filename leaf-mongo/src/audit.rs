@@ -1,4 +1,4 @@
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leaf_core::{
     Result,
@@ -21,22 +21,28 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Admission {
     /// How many had been made at the last audit that passed.
-    audited: Mutex<u64>,
+    audited: AtomicU64,
+    /// Lets one caller audit for all.
+    auditing: Mutex<()>,
 }
 
 impl Admission {
     pub async fn check(&self, mongo: &Mongo, shape: &Shape) -> Result<()> {
         let made = mongo.connections_made.load(Relaxed);
+        if self.audited.load(Relaxed) >= made {
+            return Ok(());
+        }
         let check = async {
-            let mut audited = self.audited.lock().await;
-            if *audited < made {
+            let _only_one = self.auditing.lock().await;
+            if self.audited.load(Relaxed) < made {
                 let made_by_now = mongo.connections_made.load(Relaxed);
                 mongo.config.admit(&audit(mongo, shape).await?)?;
-                *audited = made_by_now;
+                self.audited.store(made_by_now, Relaxed);
             }
             Ok(())
         };
-        mongo.config.within_timeout(check).await
+        // Boxed, since it is large and seldom needed.
+        Box::pin(mongo.config.within_timeout(check)).await
     }
 }
 

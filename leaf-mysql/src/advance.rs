@@ -17,7 +17,7 @@ pub(crate) async fn advance(
     let shortcut = &pool.driver.shortcut;
     let update = format!(
         "UPDATE {name} SET {counter} = LAST_INSERT_ID({counter} + ?2){} WHERE {}",
-        table.touch(),
+        touch(table),
         MySql::guard(table)
     );
 
@@ -39,4 +39,9 @@ pub(crate) async fn advance(
     let rows = pool.run(&by.statement(format!("{update}; {read}"))).await?;
     shortcut.steps.set(by.key, rows.first().map(Row::cells).map(|[_counter, step]| step.int()));
     Ok(rows)
+}
+
+/// Leaf's own table keeps its time by itself, which is quicker.
+pub(crate) fn touch(table: &Table) -> String {
+    if table.is_leaf_alloc { table.raise_version() } else { table.touch() }
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
-use crate::{catalog, connection::MySql};
+use crate::{advance::touch, catalog, connection::MySql};
 
 /// An expression for whether [`advance`] is safe on this server, in a table with a unique key.
 pub(crate) fn is_possible(table: &Table) -> String {
@@ -47,7 +47,7 @@ pub(crate) async fn advance(
         read("before"),
         free_rows(&format!("{key} AS leaf_key, FIELD({key_text}, {keys}) AS leaf_position")),
         of_row(|by| by.size),
-        table.touch(),
+        touch(table),
         table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),
         read("after"),
     );

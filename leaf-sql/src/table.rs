@@ -160,8 +160,15 @@ impl Table {
     pub fn touch(&self) -> String {
         let time = self.time.zip(self.shape().time.and_then(|time| self.now(time)));
         let time = time.map(|(column, now)| format!(", {column} = {now}"));
-        let version = self.version.as_ref().map(|it| format!(", {it} = COALESCE({it}, 0) + 1"));
-        time.into_iter().chain(version).collect()
+        time.unwrap_or_default() + &self.raise_version()
+    }
+
+    /// The part of [`touch`](Self::touch) that other allocators rely on.
+    pub fn raise_version(&self) -> String {
+        self.version
+            .as_ref()
+            .map(|it| format!(", {it} = COALESCE({it}, 0) + 1"))
+            .unwrap_or_default()
     }
 
     fn now(&self, time: Time) -> Option<&str> {
