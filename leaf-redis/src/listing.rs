@@ -14,8 +14,6 @@ use leaf_core::{Key, Result, backend::PageRequest};
 
 use crate::{connection::Node, server::Server};
 
-/// Few round trips beside a million other keys, each of which blocks the server for some 10 ms.
-pub(crate) const SCAN_COUNT: u32 = 10_000;
 /// Listings are often left unfinished, as by a status page.
 const MAX_LISTINGS: usize = 4;
 
@@ -87,13 +85,7 @@ impl Listing {
         while Instant::now() < pause_at
             && let Some((node, position)) = self.unscanned.pop()
         {
-            let mut scan = redis::cmd("SCAN");
-            scan.arg(position)
-                .arg("MATCH")
-                .arg(server.shape.name("*"))
-                .arg("COUNT")
-                .arg(SCAN_COUNT);
-            let (next, names): (u64, Vec<Vec<u8>>) = server.ask(&node, &scan).await?;
+            let (next, names) = server.scan(&node, position, &server.shape.name("*")).await?;
             let names =
                 names.iter().filter_map(|name| server.shape.key_in(str::from_utf8(name).ok()?));
             self.names.extend(names.filter(|name| **name > *self.after).flat_map(Key::new));

@@ -9,7 +9,7 @@ use leaf_core::{
 };
 use leaf_driver::refuse_near_misses;
 
-use crate::{listing::SCAN_COUNT, server::Server, shape::Shape};
+use crate::{server::Server, shape::Shape};
 
 const CASELESS_LEAF_ALLOC: &str = "[lL][eE][aA][fF]_[aA][lL][lL][oO][cC]";
 
@@ -22,9 +22,7 @@ pub(crate) async fn neighbours(server: &Server) -> Result<Vec<Neighbour>> {
         let mut unscanned =
             Vec::from_iter(server.primaries().await?.into_iter().map(|node| (node, 0u64)));
         while let Some((node, position)) = unscanned.pop() {
-            let mut scan = redis::cmd("SCAN");
-            scan.arg(position).arg("MATCH").arg(&pattern).arg("COUNT").arg(SCAN_COUNT);
-            let (next, names): (u64, Vec<Vec<u8>>) = server.ask(&node, &scan).await?;
+            let (next, names) = server.scan(&node, position, &pattern).await?;
             let table =
                 |name: &Vec<u8>| Some(str::from_utf8(name).ok()?.split_once(':')?.0.to_owned());
             tables.extend(names.iter().filter_map(table));

@@ -17,6 +17,9 @@ use crate::{
     shape::Shape,
 };
 
+/// Few round trips beside a million other keys, each of which blocks the server for some 10 ms.
+const SCAN_COUNT: u32 = 10_000;
+
 pub(crate) struct Server {
     pub link: Reconnecting<Redis>,
     pub shape: Shape,
@@ -77,6 +80,18 @@ impl Server {
             connection.primaries().await.map_err(|error| wrap(self.config(), error))
         };
         self.link.run(call).await
+    }
+
+    /// One step of a `SCAN`: the position to go on from, which is 0 at the end, and some names.
+    pub async fn scan(
+        &self,
+        node: &Node,
+        position: u64,
+        pattern: &str,
+    ) -> Result<(u64, Vec<Vec<u8>>)> {
+        let mut scan = redis::cmd("SCAN");
+        self.ask(node, scan.arg(position).arg("MATCH").arg(pattern).arg("COUNT").arg(SCAN_COUNT))
+            .await
     }
 
     /// Sends one key's command.
