@@ -73,13 +73,17 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        if let Some(next_id) = change.next_id() {
-            self.mend(key, next_id).await?;
-        }
         let apply = |counter: &Counter| {
             Some(change.applied_to(counter.clone())).filter(|after| after != counter)
         };
-        Ok(change.applied_to(self.modify(key, apply).await?))
+        let before = match (self.modify(key, apply).await, change.next_id()) {
+            (Err(error), Some(next_id)) if error.kind() == ErrorKind::InvalidData => {
+                self.mend(key, next_id).await?;
+                self.modify(key, apply).await?
+            }
+            (before, _) => before?,
+        };
+        Ok(change.applied_to(before))
     }
 
     async fn audit(&self) -> Result<Audit> {
