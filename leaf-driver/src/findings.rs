@@ -54,18 +54,6 @@ pub fn look_alike(server: &str, original: &str) -> Finding {
     failover_risk(fact, "check that it keeps every acknowledged write")
 }
 
-/// A table with a column `version` that the URL does not name as `leaf_version_column`.
-///
-/// ```
-/// assert!(leaf_driver::unraised_version("ids").to_string().contains("leaf_version_column"));
-/// ```
-pub fn unraised_version(table: &str) -> Finding {
-    Finding::at_risk(
-        format!("{table} has a version, and an allocator that goes by it would miss our writes"),
-        "add leaf_version_column=version",
-    )
-}
-
 /// A table whose writes run code that the audit cannot judge.
 ///
 /// ```

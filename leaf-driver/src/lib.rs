@@ -13,7 +13,7 @@ pub use leaf_core::backend::backoff;
 #[cfg(feature = "rustls")]
 pub use self::tls::choose_tls_provider;
 pub use self::{
-    findings::{failover_risk, judge, look_alike, trigger_risk, unraised_version},
+    findings::{failover_risk, judge, look_alike, trigger_risk},
     memo::Memo,
     parts::{Keyed, in_parts},
     place::{recognise, refuse_near_misses},

@@ -4,7 +4,6 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{Config, CounterHolds, Finding, Layout},
 };
-use leaf_driver::unraised_version;
 
 use crate::{
     column::largest_number,
@@ -177,7 +176,15 @@ impl Table {
 
     /// What to report of a column `version` that our writes leave alone.
     pub(crate) fn ignores_a_version(&self) -> Option<Finding> {
-        (self.shape().has_version && self.version.is_none()).then(|| unraised_version(&self.name))
+        (self.shape().has_version && self.version.is_none()).then(|| {
+            let name = &self.name;
+            Finding::at_risk(
+                format!(
+                    "{name} has a version, and an allocator that goes by it would miss our writes"
+                ),
+                "add leaf_version_column=version",
+            )
+        })
     }
 
     /// What to report if no unique index covers the key alone. Until the table has been read,
