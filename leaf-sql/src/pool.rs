@@ -47,7 +47,7 @@ impl<D: Driver> Pool<D> {
         let slot = self.acquire(deadline).await?;
         timeout_at(deadline, self.retry(slot, statement, deadline)).await.unwrap_or_else(|_| {
             // What silenced this connection has likely silenced the others.
-            self.idle().clear();
+            self.close_idle();
             Err(self.timed_out())
         })
     }
@@ -117,7 +117,7 @@ impl<D: Driver> Pool<D> {
                 Ok(Ok(())) => sleep(RECLAIM_INTERVAL).await,
                 Ok(Err(failure)) => return failure,
                 Err(_) => {
-                    self.idle().clear();
+                    self.close_idle();
                     return self.timed_out();
                 }
             }
@@ -175,7 +175,7 @@ impl<D: Driver> Pool<D> {
                 Fault::Busy | Fault::Conflict => Instant::now() < give_up,
                 Fault::Other(ErrorKind::Unavailable) => {
                     // The server restarted or was demoted, which the others have yet to learn.
-                    self.idle().clear();
+                    self.close_idle();
                     std::mem::take(&mut may_be_stale)
                 }
                 _ => false,

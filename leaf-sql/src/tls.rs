@@ -71,8 +71,9 @@ fn asked_mode(parameters: &Parameters) -> Result<Option<TlsMode>> {
     let mode = parameters.get("sslmode").map(mode).transpose()?;
     match (parameters.get("ssl").map(plain).as_deref(), mode) {
         // To some drivers `false` means "not required".
-        (None | Some("false" | "0"), None | Some(TlsMode::Disable | TlsMode::Prefer))
-        | (None, _) => Ok(mode),
+        (Some("false" | "0"), None | Some(TlsMode::Disable | TlsMode::Prefer)) | (None, _) => {
+            Ok(mode)
+        }
         (Some("true" | "1"), Some(mode)) if mode >= TlsMode::Require => Ok(Some(mode)),
         _ => Err(parameters.invalid(
             "drivers differ on what ssl=true, useSSL and tls check: write sslmode=verify-full in \

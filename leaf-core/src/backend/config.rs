@@ -64,7 +64,7 @@ impl Config {
         };
         table.splitn(2, '.').try_for_each(check_name)?;
         let table = table.to_owned();
-        options.version_column(&layout)?;
+        options.check_version_column(&layout)?;
         let timeout_ms = options.parse("leaf_timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS);
         check_up_to("leaf_timeout_ms", timeout_ms, MAX_TIMEOUT_MS)?;
         let gate = Arc::new(Gate::new(options.parse("leaf_allow_unsafe")?.unwrap_or(false)));

@@ -85,8 +85,8 @@ impl RawOptions {
         Ok(if let Some(step) = step { columns.with_step(step) } else { columns })
     }
 
-    pub fn version_column(&self, layout: &Layout) -> Result<Option<&str>> {
-        let Some(version) = self.text("leaf_version_column") else { return Ok(None) };
+    pub fn check_version_column(&self, layout: &Layout) -> Result<()> {
+        let Some(version) = self.text("leaf_version_column") else { return Ok(()) };
         check_name(version)?;
         // Raising one of these by 1 as well would spoil it.
         let taken: Vec<&str> = match layout {
@@ -98,7 +98,7 @@ impl RawOptions {
                 "leaf_version_column cannot be {version}, which the layout uses"
             )));
         }
-        Ok(Some(version))
+        Ok(())
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {
