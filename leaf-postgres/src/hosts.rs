@@ -58,10 +58,10 @@ impl Hosts {
             let is_handed_on =
                 |name: &str| HANDED_ON.contains(&name) || name.starts_with("options[");
             query.extend_pairs(parameters.all().filter(|(name, _)| is_handed_on(name)));
-            // Through a URL, since only then does the driver look in `.pgpass` for this host.
             let invalid = |error: sqlx::Error| {
                 config.driver_error(ErrorKind::InvalidInput, error.to_string(), error)
             };
+            // Through a URL, since only then does the driver look in `.pgpass` for this host.
             let options: PgConnectOptions =
                 format!("postgres://?{}", query.finish()).parse().map_err(invalid)?;
             // PgBouncer refuses a start-up parameter that it does not know.
