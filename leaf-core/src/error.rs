@@ -52,6 +52,7 @@ pub(crate) enum Facts {
     MovedBack { found: i64, lowest_safe: i64 },
     Busy,
     Overloaded,
+    NoRuntime,
 }
 
 impl Error {
@@ -197,10 +198,20 @@ impl Error {
     }
 
     pub(crate) fn no_runtime() -> Self {
-        let message = "no tokio runtime is running for this key: open keys inside a runtime, \
-                       and keep that runtime alive";
+        let message = "no tokio runtime is running for this key: call from inside one, name one \
+                       with the builder, or use blocking::Allocator";
+        Self::lasting(message, Facts::NoRuntime)
+    }
+
+    pub(crate) fn lacks_a_runtime(&self) -> bool {
+        self.0.facts == Facts::NoRuntime
+    }
+
+    /// An `Unavailable` that no retry cures.
+    fn lasting(message: &str, facts: Facts) -> Self {
         let mut error = Self::new(ErrorKind::Unavailable, message);
-        Arc::make_mut(&mut error.0).retryable = false;
+        let inner = Arc::make_mut(&mut error.0);
+        (inner.retryable, inner.facts) = (false, facts);
         error
     }
 }

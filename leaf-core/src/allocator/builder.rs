@@ -1,5 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
+use tokio::runtime::Handle;
+
 use crate::{
     Allocator, Options, Policy, Result,
     backend::SegmentStore,
@@ -11,7 +13,14 @@ use crate::{
 pub struct AllocatorBuilder {
     store: Arc<dyn SegmentStore>,
     defaults: Options,
-    close_idle_after: Option<Duration>,
+    setup: Setup,
+}
+
+/// The settings that are not a key's own.
+#[derive(Clone, Default)]
+pub(super) struct Setup {
+    pub close_idle_after: Option<Duration>,
+    pub runtime: Option<Handle>,
 }
 
 impl Allocator {
@@ -20,7 +29,7 @@ impl Allocator {
         AllocatorBuilder {
             store: Arc::new(store),
             defaults: Options::default(),
-            close_idle_after: None,
+            setup: Setup::default(),
         }
     }
 }
@@ -63,8 +72,28 @@ impl AllocatorBuilder {
     /// assert!(allocator.opened("tenant-7").is_none());
     /// # Ok(()) }
     /// ```
-    pub fn close_idle_after(self, time: Duration) -> Self {
-        Self { close_idle_after: Some(time), ..self }
+    pub fn close_idle_after(mut self, time: Duration) -> Self {
+        self.setup.close_idle_after = Some(time);
+        self
+    }
+
+    /// Runs all refills on this runtime, whichever runtime or executor opens a key. It needs its
+    /// timer on, and I/O too for a store on a server.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey};
+    /// let lasting = tokio::runtime::Runtime::new()?;
+    /// let builder = Allocator::builder(MemoryStore::new());
+    /// let allocator = builder.runtime(lasting.handle().clone()).build()?;
+    /// let brief = tokio::runtime::Runtime::new()?;
+    /// let orders = brief.block_on(allocator.sequence_or_create("orders", NewKey::default()))?;
+    /// drop(brief);
+    /// assert_eq!(orders.blocking_next_ids(5000)?.len(), 5000);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn runtime(mut self, runtime: Handle) -> Self {
+        self.setup.runtime = Some(runtime);
+        self
     }
 
     /// Makes the allocator.
@@ -73,8 +102,9 @@ impl AllocatorBuilder {
     /// `InvalidInput`, naming the option that is out of range.
     pub fn build(self) -> Result<Allocator> {
         let defaults = self.defaults.over(Settings::default())?;
-        self.close_idle_after.map_or(Ok(()), |time| check_time_limit("the idle time", time))?;
-        Ok(Allocator::with_settings(self.store, defaults, self.close_idle_after))
+        let idle_time = self.setup.close_idle_after;
+        idle_time.map_or(Ok(()), |time| check_time_limit("the idle time", time))?;
+        Ok(Allocator::with_settings(self.store, defaults, self.setup))
     }
 }
 

@@ -6,10 +6,11 @@ mod registry;
 mod sweeper;
 mod watch;
 
-use std::{fmt, ops::Range, sync::Arc, time::Duration};
+use std::{fmt, ops::Range, sync::Arc};
 
 pub use self::{builder::AllocatorBuilder, options::Options};
 use self::{
+    builder::Setup,
     registry::{Opener, Registry, Stage},
     sweeper::Sweeper,
     watch::Watch,
@@ -24,8 +25,8 @@ use crate::{
 
 /// Opens keys on one store and keeps them open. Clones are cheap and share those keys.
 ///
-/// Keys are opened inside a tokio runtime with its timer on, and refill on that runtime. An open
-/// that fails or is cancelled keeps nothing.
+/// Keys are opened inside a tokio runtime with its timer on, and refill on that runtime. Once it has
+/// ended, they move to that of their next caller. An open that fails or is cancelled keeps nothing.
 #[derive(Clone)]
 pub struct Allocator {
     inner: Arc<Inner>,
@@ -34,25 +35,22 @@ pub struct Allocator {
 struct Inner {
     dispatcher: Dispatcher,
     defaults: Settings,
+    setup: Setup,
     keys: Arc<Registry>,
     sweeper: Arc<Sweeper>,
-    close_idle_after: Option<Duration>,
 }
 
 impl Allocator {
     /// Makes an allocator with the default [`Options`].
     pub fn new(store: impl SegmentStore) -> Self {
-        Self::with_settings(Arc::new(store), Settings::default(), None)
+        Self::with_settings(Arc::new(store), Settings::default(), Setup::default())
     }
 
-    fn with_settings(
-        store: Arc<dyn SegmentStore>,
-        defaults: Settings,
-        close_idle_after: Option<Duration>,
-    ) -> Self {
+    fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings, setup: Setup) -> Self {
         let (dispatcher, keys) = (Dispatcher::new(store), Arc::default());
         let sweeper = Sweeper::new(dispatcher.clone(), &keys);
-        Self { inner: Arc::new(Inner { dispatcher, defaults, keys, sweeper, close_idle_after }) }
+        dispatcher.on_move(sweeper.restarter());
+        Self { inner: Arc::new(Inner { dispatcher, defaults, setup, keys, sweeper }) }
     }
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
@@ -197,23 +195,23 @@ impl Allocator {
     }
 
     fn keep_open(&self, opener: Opener<'_>, stage: Stage) -> Sequence {
-        let Inner { defaults, sweeper, close_idle_after, .. } = &*self.inner;
+        let Inner { defaults, sweeper, setup, .. } = &*self.inner;
         let (sequence, is_first) = opener.succeed(stage);
         // Closing a key would forget its own ceiling or floor, and the next open would ignore them.
         let Settings { ceiling, floor, .. } = sequence.shared.buffer.settings();
         let may_close = (ceiling, floor) == (defaults.ceiling, defaults.floor);
         if is_first
-            && let Some(watch) = Watch::new(&sequence, close_idle_after.filter(|_| may_close))
+            && let Some(watch) = Watch::new(&sequence, setup.close_idle_after.filter(|_| may_close))
         {
-            sweeper.add(watch, &sequence.shared.link.runtime);
+            sweeper.add(watch, &sequence.shared.link.runtime());
         }
         sequence
     }
 
     fn enter(&self, key: &str, settings: Option<Settings>) -> Result<Opener<'_>> {
-        let Inner { dispatcher, defaults, keys, .. } = &*self.inner;
-        let start =
-            |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), dispatcher.link()?));
+        let Inner { dispatcher, defaults, setup, keys, .. } = &*self.inner;
+        let link = || dispatcher.link(setup.runtime.as_ref());
+        let start = |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), link()?));
         let opener = keys.enter(Key::new(key)?, start)?;
         check_settings(&opener.sequence, settings)?;
         Ok(opener)

@@ -8,13 +8,13 @@ use std::{
 
 use futures_util::future::{Either, select};
 use tokio::{
-    runtime::{self, Handle},
+    runtime::Handle,
     sync::Notify,
     time::{Instant, timeout_at},
 };
 
 use super::{registry::Registry, watch::Watch};
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, has_ended};
 
 pub(super) struct Sweeper {
     dispatcher: Dispatcher,
@@ -49,12 +49,21 @@ impl Sweeper {
         self.start(state, runtime);
     }
 
+    /// Gives a way to go on with the visits that a runtime left when it ended.
+    pub fn restarter(self: &Arc<Self>) -> impl Fn(&Handle) + use<> {
+        let sweeper = Arc::downgrade(self);
+        move |runtime| {
+            if let Some(sweeper) = sweeper.upgrade().filter(|it| !it.lock().visits.is_empty()) {
+                sweeper.start(sweeper.lock(), runtime);
+            }
+        }
+    }
+
     fn start(self: &Arc<Self>, mut state: MutexGuard<'_, State>, runtime: &Handle) {
         if !std::mem::replace(&mut state.is_running, true) {
             // A runtime that has shut down drops the task at once, which takes this lock.
             drop(state);
-            runtime
-                .spawn(Task { sweeper: Arc::clone(self), unfinished_on: Some(runtime.id()) }.run());
+            runtime.spawn(Task { sweeper: Arc::clone(self), is_finished: false }.run());
         }
     }
 
@@ -90,7 +99,7 @@ impl State {
 
 struct Task {
     sweeper: Arc<Sweeper>,
-    unfinished_on: Option<runtime::Id>,
+    is_finished: bool,
 }
 
 impl Task {
@@ -106,20 +115,20 @@ impl Task {
                 sweeper.lock().visits.retain(|_, watch| watch.is_wanted());
             }
         }
-        self.unfinished_on = None;
+        self.is_finished = true;
     }
 }
 
 /// When its runtime shuts down, the task moves to that of another key.
 impl Drop for Task {
     fn drop(&mut self) {
-        let Some(ended) = self.unfinished_on else { return };
+        if self.is_finished {
+            return;
+        }
         let mut state = self.sweeper.lock();
         state.is_running = false;
-        state
-            .visits
-            .retain(|_, watch| watch.runtime().is_some_and(|runtime| runtime.id() != ended));
-        if let Some(runtime) = state.visits.values().find_map(Watch::runtime) {
+        let live = state.visits.values().filter_map(Watch::runtime).find(|it| !has_ended(it));
+        if let Some(runtime) = live {
             self.sweeper.start(state, &runtime);
         }
     }

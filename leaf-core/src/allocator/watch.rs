@@ -42,7 +42,7 @@ impl Watch {
     }
 
     pub fn runtime(&self) -> Option<Handle> {
-        self.shared.upgrade().map(|shared| shared.link.runtime.clone())
+        self.shared.upgrade().map(|shared| shared.link.runtime())
     }
 
     /// Gives the time of the next visit, or `None` if the key is gone.

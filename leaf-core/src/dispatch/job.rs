@@ -17,7 +17,7 @@ pub(super) struct Job {
     pub key: Key,
     /// Weak, so that a key which nobody holds any more is dropped with its work.
     owner: Weak<dyn Owner>,
-    /// The runtime that opened the key.
+    /// The key's runtime, as of when the job began.
     pub runtime: Handle,
     /// How long the key's callers wait.
     pub timeout: Duration,

@@ -12,6 +12,7 @@
 
 mod exchange;
 mod health;
+mod home;
 mod job;
 mod lanes;
 mod ranges_log;
@@ -22,8 +23,8 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{runtime::Handle, sync::watch, time::Instant};
 
-pub(crate) use self::job::Owner;
-use self::{exchange::guarded, job::Job, lanes::Placement, worker::Crew};
+use self::{exchange::guarded, home::Home, job::Job, lanes::Placement, worker::Crew};
+pub(crate) use self::{home::has_ended, job::Owner};
 use crate::{
     Error, Key, Result,
     backend::{Counter, SegmentStore},
@@ -37,8 +38,7 @@ pub(crate) struct Dispatcher {
 /// One key's hold on the dispatcher.
 pub(crate) struct Link {
     pub dispatcher: Dispatcher,
-    /// The runtime that opened the key, where its refills start.
-    pub runtime: Handle,
+    home: Home,
     _counted: watch::Receiver<()>,
 }
 
@@ -57,10 +57,16 @@ impl Dispatcher {
         &self.crew.store
     }
 
-    /// Links a key that is being opened on the current runtime.
-    pub fn link(&self) -> Result<Link> {
-        let runtime = Handle::try_current().map_err(|_| Error::no_runtime())?;
-        Ok(Link { dispatcher: self.clone(), runtime, _counted: self.crew.keys.subscribe() })
+    /// Links a key that is being opened, on the runtime that was `named` or else the current one.
+    pub fn link(&self, named: Option<&Handle>) -> Result<Link> {
+        let runtime = named.cloned().or_else(|| Handle::try_current().ok());
+        let home = Home::new(runtime.ok_or_else(Error::no_runtime)?);
+        Ok(Link { dispatcher: self.clone(), home, _counted: self.crew.keys.subscribe() })
+    }
+
+    /// Has `restart` called whenever a key moves to another runtime, because its own has ended.
+    pub fn on_move(&self, restart: impl Fn(&Handle) + Send + Sync + 'static) {
+        let _ = self.crew.on_move.set(Box::new(restart));
     }
 
     /// Resolves once every key has been dropped.
@@ -87,12 +93,21 @@ impl Dispatcher {
 }
 
 impl Link {
+    /// Where the key's refills start.
+    pub fn runtime(&self) -> Handle {
+        self.home.get()
+    }
+
     /// Queues the refill that the owner's buffer has just asked for.
     pub fn start_refill<O: Owner>(&self, owner: &Arc<O>) {
-        let (placement, job) = (Placement::of(owner.buffer()), Job::new(owner, &self.runtime));
         let crew = &self.dispatcher.crew;
+        if let (Some(runtime), Some(restart)) = (self.home.move_if_ended(), crew.on_move.get()) {
+            restart(&runtime);
+        }
+        let runtime = self.runtime();
+        let (placement, job) = (Placement::of(owner.buffer()), Job::new(owner, &runtime));
         let mut state = crew.lock();
         state.schedule.lanes.push(placement, job);
-        crew.add_worker_if_needed(state, &self.runtime);
+        crew.add_worker_if_needed(state, &runtime);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use futures_util::future::{Either, select};
@@ -28,8 +28,11 @@ pub(super) struct Crew {
     pub store: Arc<dyn SegmentStore>,
     /// Every key holds a receiver, so this is closed while there are no keys.
     pub keys: watch::Sender<()>,
+    pub on_move: OnceLock<Restart>,
     state: Mutex<State>,
 }
+
+type Restart = Box<dyn Fn(&Handle) + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct State {
@@ -42,7 +45,8 @@ pub(super) struct State {
 
 impl Crew {
     pub fn new(store: Arc<dyn SegmentStore>) -> Arc<Self> {
-        Arc::new(Self { store, keys: watch::Sender::new(()), state: Mutex::default() })
+        let (on_move, state) = Default::default();
+        Arc::new(Self { store, keys: watch::Sender::new(()), on_move, state })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -167,7 +171,7 @@ impl Worker {
 }
 
 /// A worker is dropped unfinished when its runtime shuts down. The callers of that runtime's keys
-/// are told, and the other keys' work moves to a runtime of theirs.
+/// are told, and ask again from their own. The other keys' work moves to a runtime of theirs.
 impl Drop for Worker {
     fn drop(&mut self) {
         if matches!(self.stage, Stage::Finished) {

@@ -16,40 +16,68 @@ use super::shared::Shared;
 use crate::{
     Error, ErrorKind, Ids, Result,
     buffer::{Reply, Ticket, Want},
-    dispatch::Delay,
+    dispatch::{Delay, has_ended},
     error::Facts,
 };
 
 /// In a crowd a key has few tries, and may have lost those to other processes in plain races.
 const SKIPS_THAT_SHOW_A_LOCK: u32 = 5;
 
+/// How many runtimes may end under one call before it gives up.
+const MAX_MOVES: u32 = 64;
+
 type Receiver = oneshot::Receiver<Result<Ids>>;
 
 impl Shared {
     pub async fn request(self: &Arc<Self>, want: Want) -> Result<Ids> {
-        let (reply, follow_up) = self.buffer.request(want);
-        let should_yield = self.follow_up(follow_up);
-        match reply {
-            Reply::Now(result) => {
-                if should_yield {
-                    tokio::task::yield_now().await;
+        let mut moves: u32 = 0;
+        loop {
+            let (reply, should_yield) = self.ask(want.clone());
+            let result = match reply {
+                Reply::Now(result) => {
+                    if should_yield {
+                        tokio::task::yield_now().await;
+                    }
+                    result
                 }
-                result
-            }
-            Reply::Later(ticket, receiver) => {
-                QueueEntry { shared: self, ticket }.wait(receiver).await
+                Reply::Later(ticket, receiver) => {
+                    QueueEntry { shared: self, ticket }.wait(receiver).await
+                }
+            };
+            if !should_move(&result, &mut moves) {
+                return result;
             }
         }
     }
 
     pub fn blocking_request(self: &Arc<Self>, want: Want) -> Result<Ids> {
-        let (reply, follow_up) = self.buffer.request(want);
-        self.follow_up(follow_up);
-        match reply {
-            Reply::Now(result) => result,
-            Reply::Later(ticket, receiver) => QueueEntry { shared: self, ticket }.park(receiver),
+        let mut moves: u32 = 0;
+        loop {
+            let result = match self.ask(want.clone()) {
+                (Reply::Now(result), _) => result,
+                (Reply::Later(ticket, receiver), _) => {
+                    QueueEntry { shared: self, ticket }.park(receiver)
+                }
+            };
+            if !should_move(&result, &mut moves) {
+                return result;
+            }
         }
     }
+
+    /// Also says whether the caller should yield.
+    fn ask(self: &Arc<Self>, want: Want) -> (Reply, bool) {
+        let (reply, follow_up) = self.buffer.request(want);
+        (reply, self.follow_up(follow_up))
+    }
+}
+
+/// Whether the key's runtime ended under a caller who has another, to which asking again moves it.
+fn should_move(result: &Result<Ids>, moves: &mut u32) -> bool {
+    *moves += 1;
+    result.as_ref().is_err_and(Error::lacks_a_runtime)
+        && *moves <= MAX_MOVES
+        && Handle::try_current().is_ok_and(|current| !has_ended(&current))
 }
 
 /// A place in the queue, given up on drop so that a caller who left is not counted as demand.
@@ -65,7 +93,7 @@ impl QueueEntry<'_> {
             time::timeout(timeout, receiver).await.ok()
         } else {
             // Another executor has no tokio timer, so borrow one from the key's runtime.
-            let timer = self.shared.link.runtime.spawn(async move { time::sleep(timeout).await });
+            let timer = self.shared.link.runtime().spawn(async move { time::sleep(timeout).await });
             match select(receiver, timer).await {
                 Either::Left((reply, timer)) => {
                     timer.abort();

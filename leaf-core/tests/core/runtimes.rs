@@ -45,7 +45,45 @@ fn a_runtime_that_is_gone_gives_unavailable_after_the_buffered_ids() {
     let (_, sequence) = workers(1).block_on(open(Policy::fixed(10)));
     assert!((1..=10).all(|id| sequence.blocking_next_id().unwrap() == id));
     assert_eq!(kind(sequence.blocking_next_id()), ErrorKind::Unavailable);
-    assert_eq!(kind(single_thread().block_on(sequence.next_id())), ErrorKind::Unavailable);
+}
+
+#[test]
+fn refills_move_to_the_next_runtime_before_anyone_waits() {
+    let (_, sequence) = single_thread().block_on(open(Policy::fixed(100).prefetch_when_left(0.9)));
+    for round in 0..5 {
+        single_thread().block_on(async {
+            for id in 1..=250 {
+                assert_eq!(sequence.next_id().await.unwrap(), round * 250 + id);
+                tokio::task::yield_now().await;
+            }
+        });
+    }
+    assert_eq!(sequence.stats().waits(), 0);
+}
+
+#[test]
+fn a_caller_outlives_the_runtime_of_the_refill_that_it_waits_for() {
+    let (ending, lasting) = (workers(1), workers(1));
+    let (mock, sequence) = ending.block_on(open_with(Options::default().timeout(600 * SECOND)));
+    mock.script().always = Some(Fault::Hang);
+    let waiter = lasting.spawn(async move { sequence.next_ids(5000).await });
+    while mock.script().in_flight == 0 {
+        std::thread::yield_now();
+    }
+    mock.script().always = None;
+    drop(ending);
+    assert_eq!(lasting.block_on(waiter).unwrap().unwrap().len(), 5000);
+}
+
+#[test]
+fn old_segments_are_still_dropped_after_a_move() {
+    let policy = Policy::on_demand(10).max_age(200 * MS);
+    let (_, sequence) = single_thread().block_on(open(policy));
+    single_thread().block_on(async {
+        sequence.next_ids(15).await.unwrap();
+        let is_dropped = async || (sequence.stats().buffered() == 0).then_some(());
+        leaf_testkit::eventually("the segment is dropped", is_dropped).await;
+    });
 }
 
 #[test]
