@@ -203,6 +203,13 @@ impl Error {
         Self::lasting(message, Facts::NoRuntime)
     }
 
+    #[cold]
+    pub(crate) fn forked() -> Self {
+        let message = "this process was forked, and the allocator and its store are the \
+                       parent's: connect anew after the fork, or use blocking::Allocator";
+        Self::lasting(message, Facts::None)
+    }
+
     pub(crate) fn lacks_a_runtime(&self) -> bool {
         self.0.facts == Facts::NoRuntime
     }

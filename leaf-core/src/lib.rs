@@ -5,6 +5,7 @@ pub mod backend;
 mod buffer;
 mod dispatch;
 mod error;
+mod fork;
 mod ids;
 mod key;
 mod key_errors;

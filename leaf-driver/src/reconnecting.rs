@@ -5,7 +5,7 @@ use std::{
 
 use leaf_core::{
     Error, ErrorKind, Result,
-    backend::{Audit, Config, async_trait},
+    backend::{Audit, Config, ProcessBound, async_trait},
 };
 use tokio::time::Instant;
 
@@ -65,7 +65,7 @@ pub trait Connector: Send + Sync {
 pub struct Reconnecting<C: Connector> {
     connector: C,
     config: Config,
-    current: Mutex<Option<Arc<Shared<C>>>>,
+    current: ProcessBound<Mutex<Option<Arc<Shared<C>>>>>,
     /// The next to try is first. Its lock lets one caller connect for all.
     hosts: tokio::sync::Mutex<Vec<(String, u16)>>,
 }
@@ -101,7 +101,7 @@ impl<C: Connector> Reconnecting<C> {
             return Err(Error::invalid(format!("{url} takes only leaf_* options, not {name:?}")));
         }
         let hosts = tokio::sync::Mutex::new(url.hosts(C::DEFAULT_PORT));
-        Ok(Self { connector, config, current: Mutex::default(), hosts })
+        Ok(Self { connector, config, current: ProcessBound::new(Mutex::default()), hosts })
     }
 
     /// The connector.
@@ -123,12 +123,12 @@ impl<C: Connector> Reconnecting<C> {
         F: Future<Output = Result<T>>,
     {
         let is_overdue = |since: Instant| since.elapsed() > self.config.timeout();
-        self.current().take_if(|current| current.silent_since().is_some_and(is_overdue));
-        let mut used = self.current().clone();
+        self.current()?.take_if(|current| current.silent_since().is_some_and(is_overdue));
+        let mut used = self.current()?.clone();
         let attempts = async {
             if let Some(connection) = used.clone() {
                 match connection.call(&call).await {
-                    Err(error) if error.kind() == ErrorKind::Unavailable => self.forget(&used),
+                    Err(error) if error.kind() == ErrorKind::Unavailable => self.forget(&used)?,
                     result => return result,
                 }
             }
@@ -136,7 +136,7 @@ impl<C: Connector> Reconnecting<C> {
         };
         let result = self.config.within_timeout(attempts).await;
         if result.as_ref().is_err_and(Error::is_retryable) {
-            self.forget(&used);
+            self.forget(&used)?;
         }
         result
     }
@@ -151,7 +151,7 @@ impl<C: Connector> Reconnecting<C> {
 
     async fn connect(&self) -> Result<Arc<Shared<C>>> {
         let mut hosts = self.hosts.lock().await;
-        if let Some(connection) = self.current().clone() {
+        if let Some(connection) = self.current()?.clone() {
             return Ok(connection);
         }
         let mut errors: Vec<Error> = Vec::new();
@@ -171,7 +171,7 @@ impl<C: Connector> Reconnecting<C> {
                 Ok((audit, connection)) => {
                     self.config.admit(&audit)?;
                     let shared = Shared { connection, silent_since: Mutex::default() };
-                    return Ok(self.current().insert(shared.into()).clone());
+                    return Ok(self.current()?.insert(shared.into()).clone());
                 }
                 Err(error) => errors.push(error),
             }
@@ -183,12 +183,13 @@ impl<C: Connector> Reconnecting<C> {
     }
 
     /// Unless another caller has replaced it already.
-    fn forget(&self, failed: &Option<Arc<Shared<C>>>) {
-        self.current().take_if(|current| failed.as_ref().is_some_and(|f| Arc::ptr_eq(f, current)));
+    fn forget(&self, failed: &Option<Arc<Shared<C>>>) -> Result<()> {
+        self.current()?.take_if(|current| failed.as_ref().is_some_and(|f| Arc::ptr_eq(f, current)));
+        Ok(())
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<Arc<Shared<C>>>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    fn current(&self) -> Result<MutexGuard<'_, Option<Arc<Shared<C>>>>> {
+        Ok(self.current.get()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 use futures_util::future::{Either, select};
 use leaf_core::{
     Error, ErrorKind,
-    backend::{Audit, Config},
+    backend::{Audit, Config, ProcessBound},
 };
 use leaf_driver::backoff;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -30,19 +30,20 @@ pub struct Pool<D: Driver> {
     table: Arc<Table>,
     slots: Slots,
     /// A connection returns here only after a whole reply, so a cancelled call closes its own.
-    idle: Mutex<Vec<D::Connection>>,
+    idle: ProcessBound<Mutex<Vec<D::Connection>>>,
     /// Lets one caller ask about abandoned statements for all.
     reclaiming: tokio::sync::Mutex<()>,
 }
 
 impl<D: Driver> Pool<D> {
     pub fn new(driver: D, config: Config, table: Arc<Table>) -> Self {
-        let (slots, (idle, reclaiming)) = (Slots::new(D::MAX_STATEMENTS), Default::default());
-        Self { driver, config, table, slots, idle, reclaiming }
+        let (slots, idle) = (Slots::new(D::MAX_STATEMENTS), ProcessBound::new(Mutex::default()));
+        Self { driver, config, table, slots, idle, reclaiming: Default::default() }
     }
 
     /// Runs a statement within the store's timeout. It may run twice, which at worst leaves a gap.
     pub async fn run(&self, statement: &Statement) -> Result<Vec<Row>, Failure> {
+        self.idle.get()?;
         let deadline = Instant::now() + self.config.timeout();
         let slot = self.acquire(deadline).await?;
         timeout_at(deadline, self.retry(slot, statement, deadline)).await.unwrap_or_else(|_| {
@@ -72,7 +73,7 @@ impl<D: Driver> Pool<D> {
 
     /// Has the next statements run on new connections, which are audited.
     pub(crate) fn close_idle(&self) {
-        self.idle().clear();
+        let _ = self.idle().map(|mut idle| idle.clear());
     }
 
     /// A restart or a failover can have changed the server, so each connection is audited.
@@ -129,7 +130,7 @@ impl<D: Driver> Pool<D> {
         if abandoned.is_empty() {
             return Ok(());
         }
-        let idle = self.idle().pop();
+        let idle = self.idle()?.pop();
         let mut connection = match idle {
             Some(connection) => connection,
             None => self.connect(&Statement::new("")).await?,
@@ -143,7 +144,7 @@ impl<D: Driver> Pool<D> {
         };
         // After a restart, this very connection can have the number of an old one.
         running.retain(|session| Some(*session) != D::session(&connection));
-        self.idle().push(connection);
+        self.idle()?.push(connection);
         self.slots.reclaim(|session| abandoned.contains(&session) && !running.contains(&session));
         Ok(())
     }
@@ -156,13 +157,13 @@ impl<D: Driver> Pool<D> {
     ) -> Result<Vec<Row>, Failure> {
         // Early enough that the caller hears of the lock, and not of a timeout.
         let give_up = deadline - self.config.timeout() / 10;
-        let mut connection = self.idle().pop();
+        let mut connection = self.idle()?.pop();
         let mut may_be_stale = connection.is_some();
         let mut failures: u32 = 0;
         loop {
             let failure = match self.attempt(&mut slot, &mut connection, statement).await {
                 Ok(rows) => {
-                    self.idle().extend(connection);
+                    self.idle()?.extend(connection);
                     return Ok(rows);
                 }
                 Err(failure) => failure,
@@ -231,8 +232,8 @@ impl<D: Driver> Pool<D> {
         }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<D::Connection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    fn idle(&self) -> Result<MutexGuard<'_, Vec<D::Connection>>, Error> {
+        Ok(self.idle.get()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

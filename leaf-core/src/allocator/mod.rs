@@ -20,6 +20,7 @@ use crate::{
     backend::SegmentStore,
     buffer::{Settings, Want},
     dispatch::Dispatcher,
+    fork::Origin,
     sequence::{check_count, empty_reply},
 };
 
@@ -27,9 +28,12 @@ use crate::{
 ///
 /// Keys are opened inside a tokio runtime with its timer on, and refill on that runtime. Once it has
 /// ended, they move to that of their next caller. An open that fails or is cancelled keeps nothing.
+///
+/// In a forked child it has no keys, and its calls and those of its sequences fail.
 #[derive(Clone)]
 pub struct Allocator {
     inner: Arc<Inner>,
+    origin: Origin,
 }
 
 struct Inner {
@@ -50,7 +54,8 @@ impl Allocator {
         let (dispatcher, keys) = (Dispatcher::new(store), Arc::default());
         let sweeper = Sweeper::new(dispatcher.clone(), &keys);
         dispatcher.on_move(sweeper.restarter());
-        Self { inner: Arc::new(Inner { dispatcher, defaults, setup, keys, sweeper }) }
+        let inner = Arc::new(Inner { dispatcher, defaults, setup, keys, sweeper });
+        Self { inner, origin: Origin::default() }
     }
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
@@ -147,12 +152,13 @@ impl Allocator {
     /// # Ok(()) }
     /// ```
     pub fn close(&self, key: impl AsRef<str>) -> bool {
-        self.inner.keys.close(key.as_ref())
+        self.keys().is_ok_and(|keys| keys.close(key.as_ref()))
     }
 
     /// A snapshot of every open key, in the order of their names.
     pub fn stats(&self) -> Vec<Stats> {
-        let mut stats: Vec<Stats> = self.inner.keys.all().iter().map(Sequence::stats).collect();
+        let open = self.keys().map(Registry::all).unwrap_or_default();
+        let mut stats: Vec<Stats> = open.iter().map(Sequence::stats).collect();
         stats.sort_unstable_by(|a, b| a.key().cmp(b.key()));
         stats
     }
@@ -160,7 +166,7 @@ impl Allocator {
     /// The sequence of a key that this allocator has opened or reserved from. It never asks the
     /// store.
     pub fn opened(&self, key: impl AsRef<str>) -> Option<Sequence> {
-        self.inner.keys.find(key.as_ref(), Stage::Reserved)
+        self.keys().ok()?.find(key.as_ref(), Stage::Reserved)
     }
 
     /// The store, for listing, raising and auditing counters.
@@ -175,7 +181,7 @@ impl Allocator {
         settings: Option<Settings>,
     ) -> Result<Sequence> {
         new.iter().try_for_each(NewKey::validate)?;
-        if let Some(sequence) = self.inner.keys.find(key, Stage::Open) {
+        if let Some(sequence) = self.keys()?.find(key, Stage::Open) {
             check_settings(&sequence, settings)?;
             return Ok(sequence);
         }
@@ -194,6 +200,10 @@ impl Allocator {
         Ok(self.keep_open(opener, Stage::Open))
     }
 
+    fn keys(&self) -> Result<&Registry> {
+        self.origin.check().map(|()| &*self.inner.keys)
+    }
+
     fn keep_open(&self, opener: Opener<'_>, stage: Stage) -> Sequence {
         let Inner { defaults, sweeper, setup, .. } = &*self.inner;
         let (sequence, is_first) = opener.succeed(stage);
@@ -209,10 +219,10 @@ impl Allocator {
     }
 
     fn enter(&self, key: &str, settings: Option<Settings>) -> Result<Opener<'_>> {
-        let Inner { dispatcher, defaults, setup, keys, .. } = &*self.inner;
+        let Inner { dispatcher, defaults, setup, .. } = &*self.inner;
         let link = || dispatcher.link(setup.runtime.as_ref());
         let start = |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), link()?));
-        let opener = keys.enter(Key::new(key)?, start)?;
+        let opener = self.keys()?.enter(Key::new(key)?, start)?;
         check_settings(&opener.sequence, settings)?;
         Ok(opener)
     }
@@ -240,6 +250,15 @@ fn check_settings(sequence: &Sequence, wanted: Option<Settings>) -> Result<()> {
         "key {:?} is already open with other options: give them where it is first opened",
         sequence.key()
     )))
+}
+
+/// A forked child must not close the parent's connections.
+impl Drop for Allocator {
+    fn drop(&mut self) {
+        if self.origin.is_an_ancestor() {
+            std::mem::forget(Arc::clone(&self.inner));
+        }
+    }
 }
 
 impl fmt::Debug for Allocator {

@@ -37,3 +37,4 @@ pub use self::{
     url::StoreUrl,
     witnessed::{Lag, Side},
 };
+pub use crate::fork::ProcessBound;

@@ -13,6 +13,7 @@ use std::{
 };
 
 use super::sync::AtomicU64;
+use crate::fork::Origin;
 
 /// A checkpoint that no ID reaches.
 pub(super) const NEVER: u64 = u64::MAX;
@@ -24,6 +25,8 @@ pub(super) struct Cursor {
     checkpoint: AtomicU64,
     /// IDs below this were dropped, also those that local handles have taken but not issued.
     lowest_allowed: AtomicU64,
+    /// To a forked child the cursor is empty, since the parent issues the same IDs.
+    pub origin: Origin,
 }
 
 /// Keeps the adds from evicting `end` and `checkpoint` from other cores' caches. Twice the
@@ -38,11 +41,15 @@ impl Cursor {
             end: AtomicU64::new(0),
             checkpoint: AtomicU64::new(NEVER),
             lowest_allowed: AtomicU64::new(0),
+            origin: Origin::default(),
         }
     }
 
     #[inline]
     pub fn take_one(&self) -> Option<i64> {
+        if self.origin.is_an_ancestor() {
+            return None;
+        }
         let end = self.end.load(Acquire);
         let id = self.next.0.fetch_add(1, Relaxed);
         (id < end).then_some(id.cast_signed())
@@ -50,6 +57,9 @@ impl Cursor {
 
     /// Takes as many IDs as `choose` asks for, given how many are left, or all if that is fewer.
     pub fn take(&self, choose: impl Fn(u64) -> u64) -> Option<Range<i64>> {
+        if self.origin.is_an_ancestor() {
+            return None;
+        }
         let end = self.end.load(Acquire);
         let stop = |next: u64| next + choose(end - next).min(end - next);
         // Not an add: large failed requests would wrap `next`.
@@ -65,7 +75,7 @@ impl Cursor {
 
     #[inline]
     pub fn allows(&self, id: i64) -> bool {
-        id.cast_unsigned() >= self.lowest_allowed.load(Relaxed)
+        id.cast_unsigned() >= self.lowest_allowed.load(Relaxed) && !self.origin.is_an_ancestor()
     }
 
     // The rest is called only under the buffer's lock.

@@ -11,6 +11,9 @@ use super::{
 impl Buffer {
     /// Drops every buffered ID, and the range of a reservation that is in flight.
     pub fn discard(&self) {
+        if self.is_inherited() {
+            return;
+        }
         let mut state = self.lock();
         state.stock.clear(&self.cursor);
         self.cursor.void_chunks_below(state.reserved_end);

@@ -65,6 +65,12 @@ impl Buffer {
         self.lock().settings
     }
 
+    /// Whether this process is a forked child. If so, no method that locks may be called.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.cursor.origin.is_an_ancestor()
+    }
+
     #[inline]
     pub fn take_one(&self) -> Option<i64> {
         self.cursor.take_one()
@@ -93,6 +99,9 @@ impl Buffer {
 
     /// Takes one ID after the cursor came up empty, or sets off a refill.
     pub fn take_after_miss(&self) -> (Option<i64>, FollowUp) {
+        if self.is_inherited() {
+            return (None, FollowUp::default());
+        }
         let mut state = self.lock();
         let id = state.take(&self.cursor, 1).and_then(|mut ids| ids.next());
         if id.is_none() {
@@ -103,6 +112,9 @@ impl Buffer {
 
     /// Serves a caller from memory, or queues it.
     pub fn request(&self, want: Want) -> (Reply, FollowUp) {
+        if self.is_inherited() {
+            return (Reply::Now(Err(Error::forked())), FollowUp::default());
+        }
         let mut state = self.lock();
         let reply = self.serve_or_queue(&mut state, want);
         (reply, state.start_refill_if_needed(&self.cursor))
@@ -138,7 +150,9 @@ impl Buffer {
 
     /// Removes a caller who timed out or was cancelled.
     pub fn leave(&self, ticket: Ticket) {
-        self.update(|state| state.queue.leave(ticket));
+        if !self.is_inherited() {
+            self.update(|state| state.queue.leave(ticket));
+        }
     }
 
     /// The store's error, unless it has answered well since.
@@ -175,6 +189,11 @@ impl Buffer {
     }
 
     pub fn stats(&self) -> Stats {
+        if self.is_inherited() {
+            let mut stats = Self::new(self.key.clone(), Settings::default()).stats();
+            stats.tally.last_error = Some(Error::forked());
+            return stats;
+        }
         let state = self.lock();
         let segment_left = self.cursor.left();
         let issued = state.stock.issued(&self.cursor);

@@ -17,7 +17,7 @@ pub use self::{
 use self::{next_id::NextId, wait::only_id};
 pub(crate) use self::{shared::Shared, wait::empty_reply};
 use crate::{
-    Ids, Key, MAX_BATCH, Result, Stats,
+    Error, Ids, Key, MAX_BATCH, Result, Stats,
     buffer::{Buffer, Settings, Want},
     dispatch::Link,
     key::check_up_to,
@@ -47,8 +47,8 @@ impl Sequence {
     ///
     /// # Errors
     /// `TimedOut` if the buffer stays empty until the deadline, `Exhausted` past the ceiling,
-    /// `CounterMovedBack`, `Unavailable` if the runtime is gone, or the store's own error if a
-    /// retry cannot cure it, such as `UnknownKey`.
+    /// `CounterMovedBack`, `Unavailable` with no runtime or in a forked child, or the store's own
+    /// error if a retry cannot cure it, such as `UnknownKey`.
     #[inline]
     pub fn next_id(&self) -> impl Future<Output = Result<i64>> + Send + Sync + '_ {
         NextId::new(&self.shared)
@@ -134,11 +134,23 @@ impl Sequence {
     /// `CounterMovedBack` while the counter is still too low, or the store's error.
     pub async fn resume(&self) -> Result<()> {
         let Shared { buffer, link } = &*self.shared;
+        if buffer.is_inherited() {
+            return Err(Error::forked());
+        }
         if !buffer.is_stopped() {
             return Ok(());
         }
         let counter = link.dispatcher.read_now(&buffer.key, buffer.settings().timeout).await?;
         buffer.resume(counter.next_id())
+    }
+}
+
+/// A forked child must not close the parent's connections, as the last handle would.
+impl Drop for Sequence {
+    fn drop(&mut self) {
+        if self.shared.buffer.is_inherited() {
+            std::mem::forget(Arc::clone(&self.shared));
+        }
     }
 }
 

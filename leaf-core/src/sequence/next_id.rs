@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{shared::Shared, wait::only_id};
-use crate::{Result, buffer::Want};
+use crate::{Error, Result, buffer::Want};
 
 /// The rest of a call that has to wait for the store, or to let a refill run.
 pub(super) type Rest = Pin<Box<dyn Future<Output = Result<Range<i64>>> + Send + Sync>>;
@@ -72,6 +72,6 @@ pub(super) fn yield_or_wait(shared: &Arc<Shared>, drawn: Range<i64>) -> Rest {
         }
         // Tokio never preempts, so a loop of ready calls would starve the refill.
         tokio::task::yield_now().await;
-        Ok(drawn)
+        if shared.buffer.is_inherited() { Err(Error::forked()) } else { Ok(drawn) }
     })
 }

@@ -44,6 +44,10 @@ impl Shared {
                     QueueEntry { shared: self, ticket }.wait(receiver).await
                 }
             };
+            // A call that was under way at a fork ends in both processes.
+            if self.buffer.is_inherited() {
+                return Err(Error::forked());
+            }
             if !should_move(&result, &mut moves) {
                 return result;
             }

@@ -1,0 +1,80 @@
+//! A forked child, holding every kind of handle.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+};
+
+use fork::Fork;
+use futures_util::FutureExt;
+use leaf_core::{backend::ProcessBound, *};
+use leaf_testkit::assert_fails;
+
+/// Panics unless `test` passes in a child.
+fn in_a_child(test: impl FnOnce()) {
+    match fork::fork().unwrap() {
+        Fork::Child => std::process::exit(catch_unwind(AssertUnwindSafe(test)).is_err().into()),
+        Fork::Parent(child) => assert_eq!(fork::waitpid(child).unwrap(), 0),
+    }
+}
+
+#[track_caller]
+fn refused<T>(call: impl Future<Output = Result<T>>) {
+    assert_fails(call.now_or_never().unwrap(), ErrorKind::Unavailable, "was forked");
+}
+
+fn no_handle_issues_the_parents_ids() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let allocator = Allocator::new(MemoryStore::new());
+    let orders = runtime.block_on(allocator.sequence_or_create("k", NewKey::default())).unwrap();
+    let mut local = orders.local();
+    assert_eq!(local.try_next_id(), Some(1));
+    let is_over = AtomicBool::new(false);
+    thread::scope(|scope| {
+        // So that some children inherit locks that are held.
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                allocator.close("other");
+                orders.stats();
+            }
+        });
+        for _ in 0..100 {
+            in_a_child(|| {
+                assert_eq!((orders.try_next_id(), local.try_next_id()), (None, None));
+                refused(local.next_id());
+                refused(orders.local().next_id());
+                refused(orders.next_id());
+                refused(orders.next_ids(3));
+                refused(async { orders.blocking_next_id() });
+                refused(async { orders.blocking_next_ids(3) });
+                refused(orders.resume());
+                refused(Chained::new(orders.clone()).next_id());
+                refused(TimeOrdered::new(orders.clone(), TimeFormat::default()).next_id());
+                refused(allocator.sequence("k"));
+                refused(allocator.reserve("k", 1));
+                orders.discard();
+                assert_eq!(orders.stats().buffered(), 0);
+                assert!(allocator.opened("k").is_none() && allocator.stats().is_empty());
+            });
+        }
+        is_over.store(true, Relaxed);
+    });
+    assert_eq!((local.try_next_id(), orders.try_next_id()), (Some(2), Some(9)));
+}
+
+fn a_child_drops_nothing_that_is_bound_to_the_parent() {
+    let shared = std::sync::Arc::new(());
+    let bound = ProcessBound::new(shared.clone());
+    in_a_child(|| {
+        refused(async { bound.get() });
+        drop(bound);
+        assert_eq!(std::sync::Arc::strong_count(&shared), 2);
+    });
+    assert_eq!(std::sync::Arc::strong_count(&shared), 1);
+}
+
+fn main() {
+    no_handle_issues_the_parents_ids();
+    a_child_drops_nothing_that_is_bound_to_the_parent();
+}
