@@ -20,14 +20,25 @@ use crate::{Result, Sequence};
 #[derive(Clone, Debug)]
 pub struct Chained {
     sequence: Sequence,
-    /// 0 until the first link.
-    last: Arc<AtomicI64>,
+    chain: Chain,
+}
+
+/// The last ID that was linked, or 0.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Chain(Arc<AtomicI64>);
+
+impl Chain {
+    /// `None` if a higher ID was linked first. This one then becomes a gap.
+    pub fn link(&self, id: i64) -> Option<(Option<i64>, i64)> {
+        let previous = self.0.fetch_max(id, Relaxed);
+        (previous < id).then(|| ((previous > 0).then_some(previous), id))
+    }
 }
 
 impl Chained {
     /// Starts a new chain.
     pub fn new(sequence: Sequence) -> Self {
-        Self { sequence, last: Arc::default() }
+        Self { sequence, chain: Chain::default() }
     }
 
     /// Issues `(previous, id)`, where `previous < id`. Cancelling never breaks the chain.
@@ -36,11 +47,8 @@ impl Chained {
     /// As [`Sequence::next_id`].
     pub async fn next_id(&self) -> Result<(Option<i64>, i64)> {
         loop {
-            let id = self.sequence.next_id().await?;
-            let previous = self.last.fetch_max(id, Relaxed);
-            // Otherwise a higher ID was linked first, and this one becomes a gap.
-            if previous < id {
-                return Ok(((previous > 0).then_some(previous), id));
+            if let Some(link) = self.chain.link(self.sequence.next_id().await?) {
+                return Ok(link);
             }
         }
     }

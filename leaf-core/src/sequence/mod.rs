@@ -9,13 +9,13 @@ mod wait;
 
 use std::{fmt, sync::Arc};
 
+pub(crate) use self::{chained::Chain, shared::Shared, time_ordered::Stamper, wait::empty_reply};
 pub use self::{
     chained::Chained,
     local::Local,
     time_ordered::{TimeFormat, TimeOrdered},
 };
 use self::{next_id::NextId, wait::only_id};
-pub(crate) use self::{shared::Shared, wait::empty_reply};
 use crate::{
     Error, Ids, Key, MAX_BATCH, Result, Stats,
     buffer::{Buffer, Settings, Want},

@@ -108,22 +108,43 @@ impl TimeFormat {
 #[derive(Clone, Debug)]
 pub struct TimeOrdered {
     sequence: Sequence,
+    stamper: Stamper,
+}
+
+/// Puts a time that never falls above a counter value.
+#[derive(Clone, Debug)]
+pub(crate) struct Stamper {
     format: TimeFormat,
     clock: fn() -> SystemTime,
     latest_millis: Arc<AtomicU64>,
 }
 
+impl Stamper {
+    pub fn new(format: TimeFormat) -> Self {
+        Self { format, clock: SystemTime::now, latest_millis: Arc::clone(&LATEST_SYSTEM_MILLIS) }
+    }
+
+    pub fn with_clock(self, clock: fn() -> SystemTime) -> Self {
+        Self { clock, latest_millis: Arc::default(), ..self }
+    }
+
+    pub fn stamp(&self, counter: i64) -> Result<i64> {
+        let now = unix_millis((self.clock)()).unwrap_or(0);
+        let latest = self.latest_millis.fetch_max(now, Relaxed).max(now);
+        self.format.encode(latest, counter)
+    }
+}
+
 impl TimeOrdered {
     /// Stamps the IDs of `sequence` with the system clock.
     pub fn new(sequence: Sequence, format: TimeFormat) -> Self {
-        let latest_millis = Arc::clone(&LATEST_SYSTEM_MILLIS);
-        Self { sequence, format, clock: SystemTime::now, latest_millis }
+        Self { sequence, stamper: Stamper::new(format) }
     }
 
     /// Uses another clock. IDs then rise within this wrapper and its clones.
     #[must_use]
     pub fn with_clock(self, clock: fn() -> SystemTime) -> Self {
-        Self { clock, latest_millis: Arc::default(), ..self }
+        Self { stamper: self.stamper.with_clock(clock), ..self }
     }
 
     /// Issues the next ID. Cancelling at worst leaves a gap.
@@ -132,10 +153,7 @@ impl TimeOrdered {
     /// `Exhausted` if the counter or the time overflows its bits, `InvalidInput` if the clock is
     /// before the epoch, or as [`Sequence::next_id`].
     pub async fn next_id(&self) -> Result<i64> {
-        let counter = self.sequence.next_id().await?;
-        let now = unix_millis((self.clock)()).unwrap_or(0);
-        let latest = self.latest_millis.fetch_max(now, Relaxed).max(now);
-        self.format.encode(latest, counter)
+        self.stamper.stamp(self.sequence.next_id().await?)
     }
 }
 
