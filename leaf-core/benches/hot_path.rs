@@ -15,7 +15,7 @@ use std::{
 };
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
-use leaf_core::{Allocator, MemoryStore, NewKey, Sequence};
+use leaf_core::{Allocator, MemoryStore, NewKey, Sequence, blocking};
 use tokio::runtime::{Builder, Runtime};
 
 /// A cache line of its own, as the allocator's cursor has.
@@ -25,19 +25,22 @@ struct Bare(AtomicU64);
 struct Subject {
     runtime: Runtime,
     sequence: Sequence,
+    blocking: blocking::Sequence,
     bare: Bare,
 }
 
 type Way = fn(&Subject, u64);
 
 /// Each with the earlier way that it is held against.
-const WAYS: [(&str, Way, &str); 6] = [
+const WAYS: [(&str, Way, &str); 8] = [
     ("fetch_add", fetch_add, "fetch_add"),
     ("try_next_id", try_next_id, "fetch_add"),
     ("next_id", next_id, "fetch_add"),
     ("plain_counter", plain_counter, "fetch_add"),
     ("local_try", local_try, "plain_counter"),
     ("local_next_id", local_next_id, "local_try"),
+    ("blocking", blocking_next_id, "fetch_add"),
+    ("blocking_local", blocking_local, "local_try"),
 ];
 
 fn fetch_add(subject: &Subject, count: u64) {
@@ -76,6 +79,19 @@ fn local_next_id(subject: &Subject, count: u64) {
     });
 }
 
+fn blocking_next_id(subject: &Subject, count: u64) {
+    for _ in 0..count {
+        black_box(subject.blocking.next_id().expect("an ID"));
+    }
+}
+
+fn blocking_local(subject: &Subject, count: u64) {
+    let mut local = subject.blocking.local();
+    for _ in 0..count {
+        black_box(local.next_id().expect("an ID"));
+    }
+}
+
 /// Counting in a variable, which no way can beat.
 fn plain_counter(_: &Subject, count: u64) {
     for number in 0..count {
@@ -89,7 +105,10 @@ impl Subject {
         let runtime = runtime.expect("a runtime");
         let allocator = Allocator::new(MemoryStore::new());
         let sequence = runtime.block_on(allocator.sequence_or_create("bench", NewKey::default()));
-        Self { sequence: sequence.expect("the key opens"), runtime, bare: Bare(AtomicU64::new(0)) }
+        let blocking = blocking::Allocator::connect(async || Ok(MemoryStore::new()))
+            .and_then(|allocator| allocator.sequence_or_create("bench", NewKey::default()));
+        let (sequence, blocking) = (sequence.expect("it opens"), blocking.expect("it opens"));
+        Self { sequence, blocking, runtime, bare: Bare(AtomicU64::new(0)) }
     }
 
     /// A miss is not an ID, so its wait counts against the way that missed.
@@ -139,10 +158,11 @@ fn main() {
             let Some(&rate) = rates.get(rates.len() / 2) else { continue };
             medians.insert(name, rate);
             summary += &format!(
-                "{threads} thread(s) {name:<13} {:>7.0} million/s {:>6.2}x {baseline:<13} {:>6} refills\n",
+                "{threads} thread(s) {name:<14} {:>7.0} million/s {:>6.2}x {baseline:<13} {:>6} refills\n",
                 rate / 1e6,
                 rate / medians.get(baseline).unwrap_or(&f64::NAN),
-                subject.sequence.stats().reservations() - 1,
+                subject.sequence.stats().reservations() + subject.blocking.stats().reservations()
+                    - 2,
             );
         }
         group.finish();

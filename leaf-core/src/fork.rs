@@ -50,7 +50,12 @@ impl<T> ProcessBound<T> {
     /// `Unavailable`, and not retryable, in a forked child.
     #[inline]
     pub fn get(&self) -> Result<&T> {
-        self.value.as_ref().filter(|_| !self.origin.is_an_ancestor()).ok_or_else(Error::forked)
+        self.if_ours().ok_or_else(Error::forked)
+    }
+
+    #[inline]
+    pub(crate) fn if_ours(&self) -> Option<&T> {
+        self.value.as_ref().filter(|_| !self.origin.is_an_ancestor())
     }
 
     /// The value even in a child, which may only read what is not behind a lock.

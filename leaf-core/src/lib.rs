@@ -2,6 +2,7 @@
 
 mod allocator;
 pub mod backend;
+pub mod blocking;
 mod buffer;
 mod dispatch;
 mod error;

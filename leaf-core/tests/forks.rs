@@ -8,7 +8,10 @@ use std::{
 
 use fork::Fork;
 use futures_util::FutureExt;
-use leaf_core::{backend::ProcessBound, *};
+use leaf_core::{
+    backend::{ProcessBound, SegmentStore},
+    *,
+};
 use leaf_testkit::assert_fails;
 
 /// Panics unless `test` passes in a child.
@@ -74,7 +77,25 @@ fn a_child_drops_nothing_that_is_bound_to_the_parent() {
     assert_eq!(std::sync::Arc::strong_count(&shared), 1);
 }
 
+fn a_child_keeps_the_options_of_a_key_and_never_creates_it_again() {
+    let connect = async || {
+        let store = MemoryStore::new();
+        store.create(&"seats".parse()?, &NewKey::default()).await?;
+        Ok(store)
+    };
+    let allocator = blocking::Allocator::connect(connect).unwrap();
+    let seats = allocator.sequence_with("seats", Options::default().ceiling(50)).unwrap();
+    let lost = allocator.sequence_or_create("lost", NewKey::default()).unwrap();
+    in_a_child(|| {
+        assert_fails(allocator.reserve("seats", 51), ErrorKind::Exhausted, "seats");
+        assert_eq!(allocator.sequence("seats").unwrap().next_id().unwrap(), 1);
+        assert_eq!(seats.next_id().unwrap(), 2);
+        assert_fails(lost.next_id(), ErrorKind::UnknownKey, "lost");
+    });
+}
+
 fn main() {
+    a_child_keeps_the_options_of_a_key_and_never_creates_it_again();
     no_handle_issues_the_parents_ids();
     a_child_drops_nothing_that_is_bound_to_the_parent();
 }

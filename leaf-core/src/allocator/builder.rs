@@ -96,6 +96,10 @@ impl AllocatorBuilder {
         self
     }
 
+    pub(crate) fn defaults(self, defaults: Options) -> Self {
+        Self { defaults, ..self }
+    }
+
     /// Makes the allocator.
     ///
     /// # Errors

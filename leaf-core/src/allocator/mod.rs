@@ -84,7 +84,7 @@ impl Allocator {
     /// # Errors
     /// Also `InvalidInput` if an option is out of range, or the key is open with other options.
     pub async fn sequence_with(&self, key: impl AsRef<str>, options: Options) -> Result<Sequence> {
-        self.open(key.as_ref(), None, Some(options.over(self.inner.defaults)?)).await
+        self.open(key.as_ref(), None, Some(options)).await
     }
 
     /// [`sequence_or_create`](Self::sequence_or_create), with options for this key.
@@ -97,7 +97,7 @@ impl Allocator {
         new: NewKey,
         options: Options,
     ) -> Result<Sequence> {
-        self.open(key.as_ref(), Some(new), Some(options.over(self.inner.defaults)?)).await
+        self.open(key.as_ref(), Some(new), Some(options)).await
     }
 
     /// Reserves one contiguous, half-open range of `count` IDs straight from the store, for a
@@ -174,18 +174,34 @@ impl Allocator {
         self.inner.dispatcher.store()
     }
 
-    async fn open(
+    /// The key's sequence if it is open already, after the checks that an open makes.
+    pub(crate) fn find_open(
+        &self,
+        key: &str,
+        new: Option<&NewKey>,
+        options: Option<Options>,
+    ) -> Result<Option<Sequence>> {
+        let settings = self.settings(options)?;
+        new.into_iter().try_for_each(NewKey::validate)?;
+        let found = self.keys()?.find(key, Stage::Open);
+        found.iter().try_for_each(|sequence| check_settings(sequence, settings))?;
+        Ok(found)
+    }
+
+    fn settings(&self, options: Option<Options>) -> Result<Option<Settings>> {
+        options.map(|options| options.over(self.inner.defaults)).transpose()
+    }
+
+    pub(crate) async fn open(
         &self,
         key: &str,
         new: Option<NewKey>,
-        settings: Option<Settings>,
+        options: Option<Options>,
     ) -> Result<Sequence> {
-        new.iter().try_for_each(NewKey::validate)?;
-        if let Some(sequence) = self.keys()?.find(key, Stage::Open) {
-            check_settings(&sequence, settings)?;
+        if let Some(sequence) = self.find_open(key, new.as_ref(), options)? {
             return Ok(sequence);
         }
-        let opener = self.enter(key, settings)?;
+        let opener = self.enter(key, self.settings(options)?)?;
         let shared = &opener.sequence.shared;
         match (shared.request(Want::Open).await, new) {
             (Err(error), Some(new))

@@ -70,6 +70,11 @@ impl Local {
     }
 
     #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.supply.sequence.shared.buffer.is_inherited()
+    }
+
+    #[inline]
     fn has_id(&self) -> bool {
         !self.chunk.is_empty() && self.supply.sequence.shared.buffer.allows(self.chunk.start)
     }

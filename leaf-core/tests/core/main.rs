@@ -1,5 +1,6 @@
 //! The allocator through its public API, over a store whose timing and faults are scripted.
 
+mod blocking;
 mod ceilings;
 mod closing;
 mod config;

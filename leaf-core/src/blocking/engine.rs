@@ -1,0 +1,118 @@
+//! An async allocator on a thread and a runtime of its own.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, PoisonError, RwLock, RwLockWriteGuard, mpsc},
+    thread::{self, JoinHandle},
+};
+
+use futures_util::future::LocalBoxFuture;
+use tokio::{
+    runtime::{Builder, Handle},
+    sync::oneshot,
+};
+
+use crate::{Allocator, Error, ErrorKind, Options, Result};
+
+/// Connects to the store, and builds an allocator on it.
+pub(super) type Connect = Arc<dyn Fn() -> LocalBoxFuture<'static, Result<Allocator>> + Send + Sync>;
+
+type OptionsByKey = HashMap<String, Options>;
+
+pub(super) struct Engine {
+    pub allocator: Allocator,
+    /// The keys that were opened with options, which a forked child must not open without them.
+    own_options: RwLock<OptionsByKey>,
+    runtime: Handle,
+    /// Last, so that the store is dropped on its own thread.
+    thread: Thread,
+}
+
+/// Ends when it is dropped.
+struct Thread {
+    stop: Option<oneshot::Sender<()>>,
+    handle: Option<JoinHandle<()>>,
+}
+
+impl Engine {
+    /// Connects. In a forked child, `parent` is the engine that was inherited.
+    pub fn start(connect: &Connect, parent: Option<&Self>) -> Result<Self> {
+        let own_options = parent.map(Self::inherit_options).transpose()?.unwrap_or_default();
+        let ((stop, stopped), (report, connected)) = (oneshot::channel(), mpsc::channel());
+        let connect = Arc::clone(connect);
+        let spawned = thread::Builder::new().name("leaf".into());
+        let spawned = spawned.spawn(move || drive(&connect, &report, stopped));
+        let thread = Thread { stop: Some(stop), handle: Some(spawned.map_err(cannot_start)?) };
+        let (allocator, runtime) = connected.recv().map_err(|_| panicked())??;
+        Ok(Self { allocator, own_options: own_options.into(), runtime, thread })
+    }
+
+    /// Runs a call on the engine's thread, and waits for it.
+    pub fn run<T, F>(&self, call: impl FnOnce(Allocator) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        if self.thread.is_current() {
+            return Err(Error::invalid("a blocking call on the allocator's own thread would hang"));
+        }
+        let ((reply, result), call) = (mpsc::sync_channel(1), call(self.allocator.clone()));
+        self.runtime.spawn(async move { _ = reply.send(call.await) });
+        result.recv().map_err(|_| panicked())?
+    }
+
+    pub fn options_of(&self, key: &str) -> Option<Options> {
+        self.own_options.read().unwrap_or_else(PoisonError::into_inner).get(key).copied()
+    }
+
+    pub fn options_mut(&self) -> RwLockWriteGuard<'_, OptionsByKey> {
+        self.own_options.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn inherit_options(&self) -> Result<OptionsByKey> {
+        self.own_options.try_read().map(|options| options.clone()).map_err(|_| Error::forked())
+    }
+}
+
+/// The thread's whole life.
+fn drive(
+    connect: &Connect,
+    report: &mpsc::Sender<Result<(Allocator, Handle)>>,
+    stopped: oneshot::Receiver<()>,
+) {
+    let runtime = match Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return drop(report.send(Err(cannot_start(error)))),
+    };
+    runtime.block_on(async {
+        let allocator = connect().await;
+        let _ = report.send(allocator.clone().map(|allocator| (allocator, Handle::current())));
+        let _ = stopped.await;
+    });
+    // Dropping it would wait for a name look-up that has hung.
+    runtime.shutdown_background();
+}
+
+impl Thread {
+    fn is_current(&self) -> bool {
+        self.handle.as_ref().is_some_and(|handle| handle.thread().id() == thread::current().id())
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.stop = None;
+        if !self.is_current() {
+            let _ = self.handle.take().map(JoinHandle::join);
+        }
+    }
+}
+
+fn cannot_start(error: io::Error) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("cannot start the allocator's thread: {error}"))
+}
+
+fn panicked() -> Error {
+    Error::new(ErrorKind::Unavailable, "code on the allocator's thread panicked")
+}
