@@ -1,13 +1,16 @@
 use std::{
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use leaf_core::{
-    Error, ErrorKind, Result,
+    Error,
+    ErrorKind::{Denied, Unavailable},
+    Result,
     backend::{Audit, Config, ProcessBound, async_trait},
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 /// Opens a connection to one host, for [`Reconnecting`], whose example implements it.
 #[async_trait]
@@ -18,7 +21,8 @@ pub trait Connector: Send + Sync {
     /// The port of a host that the URL names without one.
     const DEFAULT_PORT: u16;
 
-    /// Connects and logs in. It must succeed only if the host answered.
+    /// Connects and logs in. It must succeed only if the host answered. Take the password from
+    /// this `config`, and read TLS files here, since both can change while the process runs.
     ///
     /// # Errors
     /// Any error moves on to the next host.
@@ -72,15 +76,17 @@ pub struct Reconnecting<C: Connector> {
 
 struct Shared<C: Connector> {
     connection: C::Connection,
+    /// With the password that the connection logged in with.
+    config: Config,
     /// Since when calls have gone out with none coming back. Without this, callers who all give
     /// up before the timeout would keep a dead connection for good.
     silent_since: Mutex<Option<Instant>>,
 }
 
 impl<C: Connector> Shared<C> {
-    async fn call<F: Future>(&self, call: impl Fn(C::Connection) -> F) -> F::Output {
+    async fn call<F: Future>(&self, call: impl Fn(&Config, C::Connection) -> F) -> F::Output {
         self.silent_since().get_or_insert_with(Instant::now);
-        let result = call(self.connection.clone()).await;
+        let result = call(&self.config, self.connection.clone()).await;
         *self.silent_since() = None;
         result
     }
@@ -114,11 +120,19 @@ impl<C: Connector> Reconnecting<C> {
         &self.config
     }
 
-    /// Runs `call` within the store's timeout, and once more if an old connection proves dead.
+    /// Runs `call` within the store's timeout, and once more if an old connection proves dead or
+    /// its login is no longer good.
     ///
     /// # Errors
     /// `TimedOut`, or the error of the connector or the call. A retryable one ends the connection.
     pub async fn run<T, F>(&self, call: impl Fn(C::Connection) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        self.run_with_login(|_, connection| call(connection)).await
+    }
+
+    async fn run_with_login<T, F>(&self, call: impl Fn(&Config, C::Connection) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -128,7 +142,9 @@ impl<C: Connector> Reconnecting<C> {
         let attempts = async {
             if let Some(connection) = used.clone() {
                 match connection.call(&call).await {
-                    Err(error) if error.kind() == ErrorKind::Unavailable => self.forget(&used)?,
+                    Err(error) if matches!(error.kind(), Unavailable | Denied) => {
+                        self.forget(&used)?
+                    }
                     result => return result,
                 }
             }
@@ -146,7 +162,11 @@ impl<C: Connector> Reconnecting<C> {
     /// # Errors
     /// As [`run`](Self::run).
     pub async fn audit(&self) -> Result<Audit> {
-        self.run(|connection| self.connector.audit(&self.config, connection)).await
+        let audit = |config: &Config, connection: C::Connection| {
+            let config = config.clone();
+            async move { self.connector.audit(&config, connection).await }
+        };
+        self.run_with_login(audit).await
     }
 
     async fn connect(&self) -> Result<Arc<Shared<C>>> {
@@ -160,17 +180,10 @@ impl<C: Connector> Reconnecting<C> {
             hosts.rotate_left(1);
             // A silent host must leave time for the next.
             let patience = self.config.timeout() / if hosts.len() > 1 { 3 } else { 1 };
-            let attempt = self.connector.connect(&self.config, &host, port);
-            let audited = async {
-                let connection = tokio::time::timeout(patience, attempt).await;
-                let connection =
-                    connection.map_err(|_| self.config.no_answer_within(patience))??;
-                Ok((self.connector.audit(&self.config, connection.clone()).await?, connection))
-            };
-            match audited.await {
-                Ok((audit, connection)) => {
+            match self.config.log_in(|config| self.connect_to(config, &host, port, patience)).await
+            {
+                Ok((shared, audit)) => {
                     self.config.admit(&audit)?;
-                    let shared = Shared { connection, silent_since: Mutex::default() };
                     return Ok(self.current()?.insert(shared.into()).clone());
                 }
                 Err(error) => errors.push(error),
@@ -180,6 +193,19 @@ impl<C: Connector> Reconnecting<C> {
         let telling = errors.into_iter().max_by_key(|error| !error.is_retryable());
         Err(telling
             .unwrap_or_else(|| Error::invalid(format!("{} names no host", self.config.url()))))
+    }
+
+    async fn connect_to(
+        &self,
+        config: Config,
+        host: &str,
+        port: u16,
+        patience: Duration,
+    ) -> Result<(Shared<C>, Audit)> {
+        let connection = timeout(patience, self.connector.connect(&config, host, port)).await;
+        let connection = connection.map_err(|_| config.no_answer_within(patience))??;
+        let audit = self.connector.audit(&config, connection.clone()).await?;
+        Ok((Shared { connection, config, silent_since: Mutex::default() }, audit))
     }
 
     /// Unless another caller has replaced it already.

@@ -8,12 +8,10 @@ use leaf_driver::{Connector, Reconnecting, TlsFiles};
 use crate::{audit::audit, errors::wrap};
 
 /// Talks to one member at a time. The driver's own balancing keeps sending calls to dead ones.
-pub(crate) struct Etcd {
-    options: ConnectOptions,
-}
+pub(crate) struct Etcd;
 
 impl Etcd {
-    pub fn new(config: &Config) -> Result<Self> {
+    fn options(config: &Config) -> Result<ConnectOptions> {
         let url = config.url();
         if !matches!(url.path().as_str(), "" | "/") {
             let message = format!("{url}: etcd has no databases; name a prefix with leaf_table");
@@ -31,7 +29,7 @@ impl Etcd {
             }
             options = options.with_tls(tls);
         }
-        Ok(Self { options })
+        Ok(options)
     }
 }
 
@@ -44,7 +42,7 @@ impl Connector for Etcd {
     async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Client> {
         let open =
             |options: ConnectOptions| Client::connect([format!("{host}:{port}")], Some(options));
-        let (url, anonymous) = (config.url(), self.options.clone());
+        let (url, anonymous) = (config.url(), Self::options(config)?);
         let connect = async {
             let mut client = match url.user() {
                 None => open(anonymous).await?,

@@ -23,7 +23,8 @@ pub struct EtcdStore(Arc<Store>);
 #[async_trait]
 impl Backend for EtcdStore {
     const SCHEMES: &'static [&'static str] = &["etcd", "etcds"];
-    const OPTIONS: &'static [&'static str] = &["leaf_tls_ca", "leaf_tls_cert", "leaf_tls_key"];
+    const OPTIONS: &'static [&'static str] =
+        &["leaf_password_file", "leaf_tls_ca", "leaf_tls_cert", "leaf_tls_key"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(Store::new(config)?)))

@@ -32,7 +32,7 @@ pub(crate) enum Swapped {
 
 impl Values {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { link: Reconnecting::new(Etcd::new(&config)?, config)?, seen: Memo::default() })
+        Ok(Self { link: Reconnecting::new(Etcd, config)?, seen: Memo::default() })
     }
 
     /// Only a guess: a swap confirms it, but a refusal to write would not.

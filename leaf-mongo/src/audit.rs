@@ -59,7 +59,7 @@ pub(crate) async fn audit(mongo: &Mongo, shape: &Shape) -> Result<Audit> {
         || build.keys().any(|name| name.starts_with("ferretdb"));
     audit = audit.with(match replicas {
         _ if is_imitation => look_alike("a server that does not look like MongoDB", "MongoDB"),
-        Some(_) if mongo.database().name() == "local" => Finding::unsafe_because(
+        Some(_) if mongo.database_name == "local" => Finding::unsafe_because(
             "the database local is not replicated, so each member has counters of its own",
             "use another database",
         ),

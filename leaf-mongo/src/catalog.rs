@@ -2,7 +2,11 @@
 
 use futures_util::TryStreamExt;
 use leaf_core::{ErrorKind, Result};
-use mongodb::{IndexModel, bson::doc, results::CollectionSpecification};
+use mongodb::{
+    Collection, IndexModel,
+    bson::{Document, doc},
+    results::CollectionSpecification,
+};
 
 use crate::{connection::Mongo, errors::code};
 
@@ -11,8 +15,7 @@ const IS_A_VIEW: i32 = 166;
 
 /// There are none if the collection does not exist.
 pub(crate) async fn indexes(mongo: &Mongo) -> Result<Vec<IndexModel>> {
-    let collection = mongo.collection();
-    let call = async move {
+    let call = |collection: Collection<Document>| async move {
         match collection.list_indexes().await {
             Err(error) if matches!(code(&error), Some(NO_SUCH_COLLECTION | IS_A_VIEW)) => {
                 Ok(Vec::new())
@@ -20,14 +23,16 @@ pub(crate) async fn indexes(mongo: &Mongo) -> Result<Vec<IndexModel>> {
             cursor => cursor?.try_collect().await,
         }
     };
-    mongo.run(call).await
+    mongo.on_collection(call).await
 }
 
 /// `None` if the collection does not exist.
 pub(crate) async fn specification(mongo: &Mongo) -> Result<Option<CollectionSpecification>> {
-    let (database, filter) = (mongo.database(), doc! { "name": mongo.config.table() });
+    let filter = doc! { "name": mongo.config.table() };
     mongo
-        .run(async move { database.list_collections().filter(filter).await?.try_next().await })
+        .run(|database| async move {
+            database.list_collections().filter(filter).await?.try_next().await
+        })
         .await
 }
 

@@ -6,6 +6,7 @@ mod connection;
 mod errors;
 mod locks;
 mod neighbours;
+mod pool;
 mod shape;
 mod store;
 mod uncancellable;
@@ -27,7 +28,7 @@ pub struct MongoStore(Arc<Store>);
 impl Backend for MongoStore {
     const SCHEMES: &'static [&'static str] = &["mongodb", "mongodb+srv"];
     const LAYOUTS: &'static [&'static str] = neighbours::LAYOUTS;
-    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
+    const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(Store::new(config).await?)))

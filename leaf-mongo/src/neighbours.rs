@@ -3,7 +3,10 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use leaf_core::{Error, Key, Result, backend::Neighbour};
 use leaf_driver::{recognise, refuse_near_misses};
-use mongodb::bson::{Document, doc};
+use mongodb::{
+    Database,
+    bson::{Document, doc},
+};
 
 use crate::{catalog::if_allowed, connection::Mongo, shape::Shape};
 
@@ -53,9 +56,10 @@ pub(crate) async fn check_spelling(mongo: &Mongo, shape: &Shape, keys: &[&Key]) 
 }
 
 async fn among(mongo: &Mongo, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Neighbour>> {
-    let database = mongo.database();
     // In this form it takes no grant, and gives the collections that the user has any right on.
-    let names = async move { database.list_collection_names().authorized_collections(true).await };
+    let names = |database: Database| async move {
+        database.list_collection_names().authorized_collections(true).await
+    };
     let names = if_allowed(mongo.run(names).await)?;
     let mut names = names.unwrap_or_else(|| WELL_KNOWN_NAMES.map(str::to_owned).into());
     names.retain(|name| is_wanted(name));
@@ -70,6 +74,6 @@ async fn among(mongo: &Mongo, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Ne
 }
 
 async fn sample(mongo: &Mongo, collection: &str, filter: Document) -> Result<Option<Document>> {
-    let collection = mongo.database().collection::<Document>(collection);
-    mongo.run(async move { collection.find_one(filter).await }).await
+    let name = collection.to_owned();
+    mongo.run(|database| async move { database.collection(&name).find_one(filter).await }).await
 }

@@ -7,8 +7,9 @@
 use std::{collections::HashSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use leaf_core::{Error, ErrorKind, Result};
-use mongodb::bson::{
-    Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc,
+use mongodb::{
+    Database,
+    bson::{Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc},
 };
 
 use crate::{
@@ -136,8 +137,7 @@ async fn send(
     // Inside the store's timeout, so that a missing majority is not taken for a dead host.
     let patience = milliseconds(mongo.config.timeout() * 3 / 4);
     let command = command(rawdoc! { "w": copies, "j": true, "wtimeout": patience });
-    let database = mongo.database();
-    let call = async move {
+    let call = move |database: Database| async move {
         let mut reply = database.run_raw_command(command.clone()).as_raw().await;
         // The driver repeats no raw command by itself. Running twice at worst leaves a gap.
         if reply.as_ref().is_err_and(|error| is_passing(error) && code(error) != Some(TIME_IS_UP)) {

@@ -59,8 +59,11 @@ impl MySql {
 impl Driver for MySql {
     type Connection = Connection;
 
-    async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
-        let mut server = self.options.connect().await?;
+    async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
+        // Setting the mode again makes the driver read the TLS files again.
+        let options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
+        let options = password.into_iter().fold(options, MySqlConnectOptions::password);
+        let mut server = options.connect().await?;
         let rows = text_rows(server.fetch_all(AssertSqlSafe(self.session.as_str())).await?);
         let row = rows.into_iter().next().unwrap_or_default();
         let [id, version, logs_statements] = row.cells();

@@ -26,7 +26,7 @@ pub struct MySqlStore(Arc<SqlStore<MySql>>);
 impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
     const LAYOUTS: &'static [&'static str] = MySql::LAYOUTS;
-    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
+    const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(MySql::new(&config)?, config).await?)))

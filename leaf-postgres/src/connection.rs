@@ -85,9 +85,9 @@ impl Connection {
 impl Driver for Postgres {
     type Connection = Connection;
 
-    async fn connect(&self, _: &Statement) -> sqlx::Result<Connection> {
+    async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
         let session = RandomState::new().hash_one(());
-        Ok(Connection { server: self.hosts.connect().await?, prepared: None, session })
+        Ok(Connection { server: self.hosts.connect(password).await?, prepared: None, session })
     }
 
     async fn run(

@@ -76,15 +76,17 @@ impl Hosts {
         })
     }
 
-    pub async fn connect(&self) -> sqlx::Result<PgConnection> {
+    pub async fn connect(&self, password: Option<&str>) -> sqlx::Result<PgConnection> {
         if let [only] = &self.all[..] {
-            return self.connect_to(only).await;
+            return self.connect_to(only, password).await;
         }
         let (first, mut errors) = (self.current.load(Relaxed), Vec::<sqlx::Error>::new());
         for index in (first..self.all.len()).chain(0..first) {
             // Moved on first, so that a call that runs out of time is not begun again at this host.
             self.current.store((index + 1) % self.all.len(), Relaxed);
-            match tokio::time::timeout(self.patience, self.connect_to(&self.all[index])).await {
+            match tokio::time::timeout(self.patience, self.connect_to(&self.all[index], password))
+                .await
+            {
                 Ok(Ok(connection)) => {
                     self.current.store(index, Relaxed);
                     return Ok(connection);
@@ -98,8 +100,15 @@ impl Hosts {
         Err(telling.unwrap_or_else(read_only))
     }
 
-    async fn connect_to(&self, options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+    async fn connect_to(
+        &self,
+        options: &PgConnectOptions,
+        password: Option<&str>,
+    ) -> sqlx::Result<PgConnection> {
         const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'off'";
+        // Setting the mode again makes the driver read the TLS files again.
+        let options = options.clone().ssl_mode(options.get_ssl_mode());
+        let options = password.into_iter().fold(options, PgConnectOptions::password);
         let mut connection = options.connect().await?;
         if self.must_be_writable
             && !text_rows(connection.fetch_all(IS_WRITABLE).await?)

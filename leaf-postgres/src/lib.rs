@@ -23,7 +23,7 @@ pub struct PostgresStore(Arc<SqlStore<Postgres>>);
 impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
     const LAYOUTS: &'static [&'static str] = Postgres::LAYOUTS;
-    const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
+    const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(Postgres::new(&config)?, config).await?)))

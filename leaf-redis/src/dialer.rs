@@ -1,4 +1,4 @@
-//! From a URL to a connection.
+//! From a URL to a connection. Each has a new dialer, which reads the TLS files again.
 
 use std::sync::Arc;
 
@@ -68,10 +68,6 @@ impl Dialer {
             TlsCertificates { client_tls: files.identity.map(identity), root_cert: files.ca }
         });
         Ok(Self { topology, login: login(url.user(), url.password()).set_db(database.into()), tls })
-    }
-
-    pub fn is_cluster(&self) -> bool {
-        matches!(self.topology, Topology::Cluster)
     }
 
     pub fn database(&self) -> i64 {

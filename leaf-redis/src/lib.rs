@@ -35,6 +35,7 @@ impl Backend for RedisStore {
     ];
     const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "cosid"];
     const OPTIONS: &'static [&'static str] = &[
+        "leaf_password_file",
         "leaf_sentinel_password",
         "leaf_sentinel_user",
         "leaf_tls_ca",

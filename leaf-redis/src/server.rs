@@ -26,7 +26,7 @@ pub(crate) struct Server {
 }
 
 pub(crate) struct Redis {
-    dialer: Dialer,
+    is_cluster: bool,
     wait_replicas: u16,
 }
 
@@ -37,12 +37,12 @@ impl Connector for Redis {
     const DEFAULT_PORT: u16 = 6379;
 
     async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Connection> {
-        self.dialer.connect(config, host, port).await
+        Dialer::new(config)?.connect(config, host, port).await
     }
 
     async fn audit(&self, config: &Config, connection: Connection) -> Result<Audit> {
-        let Self { dialer, wait_replicas } = self;
-        Auditor { config, dialer, connection, wait_replicas: *wait_replicas }.audit().await
+        let dialer = &Dialer::new(config)?;
+        Auditor { config, dialer, connection, wait_replicas: self.wait_replicas }.audit().await
     }
 }
 
@@ -56,12 +56,13 @@ pub(crate) enum Access {
 impl Server {
     pub fn new(config: Config) -> Result<Self> {
         let wait_replicas = config.option("leaf_wait_replicas")?.unwrap_or(0);
-        let redis = Redis { dialer: Dialer::new(&config)?, wait_replicas };
+        let redis =
+            Redis { is_cluster: config.url().scheme().ends_with("+cluster"), wait_replicas };
         Ok(Self { shape: Shape::of(&config), link: Reconnecting::new(redis, config)? })
     }
 
     pub fn is_cluster(&self) -> bool {
-        self.link.connector().dialer.is_cluster()
+        self.link.connector().is_cluster
     }
 
     pub fn config(&self) -> &Config {

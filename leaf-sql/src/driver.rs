@@ -15,7 +15,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const MAX_STATEMENTS: usize = 7;
 
     /// `RowNotFound` means a database file that is not there yet.
-    async fn connect(&self, first: &Statement) -> sqlx::Result<Self::Connection>;
+    async fn connect(
+        &self,
+        first: &Statement,
+        password: Option<&str>,
+    ) -> sqlx::Result<Self::Connection>;
 
     /// Reads the reply to its end, so that a failed commit is never missed.
     async fn run(

@@ -78,7 +78,7 @@ impl<D: Driver> Pool<D> {
 
     /// A restart or a failover can have changed the server, so each connection is audited.
     async fn connect(&self, first: &Statement) -> Result<D::Connection, Failure> {
-        let mut connection = self.driver.connect(first).await.map_err(|it| self.failure(it))?;
+        let mut connection = self.log_in(first).await?;
         let mut answers: Vec<Answer> = Vec::new();
         for sql in D::audit_queries(&self.table) {
             let rows = self.driver.run(&mut connection, &Statement::new(sql)).await;
@@ -86,6 +86,23 @@ impl<D: Driver> Pool<D> {
         }
         self.config.admit(&self.driver.judge(&self.table, &answers))?;
         Ok(connection)
+    }
+
+    async fn log_in(&self, first: &Statement) -> Result<D::Connection, Failure> {
+        let attempt = |config: Config| async move {
+            let password = config.url().password().filter(|password| !password.is_empty());
+            match self
+                .driver
+                .connect(first, password.as_deref())
+                .await
+                .map_err(|it| self.failure(it))
+            {
+                // Only a denial is the password's business. Other failures keep their fault.
+                Err(Failure { fault: Fault::Other(ErrorKind::Denied), error }) => Err(error),
+                result => Ok(result),
+            }
+        };
+        self.config.log_in(attempt).await?
     }
 
     async fn acquire(&self, deadline: Instant) -> Result<Slot<'_>, Failure> {

@@ -120,7 +120,7 @@ impl Driver for Sqlite {
     /// A file has one writer at a time, and a queue is fairer than its lock.
     const MAX_STATEMENTS: usize = 1;
 
-    async fn connect(&self, first: &Statement) -> sqlx::Result<Connection> {
+    async fn connect(&self, first: &Statement, _: Option<&str>) -> sqlx::Result<Connection> {
         // Asked first: after a failure, another process may have made the file in the meantime.
         if !first.creates && matches!(self.path().try_exists(), Ok(false)) {
             return Err(sqlx::Error::RowNotFound);

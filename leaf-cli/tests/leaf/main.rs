@@ -10,6 +10,7 @@ mod http_limits;
 mod many_keys;
 mod moving;
 mod other_client;
+mod rotation;
 mod service;
 mod tls;
 mod witness;

@@ -1,12 +1,14 @@
 //! Real handshakes with a private CA, in the one binary that links every driver and both of
 //! rustls's crypto providers.
 
+use std::fs;
+
 use leaf_testkit::{
     servers::{Certificates, Database, Recipe},
     with_options,
 };
 
-use crate::{complains, leaf, run, succeeds};
+use crate::{complains, leaf, run, service::Service, succeeds};
 
 const PG_IDENTITY: &str = "sslcert=OURS/cert.pem&sslkey=OURS/key.pem";
 const SQL_UNCHECKED: &[&str] = &["ssl-mode=preferred", "sslMode=REQUIRED"];
@@ -21,7 +23,7 @@ fn check(
 ) {
     let (ours, strangers) = (Certificates::generate().unwrap(), Certificates::generate().unwrap());
     let copy = format!("cp '{}'*.pem . && chmod 600 *.pem", ours.path(""));
-    let server = serve(Recipe::new(database).setup(copy)).start().unwrap();
+    let mut server = serve(Recipe::new(database).setup(copy)).start().unwrap();
     let plain = server.url().replace("?ssl-mode=disabled", "");
     // The client's own certificate is always the right one.
     let with_identity = |url: &str| url.replace("OURS/", &ours.path(""));
@@ -47,6 +49,18 @@ fn check(
         }
     }
     assert_eq!(run(&server.url(), "next orders").status.code(), Some(1), "plain text was served");
+
+    // A new CA and certificate, under a process that keeps running.
+    let service =
+        Service::start(&urls(&ours.path("ca.pem"))[0], "--policy on-demand --step 1 --timeout 60s");
+    let before = service.id("orders");
+    for name in ["ca.pem", "cert.pem", "key.pem", "both.pem"] {
+        let pem = fs::read(strangers.path(name)).unwrap();
+        fs::write(server.folder().join(name), &pem).unwrap();
+        fs::write(ours.path(name), pem).unwrap();
+    }
+    server.restart().unwrap();
+    assert!(service.id("orders") > before);
 }
 
 fn sql_server(recipe: Recipe) -> Recipe {

@@ -1,6 +1,10 @@
-use std::{fmt, marker::PhantomData, time::Duration};
+use std::{fmt, marker::PhantomData, panic::AssertUnwindSafe, time::Duration};
 
-use super::{Config, Layout, SegmentStore, StoreUrl, async_trait, raw_options::RawOptions};
+use super::{
+    Config, Layout, SegmentStore, StoreUrl, async_trait,
+    password::{FILE_OPTION, Provider},
+    raw_options::RawOptions,
+};
 use crate::{Error, Result};
 
 /// A store that is opened from a URL. Implementing this gives it a [`StoreBuilder`].
@@ -25,6 +29,7 @@ pub trait Backend: SegmentStore + Sized {
 pub struct StoreBuilder<S> {
     url: Result<StoreUrl>,
     options: RawOptions,
+    provider: Option<Provider>,
     store: PhantomData<fn() -> S>,
 }
 
@@ -34,6 +39,7 @@ impl<S: Backend> StoreBuilder<S> {
         Self {
             url: StoreUrl::parse(url.as_ref()),
             options: RawOptions::default(),
+            provider: None,
             store: PhantomData,
         }
     }
@@ -65,6 +71,28 @@ impl<S: Backend> StoreBuilder<S> {
         self
     }
 
+    /// Asks `provider` for the password, in place of the URL's, for each new connection and once
+    /// more after a denial. It must answer within the store's timeout, and its failure is retried.
+    ///
+    /// ```
+    /// # use leaf_core::backend::{Backend, StoreBuilder};
+    /// async fn connect<S: Backend>(url: &str) -> leaf_core::Result<S> {
+    ///     let provider = async || std::env::var("DATABASE_PASSWORD");
+    ///     StoreBuilder::new(url).password_provider(provider).connect().await
+    /// }
+    /// ```
+    pub fn password_provider<F, E>(self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        let provider = Provider(AssertUnwindSafe(Box::new(move || {
+            let password = provider();
+            Box::pin(async { password.await.map_err(|error| error.to_string()) })
+        })));
+        Self { provider: Some(provider), ..self }
+    }
+
     /// Connects and audits the store, logging what is at risk. Cancelling changes nothing.
     ///
     /// # Errors
@@ -72,6 +100,10 @@ impl<S: Backend> StoreBuilder<S> {
     /// cannot be used, and `UnsafeStore` unless that is allowed.
     pub async fn connect(self) -> Result<S> {
         let config = Config::new(self.url?, self.options, S::OPTIONS)?;
+        if self.provider.is_some() && !S::OPTIONS.contains(&FILE_OPTION) {
+            return Err(Error::invalid("this store takes no password provider"));
+        }
+        let config = self.provider.into_iter().fold(config, Config::with_provider);
         check_supported("scheme", config.url().scheme(), S::SCHEMES)?;
         check_supported("layout", config.layout().name(), S::LAYOUTS)?;
         tokio::runtime::Handle::try_current().map_err(|_| Error::no_runtime())?;

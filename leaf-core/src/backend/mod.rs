@@ -13,6 +13,7 @@ mod limits;
 pub(crate) mod memory;
 mod neighbour;
 mod page;
+mod password;
 mod raw_options;
 mod reservation;
 mod retry;

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::{Error, Result};
 
@@ -110,6 +110,12 @@ impl StoreUrl {
     #[must_use]
     pub fn with_hosts(self, hosts: impl Into<String>) -> Self {
         Self { hosts: hosts.into(), ..self }
+    }
+
+    pub(super) fn with_password(self, password: &str) -> Self {
+        let user = self.userinfo.as_deref().and_then(|info| info.split(':').next());
+        let password = utf8_percent_encode(password, NON_ALPHANUMERIC);
+        Self { userinfo: Some(format!("{}:{password}", user.unwrap_or_default())), ..self }
     }
 
     /// The whole URL, password included, to hand to a driver.

@@ -9,6 +9,7 @@ mod faults;
 mod many_keys;
 mod mock;
 mod opening;
+mod passwords;
 mod prefetch;
 mod runtimes;
 mod waiting;

@@ -103,7 +103,10 @@ impl Store {
         let unique = IndexOptions::builder().unique(true).build();
         let index =
             IndexModel::builder().keys(doc! { &self.shape.key_field: 1 }).options(unique).build();
-        let collection = self.mongo.collection();
-        self.mongo.run(async move { collection.create_index(index).await.map(drop) }).await
+        self.mongo
+            .on_collection(
+                |collection| async move { collection.create_index(index).await.map(drop) },
+            )
+            .await
     }
 }

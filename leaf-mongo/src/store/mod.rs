@@ -16,6 +16,7 @@ use leaf_core::{
 };
 use leaf_driver::in_parts;
 use mongodb::{
+    Collection,
     bson::{Document, RawBson, doc},
     options::{Collation, FindOptions},
 };
@@ -125,7 +126,7 @@ impl SegmentStore for Store {
 
     fn limits(&self) -> Limits {
         // Two connections are left for listings, audits and health checks.
-        let calls = self.mongo.pool_size().saturating_sub(2);
+        let calls = self.mongo.pool_size.saturating_sub(2);
         Limits::default().with_calls(calls).with_batch_keys(BATCH_KEYS).with_own_timeout()
     }
 }
@@ -238,9 +239,9 @@ impl Store {
     }
 
     async fn find(&self, filter: Document, options: FindOptions) -> Result<Vec<Document>> {
-        let collection = self.mongo.collection();
-        let call =
-            async move { collection.find(filter).with_options(options).await?.try_collect().await };
-        self.mongo.run(call).await
+        let call = |collection: Collection<Document>| async move {
+            collection.find(filter).with_options(options).await?.try_collect().await
+        };
+        self.mongo.on_collection(call).await
     }
 }
