@@ -12,7 +12,7 @@ use sqlx::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::{audit, file::identity};
+use crate::{audit, file::identity, handle::Handle};
 
 const COMMIT_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -23,19 +23,8 @@ pub(crate) struct Sqlite {
 }
 
 pub(crate) struct Connection {
-    /// `None` only while it is dropped.
-    inner: Option<SqliteConnection>,
+    handle: Handle,
     file: (u64, u64),
-}
-
-impl Drop for Connection {
-    /// Closing moves the log into the main file. The driver leaves that to a thread of its own,
-    /// which the end of the process would cut short.
-    fn drop(&mut self) {
-        if let Some(inner) = self.inner.take() {
-            let _ = pollster::block_on(sqlx::Connection::close(inner));
-        }
-    }
 }
 
 impl Sqlite {
@@ -125,8 +114,9 @@ impl Driver for Sqlite {
         if !first.creates && matches!(self.path().try_exists(), Ok(false)) {
             return Err(sqlx::Error::RowNotFound);
         }
-        let inner = self.options.clone().create_if_missing(first.creates).connect().await?;
-        Ok(Connection { inner: Some(inner), file: identity(self.path())? })
+        let handle = Handle::default();
+        handle.take(&self.options.clone().create_if_missing(first.creates)).await?;
+        Ok(Connection { handle, file: identity(self.path())? })
     }
 
     async fn run(
@@ -135,7 +125,8 @@ impl Driver for Sqlite {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         self.check_file(connection)?;
-        let inner = connection.inner.as_mut().ok_or(sqlx::Error::WorkerCrashed)?;
+        let mut in_use = connection.handle.take(&self.options).await?;
+        let inner = in_use.connection.as_mut().ok_or(sqlx::Error::WorkerCrashed)?;
         let rows = match fetch(inner, statement).await {
             Err(error) if self.is_busy(&error) && statement.is_write() => {
                 self.write_past_readers(inner, statement).await

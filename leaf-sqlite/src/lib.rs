@@ -4,6 +4,7 @@ mod audit;
 mod catalog;
 mod connection;
 mod file;
+mod handle;
 mod store;
 
 use std::sync::Arc;
