@@ -3,19 +3,16 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
-use leaf_postgres::{Allocator, Policy, PostgresStore};
+use leaf_postgres::{Policy, PostgresStore, blocking::Allocator};
 
 const BATCH: usize = 10_000;
 
 fn main() -> anyhow::Result<()> {
     let mut args = std::env::args().skip(1);
     let (url, key) = args.next().zip(args.next()).context("usage: import URL KEY")?;
-    // Refills run on this runtime's threads, so it must outlive the sequence.
-    let runtime = tokio::runtime::Runtime::new()?;
-    let store = runtime.block_on(PostgresStore::connect(url))?;
+    let builder = Allocator::builder(move || PostgresStore::connect(url));
     // Each batch reserves just what it lacks, so the import leaves no gap.
-    let allocator = Allocator::builder(store).policy(Policy::on_demand(1)).build()?;
-    let sequence = runtime.block_on(allocator.sequence(key))?;
+    let sequence = builder.policy(Policy::on_demand(1)).connect()?.sequence(key)?;
 
     let (mut lines, mut out) = (io::stdin().lines(), BufWriter::new(io::stdout()));
     loop {
@@ -23,7 +20,7 @@ fn main() -> anyhow::Result<()> {
         if batch.is_empty() {
             return Ok(out.flush()?);
         }
-        for (id, line) in sequence.blocking_next_ids(batch.len() as u64)?.zip(batch) {
+        for (id, line) in sequence.next_ids(batch.len() as u64)?.zip(batch) {
             writeln!(out, "{id}\t{line}")?;
         }
     }
