@@ -13,23 +13,7 @@ pub use leaf_core::*;
 /// as that backend's own `connect`.
 pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
     let url = url.as_ref();
-    let parsed = StoreUrl::parse(url)?;
-    let scheme = parsed.scheme();
-    let feature = match scheme.split('+').next().unwrap_or_default() {
-        "sqlite" => "sqlite",
-        "mysql" | "mariadb" => "mysql",
-        "postgres" | "postgresql" => "postgres",
-        "mongodb" => "mongo",
-        "redis" | "rediss" => "redis",
-        "etcd" | "etcds" => "etcd",
-        _ => {
-            return Err(Error::invalid(format!(
-                "no store has the scheme {scheme:?}: use sqlite, mysql, mariadb, postgres, \
-                 mongodb, redis or etcd"
-            )));
-        }
-    };
-    match feature {
+    match feature_for(url)? {
         #[cfg(feature = "sqlite")]
         "sqlite" => Ok(Arc::new(leaf_sqlite::SqliteStore::connect(url).await?)),
         #[cfg(feature = "mysql")]
@@ -42,8 +26,53 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
         "redis" => Ok(Arc::new(leaf_redis::RedisStore::connect(url).await?)),
         #[cfg(feature = "etcd")]
         "etcd" => Ok(Arc::new(leaf_etcd::EtcdStore::connect(url).await?)),
-        missing => Err(Error::invalid(format!(
-            "this build cannot open {scheme}:// stores: build it with --features {missing}"
+        missing => Err(left_out(missing)),
+    }
+}
+
+/// The statement that makes the SQL table which a URL names, for your own migrations. It connects
+/// to nothing.
+///
+/// ```
+/// assert!(leaf_any::schema("postgres://db")?.starts_with("CREATE TABLE"));
+/// # Ok::<(), leaf_any::Error>(())
+/// ```
+///
+/// # Errors
+/// `InvalidInput` for a bad URL, a store that has no tables, or a backend whose feature is off.
+pub fn schema(url: impl AsRef<str>) -> Result<String> {
+    let url = url.as_ref();
+    match feature_for(url)? {
+        #[cfg(feature = "sqlite")]
+        "sqlite" => leaf_sqlite::SqliteStore::schema(url),
+        #[cfg(feature = "mysql")]
+        "mysql" => leaf_mysql::MySqlStore::schema(url),
+        #[cfg(feature = "postgres")]
+        "postgres" => leaf_postgres::PostgresStore::schema(url),
+        missing if ["sqlite", "mysql", "postgres"].contains(&missing) => Err(left_out(missing)),
+        _ => Err(Error::invalid("only a SQL store has a schema: this one needs no table made")),
+    }
+}
+
+fn feature_for(url: &str) -> Result<&'static str> {
+    let url = StoreUrl::parse(url)?;
+    let scheme = url.scheme();
+    match scheme.split('+').next().unwrap_or_default() {
+        "sqlite" => Ok("sqlite"),
+        "mysql" | "mariadb" => Ok("mysql"),
+        "postgres" | "postgresql" => Ok("postgres"),
+        "mongodb" => Ok("mongo"),
+        "redis" | "rediss" => Ok("redis"),
+        "etcd" | "etcds" => Ok("etcd"),
+        _ => Err(Error::invalid(format!(
+            "no store has the scheme {scheme:?}: use sqlite, mysql, mariadb, postgres, mongodb, \
+             redis or etcd"
         ))),
     }
+}
+
+fn left_out(feature: &str) -> Error {
+    Error::invalid(format!(
+        "this build cannot open such stores: build it with --features {feature}"
+    ))
 }

@@ -27,6 +27,8 @@ pub enum Command {
     OneShot(OneShot),
     /// Serve IDs and segments over HTTP
     Serve(Serve),
+    /// Print the SQL that makes the store's table, without connecting
+    Schema,
     /// Print a completion script for a shell
     Completions { shell: Shell },
 }

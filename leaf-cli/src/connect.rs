@@ -59,6 +59,10 @@ impl Urls {
         Ok(format!("{url}?{}{parameters}", String::from_iter(pairs.filter_map(shown))))
     }
 
+    pub fn schema(&self) -> leaf_any::Result<String> {
+        leaf_any::schema(&self.primary)
+    }
+
     pub fn has_witness(&self) -> bool {
         self.witness.is_some()
     }

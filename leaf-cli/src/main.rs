@@ -31,7 +31,9 @@ fn main() -> ExitCode {
 }
 
 fn run(Args { store, witness, command }: Args) -> anyhow::Result<()> {
-    let urls = || Urls::new(store, witness);
+    // Otherwise the default store would be announced.
+    let is_offline = matches!(&command, Command::OneShot(command) if !command.needs_a_store());
+    let urls = || Urls::new(store.or(is_offline.then(String::new)), witness);
     match command {
         Command::OneShot(command) => {
             let runtime = Builder::new_current_thread().enable_all().build()?;
@@ -42,6 +44,9 @@ fn run(Args { store, witness, command }: Args) -> anyhow::Result<()> {
         }
         Command::Serve(serve) => {
             Builder::new_multi_thread().enable_all().build()?.block_on(serve.run(&urls()?))
+        }
+        Command::Schema => {
+            Ok(io::Write::write_all(&mut io::stdout(), urls()?.schema()?.as_bytes())?)
         }
         Command::Completions { shell } => {
             // Through a buffer, because the generator panics on a closed pipe.

@@ -22,6 +22,23 @@ use crate::connection::MySql;
 #[derive(Clone, Debug)]
 pub struct MySqlStore(Arc<SqlStore<MySql>>);
 
+impl MySqlStore {
+    /// The statement that makes the table which this URL names, for your own migrations. It
+    /// connects to nothing.
+    ///
+    /// ```
+    /// let sql = leaf_mysql::MySqlStore::schema("mysql://db?leaf_table=ids")?;
+    /// assert!(sql.starts_with("CREATE TABLE IF NOT EXISTS `ids`"));
+    /// # Ok::<(), leaf_mysql::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
+    pub fn schema(url: impl AsRef<str>) -> Result<String> {
+        MySql::schema_for(url.as_ref(), Self::OPTIONS)
+    }
+}
+
 #[async_trait]
 impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];

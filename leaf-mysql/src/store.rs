@@ -11,6 +11,7 @@ use crate::{
 impl Dialect for MySql {
     const LAYOUTS: &[&str] = &["leaf_alloc", "leaf_segment", "tinyid", "cosid", "custom"];
     const QUOTE: char = '`';
+    const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "UNIX_TIMESTAMP()";
 
     fn is_key(column: &str) -> String {
@@ -64,7 +65,6 @@ impl Dialect for MySql {
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
-        let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
-        pool.query(ddl).await.map(drop)
+        pool.query(Self::schema(table)).await.map(drop)
     }
 }

@@ -19,6 +19,23 @@ use crate::connection::Postgres;
 #[derive(Clone, Debug)]
 pub struct PostgresStore(Arc<SqlStore<Postgres>>);
 
+impl PostgresStore {
+    /// The statement that makes the table which this URL names, for your own migrations. It
+    /// connects to nothing.
+    ///
+    /// ```
+    /// let sql = leaf_postgres::PostgresStore::schema("postgres://db?leaf_table=ids")?;
+    /// assert!(sql.starts_with("CREATE TABLE IF NOT EXISTS \"ids\""));
+    /// # Ok::<(), leaf_postgres::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
+    pub fn schema(url: impl AsRef<str>) -> Result<String> {
+        Postgres::schema_for(url.as_ref(), Self::OPTIONS)
+    }
+}
+
 #[async_trait]
 impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];

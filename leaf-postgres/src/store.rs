@@ -17,6 +17,7 @@ const CREATE_LOCK: u32 = 0x6c65_6166;
 impl Dialect for Postgres {
     const LAYOUTS: &[&str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
     const QUOTE: char = '"';
+    const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "extract(epoch FROM now())::bigint";
 
     fn is_key(column: &str) -> String {
@@ -92,7 +93,7 @@ impl Dialect for Postgres {
     }
 
     async fn make_table(pool: &Pool<Self>, table: &Table) -> Result<(), Failure> {
-        let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
+        let ddl = Self::schema(table);
         // `IF NOT EXISTS` alone fails when it is raced.
         pool.query(format!("SELECT pg_advisory_xact_lock({CREATE_LOCK}); {ddl}")).await.map(drop)
     }

@@ -1,4 +1,7 @@
-use leaf_core::{Key, Result, backend::async_trait};
+use leaf_core::{
+    Error, Key, Result,
+    backend::{Config, async_trait},
+};
 
 use crate::{Advance, Driver, Failure, Pool, Row, Table};
 
@@ -7,10 +10,28 @@ use crate::{Advance, Driver, Failure, Pool, Row, Table};
 pub trait Dialect: Driver {
     /// The names of the layouts that the backend has.
     const LAYOUTS: &[&str];
+    /// The statement that makes a table named `leaf_alloc`.
+    const SCHEMA: &str;
     /// What goes around a name.
     const QUOTE: char;
     /// An expression for the seconds since 1970.
     const UNIX_TIME: &str;
+
+    /// [`SCHEMA`](Self::SCHEMA) for this table.
+    fn schema(table: &Table) -> String {
+        Self::SCHEMA.replace("leaf_alloc", &table.name)
+    }
+
+    /// [`schema`](Self::schema) for the table that a URL names, as a script.
+    fn schema_for(url: &str, options: &[&str]) -> Result<String> {
+        let table = Table::new(&Config::from_url(url, options)?, Self::QUOTE, Self::UNIX_TIME);
+        if !table.is_leaf_alloc {
+            let why =
+                "only the leaf_alloc layout has a schema: the others are other programs' tables";
+            return Err(Error::invalid(why));
+        }
+        Ok(format!("{};\n", Self::schema(&table).trim_end()))
+    }
 
     /// A condition that `column` is the key, byte for byte, which can use the column's index.
     fn is_key(column: &str) -> String;

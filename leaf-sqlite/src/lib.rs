@@ -20,6 +20,23 @@ use crate::connection::Sqlite;
 #[derive(Clone, Debug)]
 pub struct SqliteStore(Arc<SqlStore<Sqlite>>);
 
+impl SqliteStore {
+    /// The statement that makes the table which this URL names, for your own migrations. It
+    /// connects to nothing.
+    ///
+    /// ```
+    /// let sql = leaf_sqlite::SqliteStore::schema("sqlite://ids.db?leaf_table=ids")?;
+    /// assert!(sql.starts_with("CREATE TABLE IF NOT EXISTS `ids`"));
+    /// # Ok::<(), leaf_sqlite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
+    pub fn schema(url: impl AsRef<str>) -> Result<String> {
+        Sqlite::schema_for(url.as_ref(), Self::OPTIONS)
+    }
+}
+
 #[async_trait]
 impl Backend for SqliteStore {
     const SCHEMES: &'static [&'static str] = &["sqlite"];

@@ -8,6 +8,7 @@ impl Dialect for Sqlite {
     const LAYOUTS: &[&str] = &["leaf_alloc", "tinyid", "cosid", "custom"];
     /// In double quotes, the name of a missing column would be taken for a string.
     const QUOTE: char = '`';
+    const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "unixepoch()";
 
     fn is_key(column: &str) -> String {
@@ -85,7 +86,6 @@ impl Dialect for Sqlite {
         if pool.run(&pages).await?.first().and_then(|row| row.first().int()) == Some(0) {
             pool.query("PRAGMA journal_mode = WAL").await?;
         }
-        let ddl = include_str!("leaf_alloc.sql").replace("leaf_alloc", &table.name);
-        pool.query(ddl).await.map(drop)
+        pool.query(Self::schema(table)).await.map(drop)
     }
 }

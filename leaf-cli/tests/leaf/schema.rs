@@ -1,0 +1,28 @@
+use leaf_testkit::{fresh_name, servers::Database, with_options};
+
+use crate::{
+    complains,
+    other_client::{fresh_database, sql},
+    run, succeeds,
+};
+
+#[test]
+fn a_user_who_cannot_make_tables_works_on_the_printed_schema() {
+    for database in [Database::Sqlite, Database::MySql, Database::Postgres] {
+        let (url, user) = (with_options(&fresh_database(database), "leaf_table=ids"), fresh_name());
+        sql(&url, succeeds(&url, "schema"));
+        if database != Database::Sqlite {
+            let with = if database == Database::MySql { "IDENTIFIED BY" } else { "PASSWORD" };
+            sql(&url, format!("CREATE USER {user} {with} 'leaf-secret'"));
+            sql(&url, format!("GRANT SELECT, INSERT, UPDATE ON ids TO {user}"));
+        }
+        let limited = url.replace("://leaf:", &format!("://{user}:"));
+        assert_eq!(succeeds(&limited, "next orders --create"), "1\n");
+    }
+}
+
+#[test]
+fn there_is_no_schema_for_other_stores_and_layouts() {
+    complains(run("redis://127.0.0.1:1", "schema"), 1, "only a SQL store");
+    complains(run("mysql://127.0.0.1:1/db?leaf_layout=tinyid", "schema"), 1, "only the leaf_alloc");
+}
