@@ -10,6 +10,8 @@ mod fork;
 mod ids;
 mod key;
 mod key_errors;
+#[cfg(feature = "metrics")]
+mod reported;
 mod sequence;
 
 pub use allocator::{Allocator, AllocatorBuilder, Options};

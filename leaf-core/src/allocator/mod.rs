@@ -3,6 +3,8 @@
 mod builder;
 mod options;
 mod registry;
+#[cfg(feature = "metrics")]
+mod reporter;
 mod sweeper;
 mod watch;
 
@@ -42,6 +44,8 @@ struct Inner {
     setup: Setup,
     keys: Arc<Registry>,
     sweeper: Arc<Sweeper>,
+    #[cfg(feature = "metrics")]
+    reporter: Arc<reporter::Reporter>,
 }
 
 impl Allocator {
@@ -53,8 +57,21 @@ impl Allocator {
     fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings, setup: Setup) -> Self {
         let (dispatcher, keys) = (Dispatcher::new(store), Arc::default());
         let sweeper = Sweeper::new(dispatcher.clone(), &keys);
-        dispatcher.on_move(sweeper.restarter());
-        let inner = Arc::new(Inner { dispatcher, defaults, setup, keys, sweeper });
+        let restart = sweeper.restarter();
+        #[cfg(feature = "metrics")]
+        let reporter = Arc::<reporter::Reporter>::default();
+        #[cfg(feature = "metrics")]
+        let restart = reporter.restarting_after(restart);
+        dispatcher.on_move(restart);
+        let inner = Arc::new(Inner {
+            dispatcher,
+            defaults,
+            setup,
+            keys,
+            sweeper,
+            #[cfg(feature = "metrics")]
+            reporter,
+        });
         Self { inner, origin: Origin::default() }
     }
 
@@ -113,6 +130,8 @@ impl Allocator {
         let opener = self.enter(key.as_ref(), None)?;
         let ids = opener.sequence.shared.request(Want::Range(count)).await?;
         self.keep_open(opener, Stage::Reserved);
+        #[cfg(feature = "metrics")]
+        metrics::counter!("leaf_segment_ids_total").increment(count);
         ids.ranges().next().ok_or_else(empty_reply)
     }
 
@@ -223,6 +242,10 @@ impl Allocator {
     fn keep_open(&self, opener: Opener<'_>, stage: Stage) -> Sequence {
         let Inner { defaults, sweeper, setup, .. } = &*self.inner;
         let (sequence, is_first) = opener.succeed(stage);
+        #[cfg(feature = "metrics")]
+        if is_first {
+            self.inner.reporter.add(&sequence);
+        }
         // Closing a key would forget its own ceiling or floor, and the next open would ignore them.
         let Settings { ceiling, floor, .. } = sequence.shared.buffer.settings();
         let may_close = (ceiling, floor) == (defaults.ceiling, defaults.floor);

@@ -111,10 +111,17 @@ impl<'a> Exchange<'a> {
     async fn ask_to_reserve(&mut self, requests: &[Request]) -> Vec<Result<Reservation>> {
         let (store, is_lone) = (self.store, self.turn.is_lone);
         let call = async {
-            match requests {
+            #[cfg(feature = "metrics")]
+            let started = Instant::now();
+            let answers = match requests {
                 [request] if is_lone => Ok(vec![store.reserve(request).await]),
                 _ => store.reserve_many(requests).await,
-            }
+            };
+            // Every reservation in a batch took as long as the batch.
+            #[cfg(feature = "metrics")]
+            metrics::histogram!("leaf_reservation_seconds")
+                .record_many(started.elapsed(), requests.len());
+            answers
         };
         self.ask(requests, call).await
     }

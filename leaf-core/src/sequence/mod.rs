@@ -33,7 +33,14 @@ pub struct Sequence {
 
 impl Sequence {
     pub(crate) fn new(key: Key, settings: Settings, link: Link) -> Self {
-        Self { shared: Arc::new(Shared { buffer: Buffer::new(key, settings), link }) }
+        Self {
+            shared: Arc::new(Shared {
+                buffer: Buffer::new(key, settings),
+                link,
+                #[cfg(feature = "metrics")]
+                reported: Default::default(),
+            }),
+        }
     }
 
     /// The key.
@@ -133,7 +140,7 @@ impl Sequence {
     /// # Errors
     /// `CounterMovedBack` while the counter is still too low, or the store's error.
     pub async fn resume(&self) -> Result<()> {
-        let Shared { buffer, link } = &*self.shared;
+        let Shared { buffer, link, .. } = &*self.shared;
         if buffer.is_inherited() {
             return Err(Error::forked());
         }

@@ -9,6 +9,19 @@ use crate::{
 pub(crate) struct Shared {
     pub buffer: Buffer,
     pub link: Link,
+    /// Set once the key is open.
+    #[cfg(feature = "metrics")]
+    pub reported: std::sync::OnceLock<Box<crate::reported::Reported>>,
+}
+
+/// A key that is closed between two reports must not take its last counts with it.
+#[cfg(feature = "metrics")]
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(reported) = self.reported.get().filter(|_| !self.buffer.is_inherited()) {
+            reported.catch_up(&self.buffer.stats());
+        }
+    }
 }
 
 impl Shared {

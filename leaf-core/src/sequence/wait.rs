@@ -125,7 +125,7 @@ impl QueueEntry<'_> {
     }
 
     fn timed_out(&self) -> Error {
-        let Shared { buffer, link } = self.shared;
+        let Shared { buffer, link, .. } = self.shared;
         let (key, timeout) = (&buffer.key, buffer.settings().timeout);
         let because = |reason: &dyn Display, facts: Facts| {
             let message = format!("waited {timeout:?} for IDs of key {key:?}: {reason}");

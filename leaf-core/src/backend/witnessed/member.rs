@@ -54,6 +54,11 @@ impl Member {
     pub fn note_healing(&self, key: &Key, found: Option<i64>, other_had: i64) {
         self.healed.fetch_add(1, Relaxed);
         let (key, side) = (key.as_str(), self.side);
+        #[cfg(feature = "metrics")]
+        {
+            let store = if side == Side::Primary { "primary" } else { "witness" };
+            metrics::counter!("leaf_healed_total", "store" => store).increment(1);
+        }
         match found {
             Some(found) => {
                 tracing::warn!(key, found, other_had, "{side} was behind, and is healed")
