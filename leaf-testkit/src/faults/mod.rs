@@ -5,6 +5,7 @@
 mod load;
 pub mod many_keys;
 mod proxy;
+pub mod runtimes;
 pub mod scenarios;
 mod turns;
 pub mod witness;
@@ -54,6 +55,12 @@ macro_rules! fault_tests {
                 $crate::block_on($crate::faults::witness::either_store_is_away_and_then_restored::<
                     $store,
                 >(start(), start()));
+            }
+
+            #[test]
+            fn runtimes_come_and_go() {
+                let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
+                $crate::faults::runtimes::come_and_go::<$store>(&server.url());
             }
 
             #[test]
