@@ -56,7 +56,7 @@ impl Allocator {
 
     fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings, setup: Setup) -> Self {
         let (dispatcher, keys) = (Dispatcher::new(store), Arc::default());
-        let sweeper = Sweeper::new(dispatcher.clone(), &keys);
+        let sweeper = Sweeper::new(dispatcher.keys(), &keys);
         let restart = sweeper.restarter();
         #[cfg(feature = "metrics")]
         let reporter = Arc::<reporter::Reporter>::default();

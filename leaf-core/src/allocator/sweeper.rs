@@ -9,15 +9,16 @@ use std::{
 use futures_util::future::{Either, select};
 use tokio::{
     runtime::Handle,
-    sync::Notify,
+    sync::{Notify, watch},
     time::{Instant, timeout_at},
 };
 
 use super::{registry::Registry, watch::Watch};
-use crate::dispatch::{Dispatcher, has_ended};
+use crate::dispatch::has_ended;
 
 pub(super) struct Sweeper {
-    dispatcher: Dispatcher,
+    /// Closed while there are no keys.
+    keys: watch::Sender<()>,
     /// Weak, because sequences can outlive their allocator, and must not keep its other keys.
     registry: Weak<Registry>,
     state: Mutex<State>,
@@ -33,9 +34,9 @@ struct State {
 }
 
 impl Sweeper {
-    pub fn new(dispatcher: Dispatcher, registry: &Arc<Registry>) -> Arc<Self> {
+    pub fn new(keys: watch::Sender<()>, registry: &Arc<Registry>) -> Arc<Self> {
         let (registry, state) = (Arc::downgrade(registry), Mutex::default());
-        Arc::new(Self { dispatcher, registry, state, has_earlier_visit: Notify::new() })
+        Arc::new(Self { keys, registry, state, has_earlier_visit: Notify::new() })
     }
 
     /// Starts to look after a key, on `runtime` unless the task is running already.
@@ -51,10 +52,11 @@ impl Sweeper {
 
     /// Gives a way to go on with the visits that a runtime left when it ended.
     pub fn restarter(self: &Arc<Self>) -> impl Fn(&Handle) + use<> {
-        let sweeper = Arc::downgrade(self);
+        let sweeper = Arc::clone(self);
         move |runtime| {
-            if let Some(sweeper) = sweeper.upgrade().filter(|it| !it.lock().visits.is_empty()) {
-                sweeper.start(sweeper.lock(), runtime);
+            let state = sweeper.lock();
+            if !state.visits.is_empty() {
+                sweeper.start(state, runtime);
             }
         }
     }
@@ -111,7 +113,7 @@ impl Task {
                 continue;
             }
             let pause = pin!(timeout_at(next, sweeper.has_earlier_visit.notified()));
-            if let Either::Right(_) = select(pause, pin!(sweeper.dispatcher.no_keys_left())).await {
+            if let Either::Right(_) = select(pause, pin!(sweeper.keys.closed())).await {
                 sweeper.lock().visits.retain(|_, watch| watch.is_wanted());
             }
         }

@@ -69,9 +69,9 @@ impl Dispatcher {
         let _ = self.crew.on_move.set(Box::new(restart));
     }
 
-    /// Resolves once every key has been dropped.
-    pub async fn no_keys_left(&self) {
-        self.crew.keys.closed().await;
+    /// Closed while there are no keys. Holding it keeps neither the dispatcher nor its store.
+    pub fn keys(&self) -> watch::Sender<()> {
+        self.crew.keys.clone()
     }
 
     /// What held up a caller who has waited this long, if the fault was not with its own key.
