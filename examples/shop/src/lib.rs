@@ -14,7 +14,9 @@ doctests! {
     backends "docs/backends.md"
     library "docs/library.md"
     migrating "docs/migrating.md"
+    numbers "docs/numbers.md"
     operations "docs/operations.md"
     policy "docs/policy.md"
+    recipes "docs/recipes.md"
     witness "docs/witness.md"
 }
