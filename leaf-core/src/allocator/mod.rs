@@ -35,10 +35,10 @@ use crate::{
 #[derive(Clone)]
 pub struct Allocator {
     inner: Arc<Inner>,
-    origin: Origin,
 }
 
 struct Inner {
+    origin: Origin,
     dispatcher: Dispatcher,
     defaults: Settings,
     setup: Setup,
@@ -64,6 +64,7 @@ impl Allocator {
         let restart = reporter.restarting_after(restart);
         dispatcher.on_move(restart);
         let inner = Arc::new(Inner {
+            origin: Origin::default(),
             dispatcher,
             defaults,
             setup,
@@ -72,7 +73,7 @@ impl Allocator {
             #[cfg(feature = "metrics")]
             reporter,
         });
-        Self { inner, origin: Origin::default() }
+        Self { inner }
     }
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
@@ -236,7 +237,7 @@ impl Allocator {
     }
 
     fn keys(&self) -> Result<&Registry> {
-        self.origin.check().map(|()| &*self.inner.keys)
+        self.inner.origin.check().map(|()| &*self.inner.keys)
     }
 
     fn keep_open(&self, opener: Opener<'_>, stage: Stage) -> Sequence {
@@ -294,7 +295,7 @@ fn check_settings(sequence: &Sequence, wanted: Option<Settings>) -> Result<()> {
 /// A forked child must not close the parent's connections.
 impl Drop for Allocator {
     fn drop(&mut self) {
-        if self.origin.is_an_ancestor() {
+        if self.inner.origin.is_an_ancestor() {
             std::mem::forget(Arc::clone(&self.inner));
         }
     }
