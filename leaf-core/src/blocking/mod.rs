@@ -23,6 +23,7 @@ mod wrappers;
 pub use self::{
     allocator::Allocator,
     builder::AllocatorBuilder,
+    per_process::PerProcess,
     sequence::{Local, Sequence},
     wrappers::{Chained, TimeOrdered},
 };

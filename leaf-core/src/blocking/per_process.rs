@@ -1,12 +1,22 @@
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{
+    fmt,
+    sync::{Mutex, OnceLock, PoisonError},
+};
 
 use crate::{Result, backend::ProcessBound};
 
-/// A value that each forked descendant makes again for itself.
+/// A value that each forked descendant makes again for itself, for a blocking wrapper that has
+/// locks or tasks of its own. A child never drops the value that it inherited.
 ///
-/// An inherited lock may be held for good, so a child adds a link with a lock of its own.
-pub(super) struct PerProcess<T> {
+/// ```
+/// let pid = leaf_core::blocking::PerProcess::new(std::process::id());
+/// assert_eq!(*pid.get_or_make(|_parents| Ok(std::process::id()))?, std::process::id());
+/// assert!(pid.get().is_some());
+/// # Ok::<(), leaf_core::Error>(())
+/// ```
+pub struct PerProcess<T> {
     here: ProcessBound<Slot<T>>,
+    /// An inherited lock may be held for good, so a child adds a link with a lock of its own.
     in_child: OnceLock<Box<Self>>,
 }
 
@@ -17,6 +27,7 @@ struct Slot<T> {
 }
 
 impl<T> PerProcess<T> {
+    /// Starts with this process's value.
     pub fn new(value: T) -> Self {
         Self::holding(value.into())
     }
@@ -32,7 +43,10 @@ impl<T> PerProcess<T> {
         self.own_slot().0.value.get()
     }
 
-    /// `make` is given the value of the nearest ancestor that had one.
+    /// This process's value. If it has none, `make` is given that of the nearest ancestor.
+    ///
+    /// # Errors
+    /// That of `make`, which the next call tries again.
     #[inline]
     pub fn get_or_make(&self, make: impl FnOnce(Option<&T>) -> Result<T>) -> Result<&T> {
         let (slot, inherited) = self.own_slot();
@@ -56,5 +70,11 @@ impl<T> PerProcess<T> {
             inherited = link.here.inherited().and_then(|slot| slot.value.get()).or(inherited);
             link = link.in_child.get_or_init(|| Box::new(Self::holding(OnceLock::new())));
         }
+    }
+}
+
+impl<T> fmt::Debug for PerProcess<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PerProcess").finish_non_exhaustive()
     }
 }
