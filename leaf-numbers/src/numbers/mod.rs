@@ -1,0 +1,152 @@
+//! A series that is open on an allocator.
+
+mod counters;
+mod keeper;
+
+use std::{fmt, sync::Arc};
+
+use jiff::civil::DateTime;
+use leaf_core::{Allocator, Error, Result, Sequence};
+
+use self::{counters::Counters, keeper::Keeper};
+use crate::{Restart, Series, calendar::Period, fingerprint};
+
+const MAX_COUNT: u64 = 1_000_000;
+
+/// Issues the numbers of a [`Series`]. Open it once, and keep it: clones are cheap.
+///
+/// No two calls give the same text for one tenant. Each tenant counts by itself, so two tenants
+/// can have the same number. The counter of a new tenant or period is created on first use.
+///
+/// ```
+/// # use leaf_core::{Allocator, MemoryStore};
+/// # use leaf_numbers::{Numbers, Series};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// let series = Series::builder("tickets", "T-{n:4}").build()?;
+/// assert!(Numbers::open(&allocator, &series).await.is_err());
+/// let tickets = Numbers::open_or_create(&allocator, &series).await?;
+/// assert_eq!(tickets.next().await?, "T-0001");
+/// assert_eq!(tickets.next_for("acme").await?, "T-0001");
+/// assert_eq!(tickets.next_many(Some("acme"), 2).await?, ["T-0002", "T-0003"]);
+/// assert_eq!(tickets.series().parse("t-0003")?.counter(), 3);
+/// tickets.close("acme");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Numbers {
+    counters: Arc<Counters>,
+    keeper: Keeper,
+}
+
+impl Numbers {
+    /// Opens a series that the store has.
+    ///
+    /// # Errors
+    /// `UnknownKey` if the series was never created, `InvalidInput` if it was created with another
+    /// restart, time zone, pattern or secret, or the store's failure.
+    pub async fn open(allocator: &Allocator, series: &Series) -> Result<Self> {
+        Self::start(allocator, series, false).await
+    }
+
+    /// Opens a series, creating it if the store does not have it.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub async fn open_or_create(allocator: &Allocator, series: &Series) -> Result<Self> {
+        Self::start(allocator, series, true).await
+    }
+
+    pub(crate) async fn start(
+        allocator: &Allocator,
+        series: &Series,
+        may_create: bool,
+    ) -> Result<Self> {
+        fingerprint::agree(&**allocator.store(), &series.0, may_create).await?;
+        let counters = Counters::new(allocator.clone(), series.clone());
+        if may_create {
+            counters.create_lasting().await?;
+        }
+        Ok(Self { counters: counters.into(), keeper: Keeper::default() })
+    }
+
+    /// The series, which parses numbers.
+    pub fn series(&self) -> &Series {
+        &self.counters.series
+    }
+
+    /// Issues the next number. Cancelling at worst leaves a gap.
+    ///
+    /// # Errors
+    /// `Exhausted` once the period's counter has outgrown its width, or as [`Sequence::next_id`].
+    pub async fn next(&self) -> Result<String> {
+        self.issue(None).await
+    }
+
+    /// [`next`](Self::next), from a tenant's own counter.
+    ///
+    /// # Errors
+    /// Also `InvalidInput` unless the tenant is 1 to 48 bytes that could be a key.
+    pub async fn next_for(&self, tenant: &str) -> Result<String> {
+        self.issue(Some(tenant)).await
+    }
+
+    /// Issues up to a million numbers, all of one period.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a count beyond that, or as [`next_for`](Self::next_for).
+    pub async fn next_many(&self, tenant: Option<&str>, count: u64) -> Result<Vec<String>> {
+        if !(1..=MAX_COUNT).contains(&count) {
+            return Err(Error::invalid(format!("the count is from 1 to {MAX_COUNT}, not {count}")));
+        }
+        let (time, period) = self.now()?;
+        let sequence = self.sequence(tenant, period).await?;
+        let ids = sequence.next_ids(count).await?;
+        ids.map(|id| self.series().0.write(sequence.key(), time, id)).collect()
+    }
+
+    /// Frees the memory of a tenant who has left. Its buffered numbers become a gap. The counters
+    /// of past periods are freed without this.
+    pub fn close(&self, tenant: &str) {
+        self.counters.close_tenant(tenant);
+    }
+
+    #[inline]
+    pub(crate) async fn issue(&self, tenant: Option<&str>) -> Result<String> {
+        // The key and the text come from this one reading, however long the call then waits.
+        let (time, period) = self.now()?;
+        let sequence = match self.counters.find(tenant, period) {
+            Some(sequence) => sequence,
+            None => Box::pin(self.sequence(tenant, period)).await?,
+        };
+        self.series().0.write(sequence.key(), time, sequence.next_id().await?)
+    }
+
+    /// `None` if the call has to wait.
+    pub(crate) fn try_issue(&self, tenant: Option<&str>) -> Option<Result<String>> {
+        // A miss reserves a number, which another caller may take, so one would be left over.
+        let (time, period) = self.now().ok().filter(|_| self.counters.is_buffered())?;
+        let sequence = self.counters.find(tenant, period)?;
+        Some(self.series().0.write(sequence.key(), time, sequence.try_next_id()?))
+    }
+
+    #[inline]
+    fn now(&self) -> Result<(DateTime, Period)> {
+        let series = &self.series().0;
+        let time = series.wall_clock(series.now())?;
+        Ok((time, Period::of(time, series.restart)))
+    }
+
+    async fn sequence(&self, tenant: Option<&str>, period: Period) -> Result<Sequence> {
+        if self.series().0.restart != Restart::Never {
+            self.keeper.start(&self.counters);
+        }
+        self.counters.open(tenant, period).await
+    }
+}
+
+impl fmt::Debug for Numbers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Numbers").field(self.series()).finish()
+    }
+}

@@ -1,0 +1,139 @@
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use jiff::tz::TimeZone;
+use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
+
+use super::{Clock, Definition, Series};
+use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac};
+
+/// Leaves room in a key for a period and a tenant.
+const MAX_NAME_BYTES: usize = 64;
+
+/// Sets up a [`Series`], whose example uses it.
+#[must_use]
+pub struct SeriesBuilder {
+    name: String,
+    pattern: String,
+    restart: Restart,
+    time_zone: String,
+    secret: Option<Secret>,
+    policy: Option<Policy>,
+    clock: Option<Clock>,
+}
+
+impl Series {
+    /// Starts a series. Its name is 1 to 64 bytes, without `/`, `@` or `#`.
+    pub fn builder(name: impl Into<String>, pattern: impl Into<String>) -> SeriesBuilder {
+        SeriesBuilder {
+            name: name.into(),
+            pattern: pattern.into(),
+            restart: Restart::Never,
+            time_zone: "UTC".into(),
+            secret: None,
+            policy: None,
+            clock: None,
+        }
+    }
+}
+
+impl SeriesBuilder {
+    /// How often the counter starts again. By default it never does.
+    pub fn restart(self, restart: Restart) -> Self {
+        Self { restart, ..self }
+    }
+
+    /// The time zone of the dates and the restarts, such as `Europe/Berlin`. The default is UTC.
+    pub fn time_zone(self, name: impl Into<String>) -> Self {
+        Self { time_zone: name.into(), ..self }
+    }
+
+    /// The secret that an `{opaque}` field needs.
+    pub fn secret(self, secret: Secret) -> Self {
+        Self { secret: Some(secret), ..self }
+    }
+
+    /// When to reserve and how much. The default suits the counter's width. With
+    /// `Policy::on_demand(1)` a restart wastes no number, and every call waits for the store.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy: Some(policy), ..self }
+    }
+
+    /// Uses another clock than the system's, as a test may.
+    pub fn clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Some(Box::new(clock)), ..self }
+    }
+
+    /// Checks everything, and needs no store.
+    ///
+    /// # Errors
+    /// `InvalidInput`, which names what is wrong and gives an example that works.
+    pub fn build(self) -> Result<Series> {
+        let Self { name, pattern, restart, time_zone, secret, policy, clock } = self;
+        if Key::new(&name).is_err() || name.len() > MAX_NAME_BYTES || name.contains(['/', '@', '#'])
+        {
+            return Err(Error::invalid(format!(
+                "a series' name is 1 to {MAX_NAME_BYTES} bytes, as in \"orders\", with no /, @, # or \
+                 control character, and no space at either end"
+            )));
+        }
+        let (pattern, zone) = (Pattern::parse(&pattern, restart)?, find_zone(time_zone.trim())?);
+        let cipher = match (&secret, pattern.counter.is_opaque) {
+            (Some(secret), true) => Some(Cipher::new(secret, pattern.counter.alphabet.radix())?),
+            (None, false) => None,
+            (None, true) => {
+                return Err(Error::invalid(
+                    "an opaque field needs a secret: make one with `openssl rand -hex 32`",
+                ));
+            }
+            (Some(_), false) => {
+                return Err(Error::invalid(
+                    "a secret is given, but the pattern hides nothing: use a field like {opaque:10}",
+                ));
+            }
+        };
+        let policy = policy.unwrap_or_else(|| policy_for(pattern.counter.values()));
+        // Only an allocator knows a policy's limits.
+        Allocator::builder(MemoryStore::new()).policy(policy).build()?;
+        let summary = format!("{restart} {} {}", zone.iana_name().unwrap_or("UTC"), pattern.source);
+        let message = format!("leaf-numbers series {summary}");
+        let digest = secret.map_or_else(|| hmac("", &message), |secret| secret.derive(&message));
+        let fingerprint = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
+        Ok(Series(Arc::new(Definition {
+            name,
+            pattern,
+            restart,
+            zone,
+            cipher,
+            policy,
+            clock,
+            summary,
+            fingerprint,
+        })))
+    }
+}
+
+fn find_zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+        Error::invalid(format!(
+            "there is no time zone {name:?}: use a name such as Asia/Shanghai, America/New_York or UTC"
+        ))
+    })
+}
+
+/// A process holds two segments at most, so a restart wastes about 0.2% of the width's values.
+fn policy_for(values: Option<u64>) -> Policy {
+    let Some(values) = values else { return Policy::adaptive().step(100) };
+    let largest = (values / 1000).clamp(1, 10_000_000);
+    let step = (values / 100_000).clamp(10, 1000).min(largest);
+    Policy::adaptive().step(step).max_segment(largest).headroom(Duration::from_secs(60))
+}
+
+impl fmt::Debug for SeriesBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SeriesBuilder").field("name", &self.name).finish_non_exhaustive()
+    }
+}

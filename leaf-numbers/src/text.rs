@@ -1,0 +1,107 @@
+//! From a time and a counter's digits to text, and back.
+
+use jiff::civil::DateTime;
+
+use crate::{
+    alphabet::{value_of, write_digits},
+    calendar::{DateField, time_with},
+    check::check_digit,
+    pattern::{MAX_WIDTH, Part, Pattern},
+};
+
+impl Pattern {
+    pub fn write(&self, time: DateTime, counter: &[u16]) -> String {
+        let alphabet = self.counter.alphabet;
+        let mut text = String::with_capacity(self.source.len() + MAX_WIDTH);
+        let (mut date, mut checked): ([u16; 4], Vec<u16>) = Default::default();
+        for part in &self.parts {
+            let digits: &[u16] = match *part {
+                Part::Literal(character) => {
+                    text.push(character);
+                    continue;
+                }
+                Part::Date(field) => {
+                    write_digits(
+                        field.of(time).unsigned_abs().into(),
+                        10,
+                        &mut date[..field.width()],
+                    );
+                    &date[..field.width()]
+                }
+                Part::Counter => counter,
+                Part::Check => &[check_digit(alphabet, &checked)],
+            };
+            digits.iter().for_each(|digit| text.push(alphabet.symbol(*digit)));
+            if self.has_check {
+                checked.extend_from_slice(digits);
+            }
+        }
+        text
+    }
+
+    /// Gives a time that fits the text, and the counter's digits. The error is the reason.
+    pub fn read(&self, text: &str) -> Result<(DateTime, Vec<u16>), String> {
+        let typed = Vec::from_iter(text.trim().chars().map(plain));
+        let (counter_width, alphabet) = (self.counter_width(typed.len())?, self.counter.alphabet);
+        let (mut checked, mut counter): (Vec<u16>, Vec<u16>) = Default::default();
+        let (mut values, mut at): (Vec<(DateField, i16)>, usize) = Default::default();
+        for part in &self.parts {
+            let places = at..at + part.width(counter_width);
+            at = places.end;
+            let digit = |place: usize| {
+                let is_allowed = |digit: &u16| *digit < 10 || !matches!(part, Part::Date(_));
+                let digit = alphabet.digit(typed[place]).filter(is_allowed);
+                digit.ok_or_else(|| format!("character {} cannot be {:?}", place + 1, typed[place]))
+            };
+            if let Part::Literal(expected) = *part {
+                if !plain(expected).to_lowercase().eq(typed[at - 1].to_lowercase()) {
+                    return Err(format!("character {at} should be {expected:?}"));
+                }
+                continue;
+            }
+            let digits = places.map(digit).collect::<Result<Vec<u16>, String>>()?;
+            match *part {
+                Part::Date(field) => {
+                    values.push((field, value_of(&digits, 10).unwrap_or(0) as i16))
+                }
+                Part::Counter => counter.clone_from(&digits),
+                _ if digits == [check_digit(alphabet, &checked)] => {}
+                _ => return Err("its check digit does not fit, so it is mistyped".into()),
+            }
+            checked.extend(digits);
+        }
+        if self.counter.width.is_none() && counter.first() == Some(&0) {
+            return Err("its counter starts with 0".into());
+        }
+        Ok((time_with(&values).ok_or("there is no such date")?, counter))
+    }
+
+    fn counter_width(&self, length: usize) -> Result<usize, String> {
+        let others: usize = self.parts.iter().map(|part| part.width(0)).sum();
+        let (least, most) = self.counter.width.map_or((1, MAX_WIDTH), |width| (width, width));
+        length.checked_sub(others).filter(|width| (least..=most).contains(width)).ok_or_else(|| {
+            let upper = if least < most { format!(" to {}", others + most) } else { String::new() };
+            format!("it has {length} characters, and should have {}{upper}", others + least)
+        })
+    }
+}
+
+impl Part {
+    fn width(self, counter_width: usize) -> usize {
+        match self {
+            Self::Literal(_) | Self::Check => 1,
+            Self::Date(field) => field.width(),
+            Self::Counter => counter_width,
+        }
+    }
+}
+
+/// Undoes what word processors and East Asian keyboards make of ASCII.
+fn plain(typed: char) -> char {
+    match typed {
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        '\u{a0}' | '\u{3000}' => ' ',
+        '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(typed) - 0xfee0) as u8),
+        _ => typed,
+    }
+}
