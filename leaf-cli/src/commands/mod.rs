@@ -6,6 +6,7 @@ mod doctor;
 mod lags;
 mod list;
 mod next;
+mod number;
 mod raise;
 mod retire;
 mod selection;
@@ -29,6 +30,8 @@ const HEALING_LOG: &str = "leaf_core::backend::witnessed=warn";
 pub enum OneShot {
     /// Print the next IDs of a key, one a line
     Next(next::Next),
+    /// Print the next order numbers of a series, or read one back
+    Number(number::Number),
     /// Create a key, unless it exists
     Create(create::Create),
     /// Show every key's counter
@@ -51,6 +54,10 @@ pub enum OneShot {
 }
 
 impl OneShot {
+    pub fn needs_a_store(&self) -> bool {
+        !matches!(self, Self::Number(number) if number.parse.is_some())
+    }
+
     pub async fn run(self, urls: &Urls) -> anyhow::Result<()> {
         // Two commands print these themselves.
         let default: String = match self {
@@ -66,6 +73,7 @@ impl OneShot {
         let out = &mut BufWriter::new(io::stdout());
         let result = match self {
             Self::Next(next) => next.run(store.await?, out).await,
+            Self::Number(number) => number.run(urls, out).await,
             Self::Create(create) => create.run(store.await?, out).await,
             Self::List(list) => list.run(store.await?, out).await,
             Self::Raise(raise) => raise.run(store.await?, out).await,

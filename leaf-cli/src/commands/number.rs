@@ -1,0 +1,85 @@
+use std::{io::Write, path::PathBuf};
+
+use clap::value_parser;
+use leaf_any::{Allocator, ErrorKind, Policy};
+use leaf_numbers::{Numbers, Restart, Secret, Series};
+use serde_json::json;
+
+use crate::connect::Urls;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+#[command(after_help = "LEAF_SECRET gives the secret itself, in place of a file.")]
+pub struct Number {
+    /// The series
+    name: String,
+    /// Such as 'ORD-{date:%Y%m%d}-{n:6}' or '{opaque:10}{check}'
+    #[arg(long, allow_hyphen_values = true)]
+    pattern: String,
+    /// When the counter starts again: hour, day, month, year or never
+    #[arg(long, value_name = "PERIOD", default_value_t)]
+    restart: Restart,
+    /// The time zone of the dates and the restarts, such as Asia/Shanghai
+    #[arg(long, value_name = "ZONE", default_value = "UTC")]
+    time_zone: String,
+    /// The file with the secret of an {opaque} field
+    #[arg(long, value_name = "PATH")]
+    secret_file: Option<PathBuf>,
+    /// Use this tenant's own counter
+    #[arg(long)]
+    tenant: Option<String>,
+    /// How many numbers to print
+    #[arg(short = 'n', long, default_value_t = 1, value_parser = value_parser!(u64).range(1..=1_000_000))]
+    count: u64,
+    /// Create the series, if the store does not have it
+    #[arg(long)]
+    create: bool,
+    /// Print what this number says, as JSON, and issue none. It needs no store
+    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["count", "create"], allow_hyphen_values = true)]
+    pub parse: Option<String>,
+}
+
+impl Number {
+    pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
+        let (series, tenant) = (self.series()?, self.tenant.as_deref());
+        if let Some(text) = &self.parse {
+            let it = tenant
+                .map_or_else(|| series.parse(text), |tenant| series.parse_for(tenant, text))?;
+            let (key, counter) = (it.key().as_str(), it.counter().to_string());
+            let facts = json!({ "number": it.text(), "key": key, "period": it.period(), "counter": counter });
+            return Ok(writeln!(out, "{facts}")?);
+        }
+        let allocator = Allocator::new(urls.connect().await?.store);
+        let numbers = match self.create {
+            true => Numbers::open_or_create(&allocator, &series).await,
+            false => Numbers::open(&allocator, &series).await,
+        };
+        let numbers = match numbers {
+            Err(error) if error.kind() == ErrorKind::UnknownKey => {
+                anyhow::bail!("{error} with --create")
+            }
+            numbers => numbers?,
+        };
+        Ok(numbers
+            .next_many(tenant, self.count)
+            .await?
+            .iter()
+            .try_for_each(|it| writeln!(out, "{it}"))?)
+    }
+
+    fn series(&self) -> leaf_any::Result<Series> {
+        let series = Series::builder(&self.name, &self.pattern).restart(self.restart);
+        // With no buffer, two runs continue each other.
+        let series = series.time_zone(&self.time_zone).policy(Policy::on_demand(1));
+        let has_variable =
+            std::env::var_os("LEAF_SECRET").is_some() && self.pattern.contains("opaque");
+        match (&self.secret_file, has_variable) {
+            (Some(_), true) => {
+                Err(leaf_any::Error::invalid("give LEAF_SECRET or --secret-file, not both"))
+            }
+            (Some(path), false) => series.secret(Secret::from_file(path)?).build(),
+            (None, true) => series.secret(Secret::from_env("LEAF_SECRET")?).build(),
+            (None, false) => series.build(),
+        }
+    }
+}
