@@ -43,7 +43,9 @@ async fn shop_takes_over_from_bigserial_while_old_instances_run() {
     let database = PgPool::connect(url).await.unwrap();
     let run = async |sql: &'static str| database.execute(sql).await.map(drop);
     let old_order = "INSERT INTO orders (item) VALUES ('old')";
-    run("CREATE TABLE orders (id BIGSERIAL PRIMARY KEY, item text)").await.unwrap();
+    run("CREATE TABLE orders (id BIGSERIAL PRIMARY KEY, number text UNIQUE, item text)")
+        .await
+        .unwrap();
     run(old_order).await.unwrap();
     assert!(start_shop(url).err().unwrap().contains("MAXVALUE"));
 
@@ -60,6 +62,10 @@ async fn shop_takes_over_from_bigserial_while_old_instances_run() {
     let found: Vec<(String, i64, bool, bool)> =
         sqlx::query_as(by_era).fetch_all(&database).await.unwrap();
     assert_eq!(found, [("new".into(), 100, true, false), ("old".into(), 101, false, true)]);
+
+    let numbered =
+        sqlx::query_scalar(r"SELECT count(*) FROM orders WHERE number ~ '^ORD-\d{8}-\d{6}$'");
+    assert_eq!(numbered.fetch_one(&database).await.ok(), Some(100_i64));
 
     run("DROP TABLE leaf_alloc").await.unwrap();
     assert!(start_shop(url).err().unwrap().contains("below the floor"));
