@@ -75,7 +75,7 @@ impl Cursor {
 
     #[inline]
     pub fn allows(&self, id: i64) -> bool {
-        id.cast_unsigned() >= self.lowest_allowed.load(Relaxed) && !self.origin.is_an_ancestor()
+        id.cast_unsigned() >= self.lowest_allowed.load(Relaxed)
     }
 
     // The rest is called only under the buffer's lock.

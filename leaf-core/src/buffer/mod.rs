@@ -42,7 +42,7 @@ pub(crate) use self::{
     state::FollowUp,
 };
 pub use self::{policy::Policy, stats::Stats};
-use crate::{Error, Ids, Key, Result};
+use crate::{Error, Ids, Key, Result, fork::Origin};
 
 pub(crate) struct Buffer {
     pub key: Key,
@@ -69,6 +69,11 @@ impl Buffer {
     #[inline]
     pub fn is_inherited(&self) -> bool {
         self.cursor.origin.is_an_ancestor()
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        self.cursor.origin.clone()
     }
 
     #[inline]

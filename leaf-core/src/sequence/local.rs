@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::next_id::{Rest, yield_or_wait};
-use crate::{Result, Sequence};
+use crate::{Result, Sequence, fork::Origin};
 
 /// Chunks double from here, so a handle that is dropped early wastes little.
 const FIRST_CHUNK: u64 = 8;
@@ -19,6 +19,8 @@ const MAX_CHUNK: u64 = 4096;
 /// sequence stops. Dropping the handle, or [discarding](Sequence::discard), leaves the rest as a gap.
 pub struct Local {
     chunk: Range<i64>,
+    /// A copy of the buffer's, which a hot loop keeps in a register.
+    origin: Origin,
     /// Boxed, so that no call or drop takes the handle's address. A hot loop can then keep the
     /// chunk in registers.
     supply: Box<Supply>,
@@ -41,6 +43,7 @@ impl Sequence {
     pub fn local(&self) -> Local {
         Local {
             chunk: 0..0,
+            origin: self.shared.buffer.origin(),
             supply: Box::new(Supply {
                 sequence: self.clone(),
                 chunk_size: FIRST_CHUNK,
@@ -65,18 +68,22 @@ impl Local {
     pub fn try_next_id(&mut self) -> Option<i64> {
         if !self.has_id() {
             (self.chunk, _) = self.supply.next_chunk();
+            return self.chunk.next();
         }
-        self.chunk.next()
+        self.chunk.start += 1;
+        Some(self.chunk.start - 1)
     }
 
     #[inline]
     pub(crate) fn is_inherited(&self) -> bool {
-        self.supply.sequence.shared.buffer.is_inherited()
+        self.origin.is_an_ancestor()
     }
 
     #[inline]
     fn has_id(&self) -> bool {
-        !self.chunk.is_empty() && self.supply.sequence.shared.buffer.allows(self.chunk.start)
+        !self.chunk.is_empty()
+            && !self.is_inherited()
+            && self.supply.sequence.shared.buffer.allows(self.chunk.start)
     }
 }
 
