@@ -12,6 +12,7 @@ mod pattern;
 mod secret;
 mod series;
 mod text;
+mod zone;
 
 pub use self::{
     calendar::Restart,

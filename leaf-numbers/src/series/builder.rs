@@ -4,11 +4,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use jiff::tz::TimeZone;
 use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
 
 use super::{Clock, Definition, Series};
-use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac};
+use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac, zone::Zone};
 
 /// Leaves room in a key for a period and a tenant.
 const MAX_NAME_BYTES: usize = 64;
@@ -80,7 +79,7 @@ impl SeriesBuilder {
                  control character, and no space at either end"
             )));
         }
-        let (pattern, zone) = (Pattern::parse(&pattern, restart)?, find_zone(time_zone.trim())?);
+        let (pattern, zone) = (Pattern::parse(&pattern, restart)?, Zone::find(time_zone.trim())?);
         let cipher = match (&secret, pattern.counter.is_opaque) {
             (Some(secret), true) => Some(Cipher::new(secret, pattern.counter.alphabet.radix())?),
             (None, false) => None,
@@ -98,7 +97,7 @@ impl SeriesBuilder {
         let policy = policy.unwrap_or_else(|| policy_for(pattern.counter.values()));
         // Only an allocator knows a policy's limits.
         Allocator::builder(MemoryStore::new()).policy(policy).build()?;
-        let summary = format!("{restart} {} {}", zone.iana_name().unwrap_or("UTC"), pattern.source);
+        let summary = format!("{restart} {} {}", zone.name(), pattern.source);
         let message = format!("leaf-numbers series {summary}");
         let digest = secret.map_or_else(|| hmac("", &message), |secret| secret.derive(&message));
         let fingerprint = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
@@ -114,14 +113,6 @@ impl SeriesBuilder {
             fingerprint,
         })))
     }
-}
-
-fn find_zone(name: &str) -> Result<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        Error::invalid(format!(
-            "there is no time zone {name:?}: use a name such as Asia/Shanghai, America/New_York or UTC"
-        ))
-    })
 }
 
 /// A process holds two segments at most, so a restart wastes about 0.2% of the width's values.

@@ -4,7 +4,7 @@ mod builder;
 
 use std::{fmt, sync::Arc, time::SystemTime};
 
-use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use jiff::{Timestamp, civil::DateTime};
 use leaf_core::{Error, Key, MAX_ID, Policy, Result};
 
 pub use self::builder::SeriesBuilder;
@@ -14,6 +14,7 @@ use crate::{
     calendar::Period,
     cipher::Cipher,
     pattern::{MAX_WIDTH, Pattern},
+    zone::Zone,
 };
 
 /// With the longest name and period, a key then stays within its limit.
@@ -46,7 +47,7 @@ pub(crate) struct Definition {
     pub name: String,
     pub pattern: Pattern,
     pub restart: Restart,
-    zone: TimeZone,
+    zone: Zone,
     cipher: Option<Cipher>,
     pub policy: Policy,
     clock: Option<Clock>,
@@ -109,7 +110,7 @@ impl Definition {
 
     #[inline]
     pub fn wall_clock(&self, time: SystemTime) -> Result<DateTime> {
-        let time = Timestamp::try_from(time).ok().map(|time| self.zone.to_datetime(time));
+        let time = Timestamp::try_from(time).ok().map(|time| self.zone.wall_clock(time));
         let fits = |time: &DateTime| {
             (2000..2100).contains(&time.year())
                 || self.pattern.date_fields().all(|field| field.years().contains(&time.year()))

@@ -1,0 +1,48 @@
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use jiff::{
+    Timestamp,
+    civil::DateTime,
+    tz::{Offset, TimeZone},
+};
+use leaf_core::{Error, Result};
+
+/// Room for every offset, in seconds and with its sign.
+const OFFSET_BITS: u32 = 20;
+
+/// A time zone that remembers its last answer, since its rules cost more than the rest of a number.
+pub(crate) struct Zone {
+    rules: TimeZone,
+    /// A second since 1970, above the offset that it had.
+    last: AtomicI64,
+}
+
+impl Zone {
+    pub fn find(name: &str) -> Result<Self> {
+        let rules = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+            Error::invalid(format!(
+                "there is no time zone {name:?}: use a name such as Asia/Shanghai, America/New_York or UTC"
+            ))
+        })?;
+        Ok(Self { rules, last: i64::MIN.into() })
+    }
+
+    pub fn name(&self) -> &str {
+        self.rules.iana_name().unwrap_or("UTC")
+    }
+
+    #[inline]
+    pub fn wall_clock(&self, time: Timestamp) -> DateTime {
+        let (second, last) = (time.as_second(), self.last.load(Relaxed));
+        let seconds = (last << (i64::BITS - OFFSET_BITS)) >> (i64::BITS - OFFSET_BITS);
+        let known =
+            Offset::from_seconds(seconds as i32).ok().filter(|_| last >> OFFSET_BITS == second);
+        let offset = known.unwrap_or_else(|| {
+            let offset = self.rules.to_offset(time);
+            let low_bits = i64::from(offset.seconds()) & ((1 << OFFSET_BITS) - 1);
+            self.last.store(second << OFFSET_BITS | low_bits, Relaxed);
+            offset
+        });
+        offset.to_datetime(time)
+    }
+}
