@@ -181,16 +181,16 @@ impl<'a> Exchange<'a> {
     }
 
     fn log_failure(&self, buffer: &Buffer, error: &Error) {
-        let key = &buffer.key;
+        let key = buffer.key.as_str();
         // The store's own failure is logged once for all keys, and a key's once until it recovers.
         let is_known =
             matches!(self.verdict, Verdict::Failed(_)) || buffer.current_error().is_some();
         match error.kind() {
-            ErrorKind::CounterMovedBack => tracing::error!(?key, %error, "sequence stopped"),
+            ErrorKind::CounterMovedBack => tracing::error!(key, %error, "sequence stopped"),
             // Routine for `sequence_or_create`, and anyone can send a server unknown names.
-            ErrorKind::UnknownKey if !buffer.has_reserved() => tracing::debug!(?key, "unknown key"),
-            _ if is_known => tracing::debug!(?key, %error, "reservation failed"),
-            _ => tracing::warn!(?key, %error, "reservation failed"),
+            ErrorKind::UnknownKey if !buffer.has_reserved() => tracing::debug!(key, "unknown key"),
+            _ if is_known => tracing::debug!(key, %error, "reservation failed"),
+            _ => tracing::warn!(key, %error, "reservation failed"),
         }
     }
 }

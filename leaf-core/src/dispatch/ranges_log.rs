@@ -19,6 +19,6 @@ pub(super) fn log_reservation(key: &Key, answer: &Reservation) {
         "reserved a range"
     );
     if let Some(step @ ..1) = answer.step() {
-        tracing::warn!(?key, step, "ignoring a stored step below 1");
+        tracing::warn!(key = key.as_str(), step, "ignoring a stored step below 1");
     }
 }
