@@ -165,7 +165,12 @@ impl Error {
     /// Whether the error could have met any key.
     pub(crate) fn blames_the_store(&self) -> bool {
         (self.is_retryable() && !self.is_busy())
-            || matches!(self.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
+            || (matches!(self.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
+                && self.key().is_none())
+    }
+
+    pub(crate) fn facts(&self) -> Facts {
+        self.0.facts
     }
 
     pub(crate) fn about(mut self, key: &str, facts: Facts) -> Self {

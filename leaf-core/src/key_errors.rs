@@ -41,6 +41,20 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message).about(key.as_str(), Facts::Busy)
     }
 
+    /// Says which key the error is about. The allocator then takes a denial to be that key's alone.
+    ///
+    /// ```
+    /// # use leaf_core::{Error, ErrorKind, Key};
+    /// let error = Error::new(ErrorKind::Denied, "not yours").with_key(&Key::new("orders")?);
+    /// assert_eq!(error.key(), Some("orders"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_key(self, key: &Key) -> Self {
+        let facts = self.facts();
+        self.about(key.as_str(), facts)
+    }
+
     pub(crate) fn exhausted(key: &Key, left: u64) -> Self {
         let (state, or_else) = match left {
             0 => (
