@@ -8,15 +8,7 @@ use serde::Serialize;
 
 use crate::progress::Progress;
 
-/// No key gets this far by being used. It is the most that a double counts to.
-const UNREACHABLE_ID: i64 = (1 << 53) - 1;
-
 pub type Store = Arc<dyn SegmentStore>;
-
-/// Whether the counter is at its limit, and that limit is too high to have been reached by use.
-pub fn is_retired(counter: &Counter) -> bool {
-    counter.room() == 0 && counter.ceiling() >= UNREACHABLE_ID
-}
 
 /// What a store has, as far as it can be read.
 #[derive(Default)]
@@ -74,7 +66,7 @@ impl<'a> From<&'a Counter> for CounterJson<'a> {
             next_id: counter.next_id().to_string(),
             step: counter.step(),
             description: counter.description(),
-            retired: is_retired(counter),
+            retired: counter.is_retired(),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::lags::{Comparison, compare, describe};
 use crate::{
     args::Ceiling,
     connect::{SAME_SERVER, Stores, Urls},
-    store::{Listing, all_counters, is_retired},
+    store::{Listing, all_counters},
 };
 
 /// A key is near its ceiling once less than this share of its IDs is left.
@@ -39,7 +39,7 @@ impl Doctor {
         }
 
         let (retired, in_use): (Vec<Counter>, Vec<Counter>) =
-            counters.into_iter().partition(is_retired);
+            counters.into_iter().partition(Counter::is_retired);
         if let Some(first) = retired.first() {
             lines.push(format!(
                 "{:<8} {} key(s), such as {:?}",

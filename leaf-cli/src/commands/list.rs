@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use leaf_any::backend::Counter;
 
 use super::selection::Prefix;
-use crate::store::{CounterJson, Listing, Store, is_retired};
+use crate::store::{CounterJson, Listing, Store};
 
 #[derive(clap::Args)]
 pub struct List {
@@ -31,7 +31,7 @@ impl List {
         table.add_rows(counters.iter().map(|counter| {
             [
                 counter.key().to_string(),
-                if is_retired(counter) {
+                if counter.is_retired() {
                     "retired".to_owned()
                 } else {
                     counter.next_id().to_string()

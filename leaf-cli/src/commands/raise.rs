@@ -14,7 +14,7 @@ use super::{
 use crate::{
     args::{Ceiling, up_to},
     complaint,
-    store::{Listing, Store, is_retired},
+    store::{Listing, Store},
 };
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ impl Raise {
             writeln!(out, "{line}")?;
         } else {
             let Listing { mut counters, unreadable } = self.selection.counters(&store).await?;
-            counters.retain(|counter| self.selection.key.is_some() || !is_retired(counter));
+            counters.retain(|counter| self.selection.key.is_some() || !counter.is_retired());
             let (verb, work) =
                 (Verb { doing: "Raising", done: "raised" }, async |batch: &[Counter]| {
                     self.raise_by(&store, batch).await

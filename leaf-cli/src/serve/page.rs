@@ -18,7 +18,6 @@ use super::{
     keys::{Paging, read_page},
     problem::Problem,
 };
-use crate::store::is_retired;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
@@ -101,7 +100,7 @@ fn table(rows: &[Row]) -> Markup {
                 tr {
                     td { bdi { (key) } small { (counter.and_then(Counter::description).unwrap_or("")) } }
                     td.number { @match counter {
-                            Some(counter) if is_retired(counter) => "retired",
+                            Some(counter) if counter.is_retired() => "retired",
                             Some(counter) => (counter.next_id()),
                             None => "?",
                         }

@@ -79,6 +79,19 @@ impl Counter {
     pub fn room(&self) -> u64 {
         ids::room(self.next_id, self.ceiling)
     }
+
+    /// Whether the counter is at its limit, and that limit is too high to have been reached by use.
+    ///
+    /// ```
+    /// # use leaf_core::backend::Counter;
+    /// assert!(Counter::new("orders".parse()?, i64::MAX).is_retired());
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn is_retired(&self) -> bool {
+        // No key gets this far by being used. It is the most that a double counts to.
+        const UNREACHABLE_ID: i64 = (1 << 53) - 1;
+        self.room() == 0 && self.ceiling >= UNREACHABLE_ID
+    }
 }
 
 /// An update to a counter. The default changes nothing.
