@@ -4,6 +4,7 @@ mod findings;
 mod memo;
 mod parts;
 mod place;
+mod probe;
 mod reconnecting;
 mod tls;
 
@@ -17,6 +18,7 @@ pub use self::{
     memo::Memo,
     parts::{Keyed, in_parts},
     place::{recognise, refuse_near_misses},
+    probe::try_writing,
     reconnecting::{Connector, Reconnecting},
     tls::TlsFiles,
 };

@@ -74,7 +74,9 @@ impl SegmentStore for Store {
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
         let apply = |counter: &Counter| {
-            Some(change.applied_to(counter.clone())).filter(|after| after != counter)
+            // A step is written even if it is the same, which is how a full store is noticed.
+            Some(change.applied_to(counter.clone()))
+                .filter(|after| after != counter || change.step().is_some())
         };
         let before = match (self.modify(key, apply).await, change.next_id()) {
             (Err(error), Some(next_id)) if error.kind() == ErrorKind::InvalidData => {
