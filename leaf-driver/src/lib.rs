@@ -12,7 +12,7 @@ mod tls;
 pub use leaf_core::backend::backoff;
 
 #[cfg(feature = "rustls")]
-pub use self::tls::choose_tls_provider;
+pub use self::tls::{choose_tls_provider, tls_provider};
 pub use self::{
     findings::{failover_risk, judge, look_alike, trigger_risk},
     memo::Memo,

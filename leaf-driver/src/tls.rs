@@ -68,6 +68,17 @@ fn file(config: &Config, option: &str) -> Result<Option<Vec<u8>>> {
 /// ```
 #[cfg(feature = "rustls")]
 pub fn choose_tls_provider() {
+    let _ = rustls::crypto::CryptoProvider::clone(&tls_provider()).install_default();
+}
+
+/// The process's rustls provider, which is ring unless the program has chosen another.
+///
+/// ```
+/// assert!(!leaf_driver::tls_provider().cipher_suites.is_empty());
+/// ```
+#[cfg(feature = "rustls")]
+pub fn tls_provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     #[allow(deprecated, reason = "its successor is a long C build; a program can choose it")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let ring = || rustls::crypto::ring::default_provider().into();
+    rustls::crypto::CryptoProvider::get_default().cloned().unwrap_or_else(ring)
 }
