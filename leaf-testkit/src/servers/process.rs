@@ -55,7 +55,10 @@ impl Process {
 
     /// The store's URL.
     pub fn url(&self) -> String {
-        self.recipe.database.url(self.port())
+        match &self.recipe.url {
+            Some(url) => url.replace("{port}", &self.port().to_string()),
+            None => self.recipe.database.url(self.port()),
+        }
     }
 
     /// The port for clients.

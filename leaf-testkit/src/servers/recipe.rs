@@ -17,13 +17,20 @@ pub struct Recipe {
     /// What the log says once clients can connect.
     pub(super) ready: String,
     pub(super) ports: Option<(u16, u16)>,
+    pub(super) url: Option<String>,
 }
 
 impl Recipe {
     /// One server that syncs every commit to disk.
     pub fn new(database: Database) -> Self {
-        let blank =
-            Self { database, setup: vec![], command: vec![], ready: String::new(), ports: None };
+        let blank = Self {
+            database,
+            setup: vec![],
+            command: vec![],
+            ready: String::new(),
+            ports: None,
+            url: None,
+        };
         match database {
             Database::Sqlite => blank,
             Database::MySql => blank
@@ -70,6 +77,17 @@ impl Recipe {
                 .args("--auto-compaction-retention 1h")
                 .ready("ready to serve client requests"),
         }
+    }
+
+    /// An empty recipe for a server of your own, whose store has this URL, with `{port}` in it.
+    ///
+    /// ```
+    /// # use leaf_testkit::servers::Recipe;
+    /// let recipe = Recipe::custom("mine://127.0.0.1:{port}").command("echo ready on {port}");
+    /// assert!(recipe.ready("never").start().is_err());
+    /// ```
+    pub fn custom(url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..Self::new(Database::Sqlite) }
     }
 
     fn mysql(self, program: &str) -> Self {
