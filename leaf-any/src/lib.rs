@@ -26,6 +26,8 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
         "redis" => Ok(Arc::new(leaf_redis::RedisStore::connect(url).await?)),
         #[cfg(feature = "etcd")]
         "etcd" => Ok(Arc::new(leaf_etcd::EtcdStore::connect(url).await?)),
+        #[cfg(feature = "http")]
+        "http" => Ok(Arc::new(leaf_http::HttpStore::connect(url).await?)),
         missing => Err(left_out(missing)),
     }
 }
@@ -64,9 +66,10 @@ fn feature_for(url: &str) -> Result<&'static str> {
         "mongodb" => Ok("mongo"),
         "redis" | "rediss" => Ok("redis"),
         "etcd" | "etcds" => Ok("etcd"),
+        "leaf" | "leafs" => Ok("http"),
         _ => Err(Error::invalid(format!(
             "no store has the scheme {scheme:?}: use sqlite, mysql, mariadb, postgres, mongodb, \
-             redis or etcd"
+             redis, etcd, or leaf for a Leaf service"
         ))),
     }
 }

@@ -1,8 +1,6 @@
-use clap::{
-    Parser, Subcommand,
-    builder::{RangedI64ValueParser, RangedU64ValueParser},
-    value_parser,
-};
+use std::ffi::OsStr;
+
+use clap::{Parser, Subcommand, builder::TypedValueParser, value_parser};
 use clap_complete::Shell;
 
 use crate::{commands::OneShot, serve::Serve};
@@ -25,8 +23,8 @@ pub struct Args {
 pub enum Command {
     #[command(flatten)]
     OneShot(OneShot),
-    /// Serve IDs and segments over HTTP
-    Serve(Serve),
+    /// Serve IDs over HTTP and the Redis protocol
+    Serve(Box<Serve>),
     /// Print the SQL that makes the store's table, without connecting
     Schema,
     /// Print a completion script for a shell
@@ -50,11 +48,33 @@ impl Ceiling {
 pub const MAX_STEP: i64 = leaf_any::MAX_BATCH.cast_signed();
 
 /// Accepts a whole number from 1 to `most`.
-pub fn up_to(most: i64) -> RangedI64ValueParser {
-    value_parser!(i64).range(1..=most)
+pub fn up_to(most: i64) -> impl TypedValueParser<Value = i64> {
+    AsTyped(value_parser!(i64).range(1..=most))
 }
 
 /// Accepts a number of IDs.
-pub fn count() -> RangedU64ValueParser {
-    value_parser!(u64).range(1..=leaf_any::MAX_BATCH)
+pub fn count() -> impl TypedValueParser<Value = u64> {
+    count_up_to(leaf_any::MAX_BATCH)
+}
+
+pub fn count_up_to(most: u64) -> impl TypedValueParser<Value = u64> {
+    AsTyped(value_parser!(u64).range(1..=most))
+}
+
+/// Also takes a number that is written as `1_000_000` or `1e6`.
+#[derive(Clone)]
+struct AsTyped<P>(P);
+
+impl<P: TypedValueParser> TypedValueParser for AsTyped<P> {
+    type Value = P::Value;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        flag: Option<&clap::Arg>,
+        typed: &OsStr,
+    ) -> Result<P::Value, clap::Error> {
+        let digits = typed.to_str().and_then(leaf_server::whole_number).map(|it| it.to_string());
+        self.0.parse_ref(command, flag, digits.as_deref().map_or(typed, OsStr::new))
+    }
 }

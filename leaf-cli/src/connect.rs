@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use leaf_any::{WitnessedStore, backend::StoreUrl};
 
 use crate::{
@@ -113,7 +113,8 @@ fn default_url() -> anyhow::Result<String> {
 }
 
 fn of_witness(error: leaf_any::Error) -> anyhow::Error {
-    anyhow!("in the witness: {error}")
+    let message = format!("in the witness: {error}");
+    anyhow::Error::new(error).context(message)
 }
 
 fn allowing_unsafe(url: &str) -> leaf_any::Result<String> {

@@ -1,11 +1,10 @@
 use std::{io::Write, path::PathBuf};
 
-use clap::value_parser;
 use leaf_any::{Allocator, ErrorKind, Policy};
 use leaf_numbers::{Numbers, Restart, Secret, Series};
 use serde_json::json;
 
-use crate::connect::Urls;
+use crate::{args::count_up_to, connect::Urls};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -29,7 +28,7 @@ pub struct Number {
     #[arg(long)]
     tenant: Option<String>,
     /// How many numbers to print
-    #[arg(short = 'n', long, default_value_t = 1, value_parser = value_parser!(u64).range(1..=1_000_000))]
+    #[arg(short = 'n', long, default_value_t = 1, value_parser = count_up_to(1_000_000))]
     count: u64,
     /// Create the series, if the store does not have it
     #[arg(long)]

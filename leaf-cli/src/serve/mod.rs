@@ -1,133 +1,142 @@
-//! `leaf serve`: the HTTP service.
+//! `leaf serve`, which starts the service of `leaf-server`.
 
-mod app;
-mod guard;
-mod ids;
-mod keys;
-mod listener;
-mod metrics;
-mod page;
-mod problem;
-mod routes;
-mod timed;
+mod flags;
+mod process;
 
 use std::{
-    io::{self, IsTerminal},
-    net::SocketAddr,
-    path::PathBuf,
-    sync::Arc,
+    env,
+    fs::File,
+    io::{self, IsTerminal, Read},
     time::Duration,
 };
 
 use anyhow::{anyhow, bail};
-use clap::{ValueEnum, builder::BoolishValueParser};
 use futures_util::future::try_join_all;
-use leaf_any::{Allocator, Key, MAX_ID, MemoryStore, Policy};
+use leaf_any::{Error, Sequence};
+use leaf_server::{Listeners, Server, Settings, Tls};
+use tokio::{
+    net::TcpListener,
+    time::{Instant, sleep},
+};
 use tracing_subscriber::EnvFilter;
 
-use self::{app::App, guard::Token, metrics::Metrics, timed::Timed};
-use crate::{
-    args::{Ceiling, count, up_to},
-    connect::{Stores, Urls},
-};
+pub use self::flags::Serve;
+use self::process::{Hangups, bind, raise_file_limit, stop_signal};
+use crate::connect::{Stores, Urls};
 
-#[derive(clap::Args)]
-#[command(allow_negative_numbers = true)]
-#[command(after_help = "LEAF_TOKEN gives the bearer token itself. LEAF_LOG filters the log.")]
-pub struct Serve {
-    /// The address and port to accept connections on
-    #[arg(long, value_name = "ADDRESS", env = "LEAF_LISTEN", default_value = "127.0.0.1:8080")]
-    listen: SocketAddr,
-    /// Open this key before accepting connections; can be repeated
-    #[arg(long, value_name = "KEY")]
-    warm: Vec<Key>,
-    /// Require the bearer token in this file on all but the health routes
-    #[arg(long, value_name = "PATH", env = "LEAF_TOKEN_FILE")]
-    token_file: Option<PathBuf>,
-    /// When to reserve the next segment, and how large
-    #[arg(long, env = "LEAF_POLICY", default_value = "adaptive")]
-    policy: PolicyName,
-    /// The least to reserve at a time [default: the key's stored step]
-    #[arg(long, value_name = "N", env = "LEAF_STEP", value_parser = count())]
-    #[arg(required_if_eq_any = [("policy", "fixed"), ("policy", "on-demand"), ("policy", "on_demand")])]
-    step: Option<u64>,
-    /// Grow segments to last this long [adaptive's default: 10m]
-    #[arg(long, value_name = "TIME", env = "LEAF_HEADROOM", value_parser = duration)]
-    headroom: Option<Duration>,
-    /// Grow segments no further than this [default: 10000000]
-    #[arg(long, value_name = "N", env = "LEAF_MAX_SEGMENT", value_parser = count())]
-    max_segment: Option<u64>,
-    /// How long a request may wait for the store
-    #[arg(long, value_name = "TIME", env = "LEAF_TIMEOUT", value_parser = duration)]
-    #[arg(default_value = "5s")]
-    timeout: Duration,
-    /// Close a connection that takes this long to send a request, or to take an answer
-    #[arg(long, value_name = "TIME", env = "LEAF_IDLE_TIMEOUT", value_parser = duration)]
-    #[arg(default_value = "10s")]
-    idle_timeout: Duration,
-    /// Close a key that no request has used for this long, which frees its memory
-    #[arg(long, value_name = "TIME", env = "LEAF_CLOSE_IDLE_AFTER", value_parser = idle_time)]
-    close_idle_after: Option<Duration>,
-    #[command(flatten)]
-    ceiling: Ceiling,
-    /// Refuse a counter below this, since it must have been lost or restored
-    #[arg(long, value_name = "N", env = "LEAF_FLOOR", default_value_t = 1, value_parser = up_to(MAX_ID))]
-    floor: i64,
-    /// Write the log as JSON, one event a line
-    #[arg(long, env = "LEAF_LOG_JSON", value_parser = BoolishValueParser::new())]
-    log_json: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum PolicyName {
-    /// Prefetch early, and grow segments with the traffic
-    Adaptive,
-    /// Prefetch one step when a tenth is left
-    Fixed,
-    /// Reserve one step when a request finds none
-    #[value(alias = "on_demand")]
-    OnDemand,
-}
+/// Twice the longest token, so that a longer one is noticed.
+const MAX_TOKEN_FILE_BYTES: u64 = 8192;
+const START_PAUSE: Duration = Duration::from_secs(1);
 
 impl Serve {
     pub async fn run(self, urls: &Urls) -> anyhow::Result<()> {
         self.start_logging();
-        let (policy, token) = (self.policy(), Token::find(self.token_file.as_deref())?);
-        let Stores { store, pair, .. } = urls.connect().await?;
-        let metrics = Metrics::new(pair);
-        let store = Timed::new(store, &metrics);
-        let mut builder = Allocator::builder(store).policy(policy).timeout(self.timeout);
-        if let Some(time) = self.close_idle_after {
-            builder = builder.close_idle_after(time);
-        }
-        let allocator = builder.ceiling(self.ceiling.get()).floor(self.floor).build()?;
+        let settings = self.settings()?;
+        let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let tls = tls.map(|(cert, key)| Tls::from_files(cert, key)).transpose()?;
+        // With nothing to read again, a hang-up ends the process as it does any other.
+        let mut hangups = Hangups::listen_if(self.config.is_some() || tls.is_some())?;
+        let max_connections = raise_file_limit();
         // Held to the end, so that they are never closed as idle.
-        let _warm = try_join_all(self.warm.iter().map(|key| allocator.sequence(key))).await?;
+        let (server, mut warm) = self.start_when_the_store_answers(urls, &settings).await?;
 
-        let stop = listener::stop_signal()?;
-        let socket = listener::bind(self.listen);
-        let socket = socket.map_err(|why| anyhow!("cannot listen on {}: {why}", self.listen))?;
-        if token.is_none() && !self.listen.ip().to_canonical().is_loopback() {
-            tracing::warn!("listening beyond loopback with no token: anyone can use up IDs");
+        let stop = stop_signal()?;
+        let (secure, is_open) = (if tls.is_some() { "s" } else { "" }, settings.is_open());
+        let http = bind(&self.listen).await?;
+        let redis = match &self.redis_listen {
+            Some(address) => Some(bind(address).await?),
+            None => None,
+        };
+        redis.iter().try_for_each(|socket| announce(socket, &format!("redis{secure}"), is_open))?;
+        announce(&http, &format!("http{secure}"), is_open)?;
+        let listeners = redis.into_iter().fold(Listeners::new(http), Listeners::redis);
+        let listeners = tls.clone().into_iter().fold(listeners, Listeners::tls);
+        let reloading = async {
+            loop {
+                hangups.next().await;
+                self.reload(&server, tls.as_ref(), &mut warm).await;
+            }
+        };
+        tokio::select! {
+            () = server.serve(listeners.max_connections(max_connections), stop) => Ok(()),
+            never = reloading => never,
         }
-        tracing::info!("listening on http://{}", socket.local_addr()?);
-        let app = Arc::new(App::new(allocator, metrics, token, self.timeout));
-        listener::serve(socket, app, self.idle_timeout, stop).await;
-        Ok(())
     }
 
-    fn policy(&self) -> Policy {
-        let mut policy = match (self.policy, self.step) {
-            (PolicyName::Adaptive, Some(step)) => Policy::adaptive().step(step),
-            (PolicyName::Fixed, Some(step)) => Policy::fixed(step),
-            (PolicyName::OnDemand, Some(step)) => Policy::on_demand(step),
-            // The parser has insisted on a step for the other two.
-            (_, None) => Policy::adaptive(),
-        };
-        if let Some(headroom) = self.headroom {
-            policy = policy.headroom(headroom);
+    async fn start_when_the_store_answers(
+        &self,
+        urls: &Urls,
+        settings: &Settings,
+    ) -> anyhow::Result<(Server, Vec<Sequence>)> {
+        let give_up = Instant::now() + self.wait_for_store.unwrap_or_default();
+        loop {
+            match self.start(urls, settings.clone()).await {
+                Err(error)
+                    if error.downcast_ref().is_some_and(Error::is_retryable)
+                        && Instant::now() < give_up =>
+                {
+                    tracing::warn!(%error, "waiting for the store");
+                    sleep(START_PAUSE).await;
+                }
+                started => return started,
+            }
         }
-        if let Some(most) = self.max_segment { policy.max_segment(most) } else { policy }
+    }
+
+    async fn start(
+        &self,
+        urls: &Urls,
+        settings: Settings,
+    ) -> anyhow::Result<(Server, Vec<Sequence>)> {
+        let Stores { store, pair, .. } = urls.connect().await?;
+        let builder = pair.map_or_else(|| Server::builder(store), Server::builder);
+        let builder =
+            builder.policy(self.policy()).timeout(self.timeout).idle_timeout(self.idle_timeout);
+        let builder =
+            self.close_idle_after.into_iter().fold(builder, |it, time| it.close_idle_after(time));
+        let server = builder
+            .ceiling(self.ceiling.get())
+            .floor(self.floor)
+            .settings(settings)
+            .build()
+            .await?;
+        let warm = self.warm(&server).await?;
+        Ok((server, warm))
+    }
+
+    async fn warm(&self, server: &Server) -> leaf_any::Result<Vec<Sequence>> {
+        try_join_all(self.warm.iter().map(|key| server.warm(key))).await
+    }
+
+    async fn reload(&self, server: &Server, tls: Option<&Tls>, warm: &mut Vec<Sequence>) {
+        match tls.map(Tls::reload) {
+            Some(Ok(())) => tracing::info!("read the certificate again"),
+            Some(Err(error)) => tracing::error!(%error, "the old certificate stays in force"),
+            None => {}
+        }
+        match async { anyhow::Ok(server.reload(self.settings()?).await?) }.await {
+            Ok(()) => tracing::info!("read the settings again"),
+            Err(error) => tracing::error!(%error, "the old settings stay in force"),
+        }
+        // A key whose options changed was closed.
+        match self.warm(server).await {
+            Ok(again) => *warm = again,
+            Err(error) => tracing::warn!(%error, "cannot warm a key again"),
+        }
+    }
+
+    /// The token is never a flag, which other users of the machine could read.
+    fn settings(&self) -> anyhow::Result<Settings> {
+        let settings = self.config.as_ref().map_or(Ok(Settings::default()), Settings::from_file)?;
+        let token = match (&self.token_file, env::var_os("LEAF_TOKEN")) {
+            (None, None) => return Ok(settings),
+            (Some(_), Some(_)) => bail!("give LEAF_TOKEN or a token file, not both"),
+            (None, Some(text)) => text.to_string_lossy().into_owned(),
+            (Some(path), None) => File::open(path)
+                .and_then(|file| io::read_to_string(file.take(MAX_TOKEN_FILE_BYTES)))
+                .map_err(|why| anyhow!("cannot read the token file {path:?}: {why}"))?,
+        };
+        Ok(settings.with_token(&token)?)
     }
 
     fn start_logging(&self) {
@@ -142,17 +151,11 @@ impl Serve {
     }
 }
 
-fn duration(text: &str) -> anyhow::Result<Duration> {
-    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-    match humantime::parse_duration(text)? {
-        time if time.is_zero() || time > DAY => bail!("it must be above zero and at most a day"),
-        time => Ok(time),
+fn announce(socket: &TcpListener, scheme: &str, is_open: bool) -> io::Result<()> {
+    let address = socket.local_addr()?;
+    if is_open && !address.ip().to_canonical().is_loopback() {
+        tracing::warn!("listening beyond loopback with no token: anyone can use up IDs");
     }
-}
-
-fn idle_time(text: &str) -> anyhow::Result<Duration> {
-    let time = humantime::parse_duration(text)?;
-    // The allocator has the limits, and here its refusal comes with the flag's name.
-    Allocator::builder(MemoryStore::new()).close_idle_after(time).build()?;
-    Ok(time)
+    tracing::info!("listening on {scheme}://{address}");
+    Ok(())
 }

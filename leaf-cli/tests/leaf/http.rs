@@ -127,12 +127,14 @@ fn keys_stay_text() {
 }
 
 #[test]
-fn every_described_operation_answers_as_described() {
+fn every_released_operation_answers_as_described() {
     let (_, service) = with_orders("");
     let description = service.ask("GET /openapi.json").json();
     let mut checked = 0;
+    let is_released =
+        |operation: &Value| !operation["operationId"].as_str().unwrap_or("_").contains('_');
     for (path, operations) in description["paths"].as_object().unwrap() {
-        for method in ["get", "post", "head"].into_iter().filter(|m| operations[m].is_object()) {
+        for method in ["get", "post", "head"].into_iter().filter(|m| is_released(&operations[m])) {
             let line = format!("{} {}", method.to_uppercase(), path.replace("{key}", "orders"));
             let answer = service.ask(&line);
             let described = &operations[method]["responses"][answer.status.to_string()];

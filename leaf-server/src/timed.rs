@@ -1,16 +1,17 @@
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
-use leaf_any::{
+use leaf_core::{
     Result,
     backend::{Batch, Request, Reservation, SegmentStore},
 };
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::metrics::Metrics;
-use crate::store::Store;
+use crate::metrics::Metrics;
+
+type Store = Arc<dyn SegmentStore>;
 
 /// A store that records how long its reservations take.
-pub struct Timed {
+pub(crate) struct Timed {
     store: Store,
     seconds: Histogram,
 }
@@ -38,4 +39,4 @@ impl Timed {
     }
 }
 
-leaf_any::forward_segment_store!([] Timed, |self| self.store, reserve: timed_one, reserve_many: timed_many);
+leaf_core::forward_segment_store!([] Timed, |self| self.store, reserve: timed_one, reserve_many: timed_many);

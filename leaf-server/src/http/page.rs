@@ -3,23 +3,36 @@
 use std::time::Duration;
 
 use axum::{
-    extract::{Query, State, rejection::QueryRejection},
     http::header::CONTENT_SECURITY_POLICY,
-    response::{Html, IntoResponse},
+    response::{Html, IntoResponse, Response},
 };
-use leaf_any::{
+use leaf_core::{
     Key, Stats,
-    backend::{Audit, Counter, Safety},
+    backend::{Audit, Counter, Page, Safety},
 };
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    app::Shared,
-    keys::{Paging, read_page},
-    problem::Problem,
+    call::Call,
+    keys::{CURSOR, LIMIT, PREFIX, read_page},
+    route::{Answer, Login, Reply, Route},
 };
+use crate::problem::Problem;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+pub(super) const ROUTES: &[Route] = &[
+    at("/", "The status page"),
+    at("/cache", "The status page, at Meituan Leaf's path"),
+    at("/db", "The status page, at Meituan Leaf's other path"),
+];
+
+const fn at(path: &'static str, summary: &'static str) -> Route {
+    Route::new(&["GET"], path, summary, |it| Box::pin(status(it)))
+        .login(Login::Browser)
+        .takes(&[LIMIT, CURSOR, PREFIX])
+        .gives(&[Reply(200, "The page", &[("text/html", "Text")])])
+}
 
 struct Row<'a> {
     key: &'a Key,
@@ -27,28 +40,76 @@ struct Row<'a> {
     stats: Option<&'a Stats>,
 }
 
-pub async fn status(
-    State(app): Shared,
-    paging: Result<Query<Paging>, QueryRejection>,
-) -> Result<impl IntoResponse, Problem> {
-    let request = paging?.request()?;
-    let audit = app.for_operator(|allocator| async move { allocator.store().audit().await });
-    let (page, audit) = tokio::join!(read_page(&app, request.clone()), audit);
-    let open = app.allocator.stats();
+async fn status(call: Call) -> Answer {
+    let (caller, given) = (call.caller()?, &call.parameters);
+    let (prefix, limit) = (given.text(&PREFIX).unwrap_or_default(), given.number(&LIMIT)?);
+    let open = caller.open_keys()?;
+    let (page, audit) = tokio::join!(read_page(&call), caller.audit());
+    let page = page.map_err(|problem| problem.message());
+    let cursor = page.as_ref().ok().and_then(Page::cursor);
+    let counters = page.as_ref().map(Page::counters).unwrap_or_default();
     let stats = |key| open.get(open.binary_search_by_key(&key, Stats::key).ok()?);
-    let mut rows: Vec<Row> = Vec::new();
-    let counters = page.as_ref().map(|page| page.counters()).unwrap_or_default();
-    rows.extend(counters.iter().map(|c| Row {
-        key: c.key(),
-        counter: Some(c),
-        stats: stats(c.key()),
+    let mut rows = Vec::from_iter(counters.iter().map(|it| Row {
+        key: it.key(),
+        counter: Some(it),
+        stats: stats(it.key()),
     }));
     // With the whole store in view or none of it, an open key that is not listed matters most.
-    if page.as_ref().map_or(true, |page| page.cursor().or(request.cursor()).is_none()) {
-        let unlisted = open.iter().filter(|open| counters.iter().all(|c| c.key() != open.key()));
+    if page.is_err() || cursor.or(given.text(&CURSOR)).is_none() {
+        let is_unlisted = |key: &Key| {
+            key.as_str().starts_with(prefix) && counters.iter().all(|it| it.key() != key)
+        };
         let row = |open| Row { key: Stats::key(open), counter: None, stats: Some(open) };
-        rows.extend(unlisted.take(request.limit()).map(row));
+        rows.extend(
+            open.iter().filter(|open| is_unlisted(open.key())).take(limit as usize).map(row),
+        );
     }
+    Ok(document(html! {
+        h1 { "Leaf " small { (env!("CARGO_PKG_VERSION")) ", " (open.len()) " open" } }
+        h2 { "Keys" }
+        form role="search" {
+            input type="search" name="prefix" value=(prefix) placeholder="Keys that start with" aria-label="Prefix";
+            " " button { "Search" }
+        }
+        @if let Err(why) = &page { p.bad { "The store cannot be read: " (why) } }
+        @for (_, why) in page.iter().flat_map(Page::unreadable) { p.bad { (why) } }
+        @if !rows.is_empty() {
+            div.scroll { (table(&rows)) }
+        } @else if cursor.is_some() {
+            p { "The store is still looking for its keys." }
+        } @else if !prefix.is_empty() {
+            p { "No key starts with that." }
+        } @else if page.as_ref().is_ok_and(|page| page.unreadable().is_empty()) {
+            p { "None yet. Add one with " code { "leaf create KEY" } "." }
+        }
+        @if let Some(cursor) = cursor {
+            form {
+                input type="hidden" name="limit" value=(limit);
+                input type="hidden" name="prefix" value=(prefix);
+                button name="cursor" value=(cursor) { "Next page" }
+            }
+        }
+        @if let Some(healed) = caller.totals().and_then(|totals| totals.healed()) { (healings(healed)) }
+        h2 { "Audit" }
+        @match &audit {
+            Ok(audit) => (findings(audit)),
+            Err(error) => p.bad { (error) },
+        }
+    }))
+}
+
+/// What a browser shows if its user cancels the login, or may not read.
+pub(super) fn problem(problem: &Problem) -> Response {
+    document(html! {
+        h1 { "Leaf" }
+        @match problem {
+            Problem::Unauthorized => p { "Reload to log in. The password is a token, and any user name will do." },
+            _ => p.bad { (problem.message()) },
+        }
+    })
+}
+
+fn document(body: Markup) -> Response {
     let markup = html! {
         (DOCTYPE)
         html lang="en" {
@@ -59,34 +120,10 @@ pub async fn status(
                 title { "Leaf status" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body {
-                h1 { "Leaf " small { (env!("CARGO_PKG_VERSION")) ", " (open.len()) " open" } }
-                h2 { "Keys" }
-                @if let Err(error) = &page { p.bad { "The store cannot be read: " (error) } }
-                @for (_, why) in page.iter().flat_map(|page| page.unreadable()) { p.bad { (why) } }
-                @if !rows.is_empty() {
-                    div.scroll { (table(&rows)) }
-                } @else if page.as_ref().is_ok_and(|page| page.cursor().is_some()) {
-                    p { "The store is still looking for its keys." }
-                } @else if page.as_ref().is_ok_and(|page| page.unreadable().is_empty()) {
-                    p { "None yet. Add one with " code { "leaf create KEY" } "." }
-                }
-                @if let Some(cursor) = page.as_ref().ok().and_then(|page| page.cursor()) {
-                    form {
-                        input type="hidden" name="limit" value=(request.limit());
-                        button name="cursor" value=(cursor) { "Next page" }
-                    }
-                }
-                @if let Some(healed) = app.metrics.healed() { (healings(healed)) }
-                h2 { "Audit" }
-                @match &audit {
-                    Ok(audit) => (findings(audit)),
-                    Err(error) => p.bad { (error) },
-                }
-            }
+            body { (body) }
         }
     };
-    Ok(([(CONTENT_SECURITY_POLICY, POLICY)], Html(markup.into_string())))
+    ([(CONTENT_SECURITY_POLICY, POLICY)], Html(markup.into_string())).into_response()
 }
 
 fn table(rows: &[Row]) -> Markup {

@@ -1,7 +1,8 @@
 //! `/metrics`. Per-key figures come from a snapshot at each scrape, so requests pay nothing.
 
-use leaf_any::{Stats, WitnessedStore, backend::Side};
+use leaf_core::{Stats, WitnessedStore, backend::Side};
 use prometheus_client::{
+    encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -33,7 +34,7 @@ const GAUGES: [Figure<Option<u64>>; 4] = [
     ("key_running", "0 once the counter moved back", |stats| Some((!stats.is_stopped()).into())),
 ];
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     pub reservation_seconds: Histogram,
     pub segment_ids: Counter,
     pair: Option<WitnessedStore>,
@@ -51,8 +52,7 @@ impl Metrics {
         Some([("primary", pair.healed(Side::Primary)), ("witness", pair.healed(Side::Witness))])
     }
 
-    pub fn registry(&self, keys: &[Stats]) -> Registry {
-        let mut registry = Registry::with_prefix("leaf");
+    fn register(&self, registry: &mut Registry) {
         let latency = self.reservation_seconds.clone();
         registry.register("reservation_seconds", "How long the store took to reserve", latency);
         registry.register("segment_ids", "IDs given out as segments", self.segment_ids.clone());
@@ -63,24 +63,33 @@ impl Metrics {
             }
             registry.register("healed", "Times that a store was found behind on a key", family);
         }
-        for (name, help, read) in COUNTERS {
-            let family = Family::<Labels, Counter>::default();
-            for (labels, group) in series(keys) {
-                family.get_or_create(&labels).inc_by(group.iter().map(read).sum());
-            }
-            registry.register(name, help, family);
-        }
-        for (name, help, read) in GAUGES {
-            let family = Family::<Labels, Gauge>::default();
-            for (labels, group) in series(keys) {
-                if let Some(least) = group.iter().filter_map(read).min() {
-                    family.get_or_create(&labels).set(least.try_into().unwrap_or(i64::MAX));
-                }
-            }
-            registry.register(name, help, family);
-        }
-        registry
     }
+}
+
+/// The figures of these keys, and the `totals` if the caller may see those.
+pub(crate) fn render(keys: &[Stats], totals: Option<&Metrics>) -> String {
+    let mut registry = Registry::with_prefix("leaf");
+    totals.inspect(|totals| totals.register(&mut registry));
+    for (name, help, read) in COUNTERS {
+        let family = Family::<Labels, Counter>::default();
+        for (labels, group) in series(keys) {
+            family.get_or_create(&labels).inc_by(group.iter().map(read).sum());
+        }
+        registry.register(name, help, family);
+    }
+    for (name, help, read) in GAUGES {
+        let family = Family::<Labels, Gauge>::default();
+        for (labels, group) in series(keys) {
+            if let Some(least) = group.iter().filter_map(read).min() {
+                family.get_or_create(&labels).set(least.try_into().unwrap_or(i64::MAX));
+            }
+        }
+        registry.register(name, help, family);
+    }
+    let mut text = String::new();
+    // Writing to a string cannot fail.
+    let _ = encode(&mut text, &registry);
+    text
 }
 
 fn series(keys: &[Stats]) -> impl Iterator<Item = (Labels, &[Stats])> {

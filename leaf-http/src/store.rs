@@ -1,0 +1,142 @@
+use bytes::Bytes;
+use leaf_core::{
+    Error, ErrorKind, Key, NewKey, Result,
+    backend::{
+        Audit, Batch, Change, Config, Counter, Limits, Page, PageRequest, Request, Reservation,
+        SegmentStore, async_trait,
+    },
+};
+use leaf_driver::{Keyed, Reconnecting, in_parts};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    connection::{Host, Http, MAX_CALLS},
+    wire::{self, MAX_KEYS},
+};
+
+pub(crate) struct Store {
+    link: Reconnecting<Http>,
+}
+
+#[async_trait]
+impl SegmentStore for Store {
+    async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        let body = wire::Reserve { requests: vec![request.into()], wait: true };
+        self.only(self.each::<wire::Reservation, _>("reserve", &body).await)
+    }
+
+    async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        self.only(self.create_many(&[(key.clone(), new.clone())]).await)
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        self.only(self.get_many(std::slice::from_ref(key)).await)
+    }
+
+    async fn list(&self, request: &PageRequest) -> Result<Page> {
+        let body =
+            wire::List { cursor: request.cursor().map(str::to_owned), limit: request.limit() };
+        let page: wire::Page = self.call("list", &body).await?;
+        let counters =
+            page.counters.into_iter().map(Counter::from).map(|it| (it.key().clone(), Ok(it)));
+        let unreadable = (page.unreadable.into_iter())
+            .map(|it| (it.key.0, Err(Error::new(ErrorKind::InvalidData, it.message))));
+        Page::of_results(request, counters.chain(unreadable), page.cursor)
+    }
+
+    async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
+        change.validate()?;
+        self.call::<wire::Counter>("update", &wire::Update::new(key, change))
+            .await
+            .map(Counter::from)
+    }
+
+    async fn audit(&self) -> Result<Audit> {
+        self.link.audit().await
+    }
+
+    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+        let body = |part: &[Request]| wire::Reserve {
+            requests: part.iter().map(Into::into).collect(),
+            wait: false,
+        };
+        self.in_parts::<_, wire::Reservation, _, _>("reserve", requests, body).await
+    }
+
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+        let body = |part: &[(Key, NewKey)]| wire::Keys::<wire::NewKey> {
+            keys: part.iter().map(Into::into).collect(),
+        };
+        self.in_parts::<_, bool, _, _>("create", keys, body).await
+    }
+
+    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+        let body =
+            |part: &[Key]| wire::Keys { keys: part.iter().cloned().map(wire::Text).collect() };
+        let found: Vec<Result<Option<wire::Counter>>> =
+            self.in_parts::<_, Option<wire::Counter>, _, _>("get", keys, body).await?;
+        Ok(found.into_iter().map(|found| Ok(found?.map(Counter::from))).collect())
+    }
+
+    fn limits(&self) -> Limits {
+        Limits::default().with_calls(MAX_CALLS).with_batch_keys(MAX_KEYS).with_own_timeout()
+    }
+}
+
+impl Store {
+    pub fn new(config: Config) -> Result<Self> {
+        if config.option::<String>("leaf_table")?.is_some() {
+            let url = config.url();
+            return Err(Error::invalid(format!("{url} takes no leaf_table: the service picks it")));
+        }
+        Ok(Self { link: Reconnecting::new(Http, config)? })
+    }
+
+    pub fn config(&self) -> &Config {
+        self.link.config()
+    }
+
+    async fn in_parts<I: Keyed, W: DeserializeOwned + Into<T>, T, B: Serialize>(
+        &self,
+        action: &str,
+        items: &[I],
+        body: impl Fn(&[I]) -> B,
+    ) -> Batch<T> {
+        in_parts(items, MAX_KEYS, |part| {
+            let body = body(&part);
+            async move { self.each::<W, T>(action, &body).await }
+        })
+        .await
+    }
+
+    /// Makes a call that has a result for each key, sent as a `W`.
+    async fn each<W: DeserializeOwned + Into<T>, T>(
+        &self,
+        action: &str,
+        body: &impl Serialize,
+    ) -> Batch<T> {
+        let wire::Results::<W> { results } = self.call(action, body).await?;
+        let result = |outcome: wire::Outcome<W>| match outcome {
+            wire::Outcome::Ok(value) => Ok(value.into()),
+            wire::Outcome::Error(error) => Err(error.rebuild(self.config().url())),
+        };
+        Ok(results.into_iter().map(result).collect())
+    }
+
+    fn only<T>(&self, batch: Batch<T>) -> Result<T> {
+        batch?.pop().unwrap_or_else(|| {
+            Err(Error::new(
+                ErrorKind::InvalidData,
+                format!("{} gave no result", self.config().url()),
+            ))
+        })
+    }
+
+    async fn call<T: DeserializeOwned>(&self, action: &str, body: &impl Serialize) -> Result<T> {
+        let body = serde_json::to_vec(body).map_err(|why| Error::invalid(why.to_string()))?;
+        let body = &Bytes::from(body);
+        self.link
+            .run(|host: Host| async move { host.call(self.config(), action, body.clone()).await })
+            .await
+    }
+}

@@ -1,0 +1,72 @@
+//! An error that keeps its kind and its facts across the wire.
+
+use leaf_core::{
+    ErrorKind, Key,
+    backend::{Counter, Request, StoreUrl},
+};
+use serde::{Deserialize, Serialize};
+
+use super::Text;
+
+/// Where a kind has several codes, the first is the one that is sent for it.
+const CODES: [(&str, ErrorKind); 12] = [
+    ("unknown_key", ErrorKind::UnknownKey),
+    ("invalid_input", ErrorKind::InvalidInput),
+    ("exhausted", ErrorKind::Exhausted),
+    ("timed_out", ErrorKind::TimedOut),
+    ("unavailable", ErrorKind::Unavailable),
+    ("counter_moved_back", ErrorKind::CounterMovedBack),
+    ("unsafe_store", ErrorKind::UnsafeStore),
+    ("denied", ErrorKind::Denied),
+    ("invalid_data", ErrorKind::InvalidData),
+    ("unauthorized", ErrorKind::Denied),
+    ("forbidden", ErrorKind::Denied),
+    ("too_large", ErrorKind::InvalidInput),
+];
+const BUSY: &str = "busy";
+
+/// The body of a response that failed.
+#[derive(Deserialize, Serialize)]
+pub struct Refusal {
+    pub error: Error,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Error {
+    pub code: String,
+    message: String,
+    key: Option<Text<Key>>,
+    ids_at_risk: Option<[Text<i64>; 2]>,
+}
+
+impl From<leaf_core::Error> for Error {
+    fn from(error: leaf_core::Error) -> Self {
+        let code =
+            CODES.iter().find(|(_, kind)| *kind == error.kind()).map_or("unavailable", |it| it.0);
+        Self {
+            code: if error.is_busy() { BUSY } else { code }.to_owned(),
+            message: error.to_string(),
+            key: error.key().and_then(|key| key.parse().ok()).map(Text),
+            ids_at_risk: error.ids_at_risk().map(|ids| [Text(ids.start), Text(ids.end)]),
+        }
+    }
+}
+
+impl Error {
+    pub(crate) fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
+        let kind = CODES
+            .iter()
+            .find(|(code, _)| *code == self.code)
+            .map_or(ErrorKind::Unavailable, |it| it.1);
+        let plain = leaf_core::Error::new(kind, format!("{url}: {}", self.message));
+        let Some(Text(key)) = self.key else { return plain };
+        match self.ids_at_risk {
+            _ if self.code == BUSY => leaf_core::Error::busy(&key),
+            Some([found, floor]) => {
+                let request = Request::new(key.clone(), 1).with_floor(floor.0);
+                request.try_against(&Counter::new(key, found.0)).err().unwrap_or(plain)
+            }
+            None => plain.with_key(&key),
+        }
+    }
+}

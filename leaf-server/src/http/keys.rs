@@ -1,0 +1,151 @@
+//! The routes for operators' tools.
+
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use leaf_core::{
+    MAX_BATCH, MAX_ID, NewKey, Stats,
+    backend::{Counter, Page},
+};
+use leaf_http::wire;
+use serde_json::{Value, json};
+
+use super::{
+    call::Call,
+    parameters::Parameter,
+    route::{Answer, JSON, Reply, Route},
+};
+use crate::{access::Right, problem::Problem, service::Caller};
+
+pub(super) const LIMIT: Parameter =
+    Parameter::number("limit", "The most keys on a page", 1, 1000).or(100);
+pub(super) const CURSOR: Parameter = Parameter::text("cursor", "From the page before");
+pub(super) const PREFIX: Parameter = Parameter::text("prefix", "What the keys start with");
+const START: Parameter = Parameter::number("start", "The first ID", 1, MAX_ID as u64).or(1);
+const STEP: Parameter =
+    Parameter::number("step", "The least that a process reserves", 1, MAX_BATCH).or(1000);
+const DESCRIPTION: Parameter = Parameter::text("description", "A note for people");
+const TO: Parameter =
+    Parameter::number("to", "The least that the next free ID must be", 1, MAX_ID as u64);
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::new(&["GET"], "/v1/keys", "List counters, with this instance's figures", |it| {
+        Box::pin(list(it))
+    })
+    .takes(&[LIMIT, CURSOR, PREFIX])
+    .gives(&[
+        Reply(200, "A page; cursor is null on the last", &[(JSON, "Page")]),
+        Reply(
+            500,
+            "A failure. If only some keys cannot be read, the rest are here too",
+            &[(JSON, "Problem")],
+        ),
+    ]),
+    Route::new(&["GET"], "/v1/keys/{key}", "Read one counter", |it| Box::pin(read(it)))
+        .takes(&[])
+        .gives(&[Reply(200, "The counter", &[(JSON, "Counter")])]),
+    Route::new(&["PUT"], "/v1/keys/{key}", "Create a key, unless it exists", |it| {
+        Box::pin(create(it))
+    })
+    .takes(&[START, STEP, DESCRIPTION])
+    .gives(&[
+        Reply(201, "It is created", &[(JSON, "Counter")]),
+        Reply(200, "It exists at or above start, and is unchanged", &[(JSON, "Counter")]),
+    ]),
+    Route::new(&["POST"], "/v1/keys/{key}/raise", "Move a counter forward", |it| {
+        Box::pin(raise(it))
+    })
+    .takes(&[TO])
+    .gives(&[Reply(200, "The counter. Buffered IDs are still issued", &[(JSON, "Counter")])]),
+    Route::new(&["POST"], "/v1/keys/{key}/discard", "Drop this instance's buffered IDs", |it| {
+        Box::pin(discard(it))
+    })
+    .takes(&[])
+    .gives(&[Reply(204, "Its next ID will be newly reserved", &[])]),
+    Route::new(
+        &["POST"],
+        "/v1/keys/{key}/resume",
+        "Restart a stopped key, once it has been raised",
+        |it| Box::pin(resume(it)),
+    )
+    .gives(&[Reply(204, "The key is running in this instance", &[])]),
+];
+
+pub(super) async fn read_page(call: &Call) -> Result<Page, Problem> {
+    let (given, limit) = (&call.parameters, call.parameters.number(&LIMIT)? as usize);
+    call.caller()?.list(given.text(&PREFIX).unwrap_or_default(), given.text(&CURSOR), limit).await
+}
+
+async fn list(call: Call) -> Answer {
+    let (page, caller) = (read_page(&call).await?, call.caller()?);
+    let keys = Vec::from_iter(page.counters().iter().map(|counter| counter_json(caller, counter)));
+    let mut body = json!({ "keys": keys, "cursor": page.cursor() });
+    if page.unreadable().is_empty() {
+        return Ok(Json(body).into_response());
+    }
+    // Still a failure, so that no client takes the page for whole.
+    let reasons = Vec::from_iter(page.unreadable().iter().map(|(_, why)| why.as_str()));
+    body["unreadable"] =
+        json!(Vec::from_iter(page.unreadable().iter().map(wire::Unreadable::from)));
+    body["error"] = json!({ "code": "store_error", "message": reasons.join("; ") });
+    Ok((StatusCode::INTERNAL_SERVER_ERROR, Json(body)).into_response())
+}
+
+async fn read(call: Call) -> Answer {
+    let caller = call.caller()?;
+    caller.check_right(Right::Read)?;
+    Ok(Json(counter_json(caller, &caller.get(call.key()).await?)).into_response())
+}
+
+async fn create(call: Call) -> Answer {
+    let (caller, given) = (call.caller()?, &call.parameters);
+    caller.check_right(Right::Create)?;
+    let new = NewKey::default().with_first_id(given.number(&START)?.cast_signed());
+    let new = new.with_step(given.number(&STEP)?.cast_signed());
+    let new = given.text(&DESCRIPTION).into_iter().fold(new, NewKey::with_description);
+    let (is_new, counter) = caller.create(call.key(), new).await?;
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    Ok((status, Json(counter_json(caller, &counter))).into_response())
+}
+
+async fn raise(call: Call) -> Answer {
+    let (caller, to) = (call.caller()?, call.parameters.number(&TO)?.cast_signed());
+    Ok(Json(counter_json(caller, &caller.raise(call.key(), to).await?)).into_response())
+}
+
+async fn discard(call: Call) -> Answer {
+    call.caller()?.discard(call.key()).await.map(|()| StatusCode::NO_CONTENT.into_response())
+}
+
+async fn resume(call: Call) -> Answer {
+    call.caller()?.resume(call.key()).await.map(|()| StatusCode::NO_CONTENT.into_response())
+}
+
+/// IDs are strings, because many readers round numbers above 2^53.
+fn counter_json(caller: &Caller, counter: &Counter) -> Value {
+    let mut entry = json!({
+        "key": counter.key().as_str(),
+        "next_id": counter.next_id().to_string(),
+        "step": counter.step(),
+        "description": counter.description(),
+        "stats": caller.stats(counter.key()).as_ref().map(stats_json),
+    });
+    if counter.is_retired() {
+        entry["retired"] = true.into();
+    }
+    entry
+}
+
+fn stats_json(stats: &Stats) -> Value {
+    json!({
+        "issued": stats.issued(),
+        "buffered": stats.buffered(),
+        "headroom_seconds": stats.headroom().map(|headroom| headroom.as_secs_f64()),
+        "step": stats.step(),
+        "highest_reserved": stats.highest_reserved().to_string(),
+        "room": stats.room().to_string(),
+        "reservations": stats.reservations(),
+        "failures": stats.failures(),
+        "waits": stats.waits(),
+        "stopped": stats.is_stopped(),
+        "last_error": stats.last_error().map(ToString::to_string),
+    })
+}

@@ -1,0 +1,90 @@
+//! The HTTP routes. One table gives the router, the checks on parameters, and the OpenAPI
+//! description, so none of them can lack a route.
+
+mod call;
+mod cosid;
+mod health;
+mod ids;
+mod keys;
+mod openapi;
+mod page;
+mod parameters;
+mod reply;
+mod route;
+mod store;
+mod tinyid;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::Request,
+    http::Method,
+    response::Response,
+    routing::{self, MethodFilter},
+};
+use futures_util::future::BoxFuture;
+
+use self::route::{Login, Route};
+use crate::{problem::Problem, service::Service};
+
+static NO_ROUTE: Route = Route::new(&[], "", "", |_| Box::pin(async { Err(Problem::NoRoute) }));
+static WRONG_METHOD: Route =
+    Route::new(&[], "", "", |_| Box::pin(async { Err(Problem::WrongMethod) }));
+
+fn routes() -> impl Iterator<Item = &'static Route> {
+    let all = [
+        ids::ROUTES,
+        keys::ROUTES,
+        store::ROUTES,
+        tinyid::ROUTES,
+        cosid::ROUTES,
+        health::ROUTES,
+        page::ROUTES,
+    ];
+    all.into_iter().flatten()
+}
+
+pub(crate) fn router(service: &Arc<Service>) -> Router {
+    let mut router = Router::new();
+    for route in routes() {
+        let methods = route
+            .methods
+            .iter()
+            .filter_map(|name| MethodFilter::try_from(name.parse::<Method>().ok()?).ok());
+        let handler = match methods.reduce(MethodFilter::or) {
+            Some(methods) if route.login != Login::Tinyid => {
+                routing::on(methods, handler(route, service))
+            }
+            _ => routing::any(handler(route, service)),
+        };
+        if route.path != "/" {
+            router = router.route(&format!("{}/", route.path), handler.clone());
+        }
+        router = router.route(route.path, handler);
+    }
+    router.method_not_allowed_fallback(handler(&WRONG_METHOD, service))
+}
+
+pub(crate) fn with_fallback(router: Router, service: &Arc<Service>) -> Router {
+    router.fallback(handler(&NO_ROUTE, service))
+}
+
+/// A route's handler, as axum wants it.
+#[derive(Clone)]
+struct Handler {
+    route: &'static Route,
+    service: Arc<Service>,
+}
+
+impl axum::handler::Handler<(), ()> for Handler {
+    type Future = BoxFuture<'static, Response>;
+
+    fn call(self, request: Request, (): ()) -> Self::Future {
+        Box::pin(call::answer(self.route, self.service, request))
+    }
+}
+
+fn handler(route: &'static Route, service: &Arc<Service>) -> Handler {
+    Handler { route, service: Arc::clone(service) }
+}

@@ -1,0 +1,84 @@
+//! What a route is.
+
+use axum::response::Response;
+use futures_util::future::BoxFuture;
+
+use super::{call::Call, parameters::Parameter};
+use crate::problem::Problem;
+
+pub(super) type Answer = Result<Response, Problem>;
+type Handle = fn(Call) -> BoxFuture<'static, Answer>;
+
+pub(super) struct Route {
+    pub methods: &'static [&'static str],
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub handle: Handle,
+    pub login: Login,
+    pub input: Input,
+    pub replies: &'static [Reply],
+}
+
+/// Where the token is.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Login {
+    NotNeeded,
+    Bearer,
+    /// Also in a browser's login. No route that changes anything takes that, because another
+    /// site can make a browser send it.
+    Browser,
+    /// Also in a parameter, with any method. The handler lets the caller in, since failures have
+    /// a form of their own.
+    Tinyid,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Input {
+    /// Clients of these routes add cache busters, and bodies that mean nothing.
+    Ignored,
+    /// In the query, a form or a JSON object.
+    Parameters(&'static [Parameter]),
+    /// A body with this schema.
+    Json(&'static str),
+}
+
+/// A status, what it means, and the media type and schema of its body, if it has one.
+pub(super) struct Reply(pub u16, pub &'static str, pub &'static [(&'static str, &'static str)]);
+
+pub(super) const JSON: &str = "application/json";
+pub(super) const TEXT: &str = "text/plain";
+
+impl Route {
+    pub const fn new(
+        methods: &'static [&'static str],
+        path: &'static str,
+        summary: &'static str,
+        handle: Handle,
+    ) -> Self {
+        Self {
+            methods,
+            path,
+            summary,
+            handle,
+            login: Login::Bearer,
+            input: Input::Ignored,
+            replies: &[],
+        }
+    }
+
+    pub const fn login(self, login: Login) -> Self {
+        Self { login, ..self }
+    }
+
+    pub const fn takes(self, parameters: &'static [Parameter]) -> Self {
+        Self { input: Input::Parameters(parameters), ..self }
+    }
+
+    pub const fn takes_json(self, schema: &'static str) -> Self {
+        Self { input: Input::Json(schema), ..self }
+    }
+
+    pub const fn gives(self, replies: &'static [Reply]) -> Self {
+        Self { replies, ..self }
+    }
+}

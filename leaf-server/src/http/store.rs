@@ -1,0 +1,103 @@
+//! The routes of `leaf-http`, which pass through to the store.
+
+use axum::{Json, response::IntoResponse};
+use leaf_core::{Key, backend::Batch};
+use leaf_http::wire::{self, MAX_KEYS, Outcome, Text};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    call::Call,
+    route::{Answer, JSON, Reply, Route},
+};
+use crate::problem::Problem;
+
+const EACH: &[Reply] = &[Reply(200, "A result for each key, in order", &[(JSON, "StoreResults")])];
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::new(&["POST"], "/v1/store/reserve", "Reserve ranges of many keys", |it| {
+        Box::pin(reserve(it))
+    })
+    .takes_json("StoreReserve")
+    .gives(EACH),
+    Route::new(&["POST"], "/v1/store/get", "Read many counters", |it| Box::pin(get(it)))
+        .takes_json("StoreGet")
+        .gives(EACH),
+    Route::new(&["POST"], "/v1/store/create", "Create many keys", |it| Box::pin(create(it)))
+        .takes_json("StoreCreate")
+        .gives(EACH),
+    Route::new(&["POST"], "/v1/store/update", "Raise a counter, or change its step", |it| {
+        Box::pin(update(it))
+    })
+    .takes_json("StoreUpdate")
+    .gives(&[Reply(200, "The counter", &[(JSON, "StoreCounter")])]),
+    Route::new(&["POST"], "/v1/store/list", "Read a page of counters", |it| Box::pin(list(it)))
+        .takes_json("StoreList")
+        .gives(&[Reply(200, "A page; cursor is null on the last", &[(JSON, "StorePage")])]),
+    Route::new(&["POST"], "/v1/store/audit", "Audit the store's durability", |it| {
+        Box::pin(audit(it))
+    })
+    .takes_json("Object")
+    .gives(&[Reply(200, "The findings", &[(JSON, "StoreAudit")])]),
+];
+
+async fn reserve(call: Call) -> Answer {
+    let wire::Reserve { requests, wait } = body(&call)?;
+    results(call.caller()?.reserve_many(batch(requests)?, wait).await, wire::Reservation::from)
+}
+
+async fn get(call: Call) -> Answer {
+    let keys: Vec<Text<Key>> = batch(body::<wire::Keys<Text<Key>>>(&call)?.keys)?;
+    let found = call.caller()?.get_many(keys.into_iter().map(|key| key.0).collect()).await;
+    results(found, |found| found.map(wire::Counter::from))
+}
+
+async fn create(call: Call) -> Answer {
+    let keys = batch(body::<wire::Keys<wire::NewKey>>(&call)?.keys)?;
+    results(call.caller()?.create_many(keys).await, bool::from)
+}
+
+async fn update(call: Call) -> Answer {
+    let update: wire::Update = body(&call)?;
+    let counter = call.caller()?.update(update.key.0.clone(), update.change()).await?;
+    Ok(Json(wire::Counter::from(counter)).into_response())
+}
+
+async fn list(call: Call) -> Answer {
+    let wire::List { cursor, limit } = body(&call)?;
+    let page = call.caller()?.list("", cursor.as_deref(), limit).await?;
+    let counters = page.counters().iter().cloned().map(Into::into).collect();
+    let unreadable = page.unreadable().iter().map(Into::into).collect();
+    Ok(Json(wire::Page { counters, unreadable, cursor: page.cursor().map(str::to_owned) })
+        .into_response())
+}
+
+async fn audit(call: Call) -> Answer {
+    Ok(Json(wire::Audit::from(call.caller()?.audit().await?)).into_response())
+}
+
+fn body<T: DeserializeOwned>(call: &Call) -> Result<T, Problem> {
+    serde_json::from_slice(&call.body)
+        .map_err(|why| Problem::bad_input(format_args!("in the body: {why}")))
+}
+
+fn batch<W: Into<T>, T>(items: Vec<W>) -> Result<Vec<T>, Problem> {
+    if items.len() > MAX_KEYS {
+        return Err(Problem::bad_input(format_args!("a batch has {MAX_KEYS} keys at most")));
+    }
+    Ok(items.into_iter().map(Into::into).collect())
+}
+
+fn results<T, W: Serialize>(batch: Batch<T>, to_wire: impl Fn(T) -> W) -> Answer {
+    let batch = batch?;
+    // As the failure of the whole call, it makes the client try another host.
+    let is_away = |result: &leaf_core::Result<T>| {
+        result.as_ref().is_err_and(|it| it.is_retryable() && !it.is_busy())
+    };
+    if let (true, Some(Err(error))) = (batch.iter().all(is_away), batch.first()) {
+        return Err(error.clone().into());
+    }
+    let outcome = |result: leaf_core::Result<T>| {
+        result.map_or_else(|it| Outcome::Error(it.into()), |it| Outcome::Ok(to_wire(it)))
+    };
+    Ok(Json(wire::Results { results: batch.into_iter().map(outcome).collect() }).into_response())
+}

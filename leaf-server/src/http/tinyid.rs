@@ -1,0 +1,119 @@
+//! The routes of tinyid's server, for its clients. They count from `currentId + 1` to `maxId`.
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use leaf_core::{MAX_BATCH, NewKey};
+use serde_json::{Value, json};
+
+use super::{
+    call::Call,
+    parameters::Parameter,
+    route::{Answer, JSON, Login, Reply, Route, TEXT},
+};
+use crate::{
+    access::{Right, digest},
+    problem::Problem,
+    service::{Caller, MAX_COUNT},
+};
+
+const KEY: Parameter = Parameter::text("bizType", "The key");
+const TOKEN: Parameter = Parameter::text("token", "The token");
+const BATCH: Parameter =
+    Parameter::number("batchSize", "How many; cut to 100,000", 1, i64::MAX as u64).or(1);
+
+const SIMPLE: &[Reply] =
+    &[Reply(200, "Numbers and commas, or nothing after a failure", &[(TEXT, "Text")])];
+const WRAPPED: &[Reply] =
+    &[Reply(200, "The code is 200, 5 for a bad token, or else 6", &[(JSON, "Tinyid")])];
+const METHODS: &[&str] = &["GET", "POST"];
+
+pub(super) const ROUTES: &[Route] = &[
+    Route::new(
+        METHODS,
+        "/tinyid/id/nextSegmentIdSimple",
+        "Reserve a segment, as tinyid does",
+        |it| Box::pin(simple_segment(it)),
+    )
+    .login(Login::Tinyid)
+    .takes(&[KEY, TOKEN])
+    .gives(SIMPLE),
+    Route::new(METHODS, "/tinyid/id/nextSegmentId", "Reserve a segment, as tinyid does", |it| {
+        Box::pin(wrapped_segment(it))
+    })
+    .login(Login::Tinyid)
+    .takes(&[KEY, TOKEN])
+    .gives(WRAPPED),
+    Route::new(METHODS, "/tinyid/id/nextIdSimple", "Issue IDs, as tinyid does", |it| {
+        Box::pin(async move { ids(&it).await.map(simple) })
+    })
+    .login(Login::Tinyid)
+    .takes(&[KEY, TOKEN, BATCH])
+    .gives(SIMPLE),
+    Route::new(METHODS, "/tinyid/id/nextId", "Issue IDs, as tinyid does", |it| {
+        Box::pin(async move { Ok(wrapped(ids(&it).await?.into())) })
+    })
+    .login(Login::Tinyid)
+    .takes(&[KEY, TOKEN, BATCH])
+    .gives(WRAPPED),
+];
+
+async fn simple_segment(call: Call) -> Answer {
+    segment(&call).await.map(simple)
+}
+
+async fn wrapped_segment(call: Call) -> Answer {
+    let [current, loading, max, delta, remainder] = segment(&call).await?;
+    Ok(wrapped(
+        json!({ "currentId": current, "loadingId": loading, "maxId": max, "delta": delta, "remainder": remainder }),
+    ))
+}
+
+/// The client starts to fetch the next segment at the second number.
+async fn segment(call: &Call) -> Result<[i64; 5], Problem> {
+    let (caller, key) = caller_and_key(call)?;
+    caller.check_right(Right::Issue)?;
+    let step =
+        caller.get(key).await?.step().filter(|step| *step > 0).unwrap_or(NewKey::default().step());
+    let ids = caller.reserve(key, step.cast_unsigned().min(MAX_BATCH)).await?;
+    Ok([ids.start - 1, ids.start - 1 + (ids.end - ids.start) / 5, ids.end - 1, 1, 0])
+}
+
+async fn ids(call: &Call) -> Result<Vec<i64>, Problem> {
+    let (caller, key) = caller_and_key(call)?;
+    let count = call.parameters.number(&BATCH)?.min(MAX_COUNT);
+    Ok(caller.sequence(key).await?.next_ids(count).await?.collect())
+}
+
+fn caller_and_key(call: &Call) -> Result<(Caller, &str), Problem> {
+    let caller = match call.parameters.text(&TOKEN).filter(|token| !token.is_empty()) {
+        Some(token) => call.service.admit(Some(&digest(token.as_bytes())))?,
+        None => call.caller()?.clone(),
+    };
+    Ok((
+        caller,
+        call.parameters.text(&KEY).ok_or_else(|| Problem::bad_input("bizType is missing"))?,
+    ))
+}
+
+fn simple(numbers: impl IntoIterator<Item = i64>) -> Response {
+    Vec::from_iter(numbers.into_iter().map(|number| number.to_string())).join(",").into_response()
+}
+
+fn wrapped(data: Value) -> Response {
+    Json(json!({ "data": data, "code": 200, "message": "" })).into_response()
+}
+
+/// Always with the status 200. A simple route has no room for the reason, so a header carries it.
+pub(super) fn failure(route: &Route, problem: &Problem) -> Response {
+    if route.path.ends_with("Simple") {
+        return ([("leaf-error", problem.status_and_code().1)], "").into_response();
+    }
+    let (code, message) = match problem {
+        Problem::Unauthorized => (5, "the token is missing or wrong".to_owned()),
+        Problem::Forbidden(_) => (5, problem.message()),
+        _ => (6, problem.message()),
+    };
+    Json(json!({ "data": null, "code": code, "message": message })).into_response()
+}

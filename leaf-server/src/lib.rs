@@ -1,0 +1,22 @@
+#![doc = include_str!("../README.md")]
+
+mod access;
+mod http;
+mod listeners;
+mod metrics;
+mod number;
+mod problem;
+mod resp;
+mod server;
+mod service;
+mod settings;
+mod timed;
+mod tls;
+
+pub use self::{
+    listeners::Listeners,
+    number::whole_number,
+    server::{Server, ServerBuilder},
+    settings::Settings,
+    tls::Tls,
+};

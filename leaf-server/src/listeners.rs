@@ -1,0 +1,167 @@
+//! Connections: accepting them, bounding them, and finishing them at the end.
+
+use std::{error::Error as StdError, pin::pin, sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    sync::{Semaphore, watch},
+    time,
+};
+use tokio_io_timeout::TimeoutWriter;
+
+use crate::{Tls, http, resp, service::Service};
+
+const MAX_CONNECTIONS: usize = 10_000;
+const MAX_HEAD_BYTES: usize = 16 * 1024;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+type Outcome = Result<(), Box<dyn StdError + Send + Sync>>;
+
+/// Where a [`Server`](crate::Server) accepts connections. Its example uses this.
+#[derive(Debug)]
+#[must_use]
+pub struct Listeners {
+    http: TcpListener,
+    redis: Option<TcpListener>,
+    tls: Option<Tls>,
+    max_connections: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Protocol {
+    Http,
+    Redis,
+}
+
+/// What a connection is served with. The service ends once all of these are dropped.
+#[derive(Clone)]
+struct Context {
+    service: Arc<Service>,
+    routes: Router,
+    tls: Option<Tls>,
+    stopping: watch::Receiver<()>,
+}
+
+impl Listeners {
+    /// Serves HTTP on this socket.
+    pub fn new(http: TcpListener) -> Self {
+        Self { http, redis: None, tls: None, max_connections: MAX_CONNECTIONS }
+    }
+
+    /// Also serves the Redis protocol, on this socket.
+    pub fn redis(self, socket: TcpListener) -> Self {
+        Self { redis: Some(socket), ..self }
+    }
+
+    /// Requires TLS on both.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Lowers the number of connections that both have open together, from 10,000. Further clients
+    /// wait until one closes.
+    pub fn max_connections(self, most: usize) -> Self {
+        Self { max_connections: most.clamp(1, MAX_CONNECTIONS), ..self }
+    }
+
+    pub(crate) async fn serve(self, service: &Arc<Service>, stop: impl Future<Output = ()>) {
+        let (stop_all, stopping) = watch::channel(());
+        let routes = http::with_fallback(http::router(service), service);
+        let context =
+            Context { service: Arc::clone(service), routes, tls: self.tls.clone(), stopping };
+        tokio::select! {
+            () = self.accept_all(context) => {}
+            () = stop => {}
+        }
+        tracing::info!("finishing open requests");
+        stop_all.send_replace(());
+        // A request can wait for the key to open, and then for IDs.
+        let patience = service.limits.timeout * 2 + service.limits.idle_timeout;
+        if time::timeout(patience, stop_all.closed()).await.is_err() {
+            tracing::warn!("some requests did not finish");
+        }
+    }
+
+    async fn accept_all(self, context: Context) {
+        let places = Arc::new(Semaphore::new(self.max_connections));
+        loop {
+            let place = Arc::clone(&places).acquire_owned().await;
+            let (stream, protocol) = tokio::select! {
+                stream = accept(&self.http) => (stream, Protocol::Http),
+                Some(stream) = async { Some(accept(self.redis.as_ref()?).await) } => (stream, Protocol::Redis),
+            };
+            let context = context.clone();
+            tokio::spawn(async move {
+                if let Err(error) = context.secure_and_serve(stream, protocol).await {
+                    tracing::debug!(%error, "closed a connection");
+                }
+                drop(place);
+            });
+        }
+    }
+}
+
+async fn accept(socket: &TcpListener) -> TcpStream {
+    loop {
+        match socket.accept().await {
+            Ok((stream, _)) => {
+                let _ = stream.set_nodelay(true);
+                return stream;
+            }
+            Err(error) => {
+                // Out of file descriptors, most likely, until some connection closes.
+                tracing::warn!(%error, "cannot accept a connection");
+                time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+impl Context {
+    async fn secure_and_serve(self, stream: TcpStream, protocol: Protocol) -> Outcome {
+        let patience = self.service.limits.idle_timeout;
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(patience));
+        let stream = Box::pin(stream);
+        match self.tls.as_ref().map(Tls::acceptor) {
+            // Boxed, so that a plain connection does not pay for its size.
+            Some(tls) => {
+                Box::pin(async {
+                    self.serve(time::timeout(patience, tls.accept(stream)).await??, protocol).await
+                })
+                .await
+            }
+            None => self.serve(stream, protocol).await,
+        }
+    }
+
+    async fn serve(
+        mut self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        protocol: Protocol,
+    ) -> Outcome {
+        let stopping = async { _ = self.stopping.changed().await };
+        if let Protocol::Redis = protocol {
+            return Ok(resp::serve(stream, &self.service, stopping).await?);
+        }
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.service.limits.idle_timeout);
+        // Some clients close their side as soon as they have sent the request.
+        http.max_buf_size(MAX_HEAD_BYTES).half_close(true);
+        let routes = TowerToHyperService::new(self.routes);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), routes));
+        tokio::select! {
+            biased;
+            result = connection.as_mut() => return Ok(result?),
+            () = stopping => connection.as_mut().graceful_shutdown(),
+        }
+        Ok(connection.await?)
+    }
+}

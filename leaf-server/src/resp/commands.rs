@@ -1,0 +1,170 @@
+//! `INCR` and `INCRBY`, and what common clients say before those.
+
+use std::sync::Arc;
+
+use redis_protocol::resp2::types::BorrowedFrame::{Array, BulkString, Integer};
+
+use super::frames::{Command, Replies};
+use crate::{
+    access::{Digest, digest},
+    problem::Problem,
+    service::{Caller, MAX_SIZE, Service},
+    whole_number,
+};
+
+/// Clients pick their greeting by it.
+const REDIS_VERSION: &str = "7.0.0";
+const KNOWN: &str = "Leaf has only INCR key and INCRBY key n";
+const NO_AUTH: &str = "NOAUTH Authentication required: send the token as the password";
+const WRONG_PASS: &str = "WRONGPASS the token is wrong";
+/// Longer than any command's name.
+const NAME_BYTES: usize = 16;
+
+pub(super) struct Session<'a> {
+    service: &'a Arc<Service>,
+    token: Option<Digest>,
+    caller: Option<Caller>,
+    is_resp3: bool,
+    has_been_served: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(service: &'a Arc<Service>) -> Self {
+        Self { service, token: None, caller: None, is_resp3: false, has_been_served: false }
+    }
+
+    /// A token that has been withdrawn stops working on open connections too.
+    pub fn check_token(&mut self) {
+        self.caller = self.service.admit(self.token.as_ref()).ok();
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.has_been_served && self.caller.is_some()
+    }
+
+    /// Says whether the connection is to stay open.
+    pub async fn answer(&mut self, command: &Command<'_>, replies: &mut Replies) -> bool {
+        let [given, arguments @ ..] = &command.words[..] else { return true };
+        let name = &mut [0; NAME_BYTES][..given.len().min(NAME_BYTES)];
+        name.iter_mut().zip(*given).for_each(|(upper, byte)| *upper = byte.to_ascii_uppercase());
+        let result = match (&*name, arguments, &self.caller) {
+            (b"QUIT", ..) => {
+                replies.status("OK");
+                return false;
+            }
+            (b"AUTH", [token] | [_, token], _) => self.log_in(token).map(|()| replies.status("OK")),
+            (b"HELLO", ..) => self.hello(arguments, replies),
+            (.., None) => Err(NO_AUTH.to_owned()),
+            (b"INCR", [key], Some(caller)) => increment(caller, key, 1, replies).await,
+            (b"INCRBY", [key, count], Some(caller)) => match parse_count(count) {
+                Ok(count) => increment(caller, key, count, replies).await,
+                Err(why) => Err(why),
+            },
+            (name, ..) => self.greet(name, arguments, replies),
+        };
+        self.has_been_served |= result.is_ok();
+        result.inspect_err(|why| replies.error(why)).is_ok()
+            // A web page can make a browser send HTTP here, whose body must not run as commands.
+            || !(command.is_inline && arguments.last().is_some_and(|word| word.starts_with(b"HTTP/")))
+    }
+
+    fn log_in(&mut self, token: &[u8]) -> Result<(), String> {
+        let token = digest(token);
+        self.caller = Some(self.service.admit(Some(&token)).map_err(|_| WRONG_PASS)?);
+        self.token = Some(token);
+        Ok(())
+    }
+
+    fn hello(&mut self, arguments: &[&[u8]], replies: &mut Replies) -> Result<(), String> {
+        let (is_resp3, mut options) = match arguments {
+            [] => (self.is_resp3, arguments),
+            [version @ (b"2" | b"3"), options @ ..] => (*version == b"3", options),
+            _ => return Err("NOPROTO unsupported protocol version".into()),
+        };
+        while !options.is_empty() {
+            options = match options {
+                [word, _, token, rest @ ..] if is(word, "AUTH") => {
+                    self.log_in(token).map(|()| rest)?
+                }
+                [word, _, rest @ ..] if is(word, "SETNAME") => rest,
+                _ => return Err("ERR syntax error in HELLO".into()),
+            };
+        }
+        self.caller.as_ref().ok_or(NO_AUTH)?;
+        self.is_resp3 = is_resp3;
+        let text = |text: &'static str| BulkString(text.as_bytes());
+        let facts = [
+            [text("server"), text("leaf")],
+            [text("version"), text(REDIS_VERSION)],
+            [text("proto"), Integer(if is_resp3 { 3 } else { 2 })],
+            [text("id"), Integer(1)],
+            [text("mode"), text("standalone")],
+            [text("role"), text("master")],
+            [text("modules"), Array(&[])],
+        ];
+        replies.map(facts.as_flattened(), is_resp3);
+        Ok(())
+    }
+
+    fn greet(&self, name: &[u8], arguments: &[&[u8]], replies: &mut Replies) -> Result<(), String> {
+        match (name, arguments) {
+            (b"PING", []) => replies.status("PONG"),
+            (b"PING" | b"ECHO", [text]) => replies.push(&BulkString(text)),
+            (b"SELECT", [b"0"]) => replies.status("OK"),
+            (b"SELECT", [_]) => return Err("ERR Leaf has only database 0".into()),
+            (b"CLIENT", [word, _, ..]) if is(word, "SETNAME") || is(word, "SETINFO") => {
+                replies.status("OK")
+            }
+            (b"CLIENT", [word]) if is(word, "ID") => replies.push(&Integer(1)),
+            (b"COMMAND", [word, ..]) if is(word, "DOCS") => replies.map(&[], self.is_resp3),
+            (b"COMMAND", []) => replies.push(&Array(&[])),
+            (b"CONFIG", [word, _, ..]) if is(word, "GET") => replies.map(&[], self.is_resp3),
+            (b"INFO", _) => {
+                let info = format!(
+                    "# Server\r\nredis_version:{REDIS_VERSION}\r\nredis_mode:standalone\r\n\
+                     server_name:leaf\r\n# Persistence\r\nloading:0\r\n# Replication\r\nrole:master\r\n"
+                );
+                replies.push(&BulkString(info.as_bytes()));
+            }
+            (b"INCR" | b"INCRBY" | b"AUTH", _) => {
+                return Err(format!(
+                    "ERR wrong number of arguments for '{}' command",
+                    name.escape_ascii()
+                ));
+            }
+            _ => return Err(format!("ERR unknown command '{}': {KNOWN}", name.escape_ascii())),
+        }
+        Ok(())
+    }
+}
+
+/// Replies with the last of `count` consecutive IDs.
+async fn increment(
+    caller: &Caller,
+    key: &[u8],
+    count: u64,
+    replies: &mut Replies,
+) -> Result<(), String> {
+    let last = async {
+        let key = str::from_utf8(key).map_err(|_| Problem::bad_input("a key is UTF-8"))?;
+        match count {
+            1 => Ok(caller.sequence(key).await?.next_id().await?),
+            _ => Box::pin(caller.consecutive(key, count)).await.map(|ids| ids.end - 1),
+        }
+    };
+    last.await.map(|id| replies.push(&Integer(id))).map_err(|problem| match problem {
+        Problem::Forbidden(_) => format!("NOPERM {}", problem.message()),
+        _ => format!("ERR {}: {}", problem.status_and_code().1, problem.message()),
+    })
+}
+
+fn parse_count(text: &[u8]) -> Result<u64, String> {
+    let count =
+        str::from_utf8(text).ok().and_then(whole_number).and_then(|it| u64::try_from(it).ok());
+    let refusal = || format!("ERR the increment must be a whole number from 1 to {MAX_SIZE}");
+    count.filter(|count| (1..=MAX_SIZE).contains(count)).ok_or_else(refusal)
+}
+
+fn is(word: &[u8], name: &str) -> bool {
+    word.eq_ignore_ascii_case(name.as_bytes())
+}

@@ -1,0 +1,121 @@
+//! IDs, ranges and numbers, from this instance's allocator.
+
+use std::ops::Range;
+
+use leaf_core::{Error, ErrorKind, Sequence};
+
+use super::{Caller, Service, parse_key};
+use crate::{access::Right, problem::Problem, settings::KeyRule};
+
+pub(crate) const MAX_COUNT: u64 = 100_000;
+pub(crate) const MAX_SIZE: u64 = 10_000_000;
+
+impl Service {
+    pub async fn sequence(&self, key: &str) -> Result<Sequence, Problem> {
+        match self.allocator.opened(key) {
+            Some(sequence) => Ok(sequence),
+            // Boxed, to keep the future that every request builds small.
+            None => Box::pin(self.open(key)).await,
+        }
+    }
+
+    async fn open(&self, key: &str) -> Result<Sequence, Problem> {
+        let _settings_stay = self.opening.read().await;
+        Ok(self.allocator.sequence_with(key, self.rule_for(key)?.options()).await?)
+    }
+
+    async fn reserve(&self, key: &str, size: u64) -> Result<Range<i64>, Problem> {
+        let _settings_stay = self.opening.read().await;
+        // A key that is not open would take the defaults.
+        let _open = match self.rule_for(key)? {
+            rule if rule == KeyRule::default() => None,
+            rule => Some(self.allocator.sequence_with(key, rule.options()).await?),
+        };
+        Ok(self.allocator.reserve(key, size).await?)
+    }
+
+    fn rule_for(&self, key: &str) -> Result<KeyRule, Problem> {
+        let settings = &self.current().settings;
+        match settings.series_of(parse_key(key)?.as_str()) {
+            Some(series) => Err(Problem::bad_input(format_args!(
+                "key {key:?} belongs to a series: ask /v1/series/{}/numbers",
+                series.name()
+            ))),
+            None => Ok(settings.rule_for(key)),
+        }
+    }
+}
+
+impl Caller {
+    pub async fn sequence(&self, key: &str) -> Result<Sequence, Problem> {
+        self.check(Right::Issue, key)?;
+        self.service.sequence(key).await
+    }
+
+    /// Fails unless the key exists, and reserves nothing.
+    pub async fn find(&self, key: &str) -> Result<(), Problem> {
+        self.check(Right::Read, key).or_else(|_| self.check(Right::Issue, key))?;
+        let (key, service) = (parse_key(key)?, &self.service);
+        // Asking the allocator would make a racing open find the key held under other options.
+        let has_options = service.current().settings.rule_for(key.as_str()) != KeyRule::default();
+        let exists =
+            match has_options || service.current().settings.series_of(key.as_str()).is_some() {
+                true => {
+                    service.allocator.opened(&key).is_some()
+                        || self.get(key.as_str()).await.map(|_| true)?
+                }
+                false => service.allocator.exists(&key).await?,
+            };
+        exists.then_some(()).ok_or_else(|| Error::unknown_key(&key).into())
+    }
+
+    /// A range straight from the store, for a client that counts by itself.
+    pub async fn reserve(&self, key: &str, size: u64) -> Result<Range<i64>, Problem> {
+        self.check(Right::Issue, key)?;
+        self.service.reserve(key, size).await.inspect(|ids| self.log_range(key, ids))
+    }
+
+    /// From the buffer where it has them, so that they keep rising and outlast the store.
+    pub async fn consecutive(&self, key: &str, count: u64) -> Result<Range<i64>, Problem> {
+        let sequence = self.sequence(key).await?;
+        // IDs that span two segments become a gap, and the next try starts in the second.
+        for _ in 0..2 {
+            if let [ids] = &Vec::from_iter(sequence.next_ids(count).await?.ranges())[..] {
+                return Ok(ids.clone());
+            }
+        }
+        self.reserve(key, count).await
+    }
+
+    pub async fn numbers(
+        &self,
+        series: &str,
+        tenant: Option<&str>,
+        count: u64,
+    ) -> Result<Vec<String>, Problem> {
+        let name = tenant.map_or(series.to_owned(), |tenant| format!("{series}/{tenant}"));
+        self.check(Right::Issue, series).or_else(|_| self.check(Right::Issue, &name))?;
+        let numbers = self.service.current().series.get(series).cloned().ok_or_else(|| {
+            Error::new(ErrorKind::UnknownKey, format!("the configuration has no series {series:?}"))
+        })?;
+        // A trial, which tells a bad tenant from a fault of the store.
+        numbers
+            .series()
+            .format(tenant, std::time::SystemTime::now(), 1)
+            .map_err(Problem::bad_input)?;
+        Ok(numbers.next_many(tenant, count).await?)
+    }
+
+    /// Restarts a key whose counter moved back, once that has been raised.
+    pub async fn resume(&self, key: &str) -> Result<(), Problem> {
+        self.check(Right::Resume, key)?;
+        let sequence = self.service.sequence(key).await?;
+        Ok(self.service.turns.operator.run(|_| async move { sequence.resume().await }).await?)
+    }
+
+    pub async fn discard(&self, key: &str) -> Result<(), Problem> {
+        self.check(Right::Admin, key)?;
+        self.service.allocator.opened(key).inspect(Sequence::discard);
+        self.find(key).await
+    }
+}

@@ -1,0 +1,138 @@
+//! What the service does, whatever the protocol. A protocol reaches keys only through a
+//! [`Caller`], each of whose methods checks its right.
+
+mod issuing;
+mod listing;
+mod passing_through;
+mod readiness;
+mod reload;
+mod turns;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use leaf_core::{Allocator, Key, Stats};
+use leaf_numbers::Numbers;
+
+pub(crate) use self::issuing::{MAX_COUNT, MAX_SIZE};
+use self::{readiness::Readiness, turns::Turns};
+use crate::{
+    Settings,
+    access::{Digest, Grant, Right},
+    metrics::Metrics,
+    problem::Problem,
+};
+
+pub(crate) struct Service {
+    allocator: Allocator,
+    pub metrics: Metrics,
+    pub limits: Limits,
+    current: RwLock<Arc<Current>>,
+    /// Held for writing while the settings change, so that no key opens under the old ones.
+    opening: tokio::sync::RwLock<()>,
+    reloading: tokio::sync::Mutex<()>,
+    turns: Turns,
+    readiness: Readiness,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// How long a request may wait for the store.
+    pub timeout: Duration,
+    /// How long a client may take to send a request, or to take an answer.
+    pub idle_timeout: Duration,
+    /// Of a key with none of its own.
+    pub floor: i64,
+    pub ceiling: i64,
+}
+
+#[derive(Default)]
+struct Current {
+    settings: Settings,
+    series: HashMap<String, Numbers>,
+}
+
+/// Somebody whom the service has let in.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    service: Arc<Service>,
+    grant: Arc<Grant>,
+}
+
+impl Service {
+    pub fn new(allocator: Allocator, metrics: Metrics, limits: Limits) -> Self {
+        let turns = Turns::new(&allocator, limits.timeout);
+        let (current, opening, reloading, readiness) = Default::default();
+        Self { allocator, metrics, limits, current, opening, reloading, turns, readiness }
+    }
+
+    pub fn admit(self: &Arc<Self>, token: Option<&Digest>) -> Result<Caller, Problem> {
+        let current = self.current.read().unwrap_or_else(PoisonError::into_inner);
+        let grant = current.settings.access.grant_for(token).ok_or(Problem::Unauthorized)?;
+        Ok(Caller { service: Arc::clone(self), grant: Arc::clone(grant) })
+    }
+
+    fn current(&self) -> Arc<Current> {
+        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The lowest and the highest ID that the key may issue.
+    fn bounds(&self, key: &str) -> (i64, i64) {
+        let current = self.current();
+        if current.settings.series_of(key).is_some() {
+            return (1, leaf_core::MAX_ID);
+        }
+        let rule = current.settings.rule_for(key);
+        (rule.floor.unwrap_or(self.limits.floor), rule.ceiling.unwrap_or(self.limits.ceiling))
+    }
+}
+
+impl Caller {
+    /// Before anything else, so that a refusal does not show whether the key exists.
+    fn check(&self, right: Right, key: &str) -> Result<(), Problem> {
+        if self.grant.has(right) && self.grant.covers(key) {
+            return Ok(());
+        }
+        parse_key(key)?;
+        Err(Problem::forbidden(&self.grant.name, right, Some(key)))
+    }
+
+    pub fn check_right(&self, right: Right) -> Result<(), Problem> {
+        self.grant
+            .has(right)
+            .then_some(())
+            .ok_or_else(|| Problem::forbidden(&self.grant.name, right, None))
+    }
+
+    /// The open keys that the caller may read, in the order of their names.
+    pub fn open_keys(&self) -> Result<Vec<Stats>, Problem> {
+        self.check_right(Right::Read)?;
+        let mut stats = self.service.allocator.stats();
+        stats.retain(|stats| self.grant.covers(stats.key().as_str()));
+        Ok(stats)
+    }
+
+    /// `None` unless the key is open, and the caller may read it.
+    pub fn stats(&self, key: &Key) -> Option<Stats> {
+        self.check(Right::Read, key.as_str()).ok()?;
+        self.service.allocator.opened(key).map(|sequence| sequence.stats())
+    }
+
+    /// The figures of the whole service, for a caller who may read every key.
+    pub fn totals(&self) -> Option<&Metrics> {
+        (self.grant.has(Right::Read) && self.grant.covers_all()).then_some(&self.service.metrics)
+    }
+
+    fn log_range(&self, key: &str, ids: &std::ops::Range<i64>) {
+        self.service.metrics.segment_ids.inc_by(ids.end.abs_diff(ids.start));
+        let (start, end, token) = (ids.start, ids.end, self.grant.name.as_str());
+        tracing::info!(target: "leaf_core::ranges", key, start, end, token, "gave out a range");
+    }
+}
+
+pub(crate) fn parse_key(key: &str) -> Result<Key, Problem> {
+    Key::new(key).map_err(Problem::bad_input)
+}

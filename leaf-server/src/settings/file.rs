@@ -1,0 +1,222 @@
+//! The configuration file. An error names its line, and never quotes it, since it may hold a secret.
+
+use std::{fmt::Display, ops::Range, path::Path, sync::Arc};
+
+use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
+use leaf_numbers::{Secret, Series};
+use serde::{Deserialize, Deserializer, de};
+use toml::{Spanned, Value};
+
+use super::{KeyRule, Settings, token_digest};
+use crate::{
+    access::{Digest, Grant, KeyPattern, Right},
+    whole_number,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    token: Vec<Spanned<Token>>,
+    anonymous: Option<Spanned<Anonymous>>,
+    #[serde(default)]
+    key: Vec<Spanned<KeyTable>>,
+    #[serde(default)]
+    series: Vec<Spanned<SeriesTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Token {
+    name: String,
+    /// Any value, since the complaint about a wrong type would quote it.
+    secret: Option<Value>,
+    secret_sha256: Option<String>,
+    keys: Vec<KeyPattern>,
+    may: Vec<Right>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Anonymous {
+    keys: Vec<KeyPattern>,
+    may: Vec<Right>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeyTable {
+    name: KeyPattern,
+    ceiling: Option<Whole>,
+    floor: Option<Whole>,
+    policy: Option<PolicyName>,
+    step: Option<Whole>,
+    headroom: Option<String>,
+    max_segment: Option<Whole>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SeriesTable {
+    name: String,
+    pattern: String,
+    restart: Option<String>,
+    time_zone: Option<String>,
+    secret_file: Option<String>,
+    secret_env: Option<String>,
+    policy: Option<PolicyName>,
+    step: Option<Whole>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum PolicyName {
+    Adaptive,
+    Fixed,
+    #[serde(alias = "on_demand")]
+    OnDemand,
+}
+
+/// A whole number above zero.
+#[derive(Clone, Copy)]
+struct Whole(i64);
+
+pub(super) fn parse(text: &str, folder: &Path) -> Result<Settings> {
+    let text = text.trim_start_matches('\u{feff}');
+    let at = |span: Range<usize>, why: &dyn Display| {
+        let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+        Error::invalid(format!("line {line}: {why}"))
+    };
+    let file: File =
+        toml::from_str(text).map_err(|it| at(it.span().unwrap_or_default(), &it.message()))?;
+    let mut settings = Settings::default();
+    for token in file.token {
+        let span = token.span();
+        token.into_inner().add_to(&mut settings).map_err(|why| at(span, &why))?;
+    }
+    if let Some(table) = file.anonymous {
+        let (span, Anonymous { keys, may }) = (table.span(), table.into_inner());
+        let grant = grant("anonymous".into(), keys, may).map_err(|why| at(span, &why))?;
+        settings.access.anonymous = Some(Arc::new(grant));
+    }
+    for series in file.series {
+        series.get_ref().add_to(&mut settings, folder).map_err(|why| at(series.span(), &why))?;
+    }
+    for key in file.key {
+        key.get_ref().add_to(&mut settings).map_err(|why| at(key.span(), &why))?;
+    }
+    Ok(settings)
+}
+
+impl Token {
+    fn add_to(self, settings: &mut Settings) -> Result<()> {
+        let digest = match (&self.secret, &self.secret_sha256) {
+            (Some(Value::String(secret)), None) => token_digest(secret)?,
+            (Some(_), None) => return Err(Error::invalid("put the token's secret in quotes")),
+            (None, Some(hex)) => from_hex(hex.trim())
+                .ok_or_else(|| Error::invalid("secret_sha256 is 64 hexadecimal digits"))?,
+            _ => return Err(Error::invalid("a token has either secret or secret_sha256")),
+        };
+        settings.add_token(digest, grant(self.name, self.keys, self.may)?)
+    }
+}
+
+fn grant(name: String, keys: Vec<KeyPattern>, rights: Vec<Right>) -> Result<Grant> {
+    if keys.is_empty() || rights.is_empty() || Key::new(&name).is_err() {
+        return Err(Error::invalid(
+            "name, keys and may cannot be empty, and a name is one short line",
+        ));
+    }
+    Ok(Grant { name, keys, rights })
+}
+
+fn from_hex(hex: &str) -> Option<Digest> {
+    let digits: Vec<u32> = hex.chars().map(|it| it.to_digit(16)).collect::<Option<_>>()?;
+    let bytes = digits.chunks_exact(2).map(|pair| (pair[0] * 16 + pair[1]) as u8);
+    Vec::from_iter(bytes).try_into().ok().filter(|_| digits.len() == 64)
+}
+
+impl KeyTable {
+    fn add_to(&self, settings: &mut Settings) -> Result<()> {
+        if settings.keys.iter().any(|(pattern, _)| *pattern == self.name) {
+            return Err(Error::invalid("an earlier [[key]] has the same name"));
+        }
+        if matches!(&self.name, KeyPattern::Exact(key) if settings.series_of(key).is_some()) {
+            return Err(Error::invalid("this key belongs to a series, which has its own options"));
+        }
+        let mut policy = policy(self.policy, self.step)?;
+        if let Some(text) = &self.headroom {
+            let time = humantime::parse_duration(text);
+            let time =
+                time.map_err(|why| Error::invalid(format!("headroom is like \"10m\": {why}")))?;
+            policy = Some(policy.unwrap_or_default().headroom(time));
+        }
+        if let Some(Whole(most)) = self.max_segment {
+            policy = Some(policy.unwrap_or_default().max_segment(most.cast_unsigned()));
+        }
+        let (ceiling, floor) = (self.ceiling.map(|it| it.0), self.floor.map(|it| it.0));
+        // An allocator has the limits.
+        let trial = Allocator::builder(MemoryStore::new()).policy(policy.unwrap_or_default());
+        trial.ceiling(ceiling.unwrap_or(i64::MAX)).floor(floor.unwrap_or(1)).build()?;
+        settings.keys.push((self.name.clone(), KeyRule { ceiling, floor, policy }));
+        Ok(())
+    }
+}
+
+fn policy(name: Option<PolicyName>, step: Option<Whole>) -> Result<Option<Policy>> {
+    Ok(match (name, step.map(|step| step.0.cast_unsigned())) {
+        (None, None) => None,
+        (Some(PolicyName::Adaptive), None) => Some(Policy::adaptive()),
+        (Some(PolicyName::Adaptive) | None, Some(step)) => Some(Policy::adaptive().step(step)),
+        (Some(PolicyName::Fixed), Some(step)) => Some(Policy::fixed(step)),
+        (Some(PolicyName::OnDemand), Some(step)) => Some(Policy::on_demand(step)),
+        (Some(_), None) => return Err(Error::invalid("this policy needs a step")),
+    })
+}
+
+impl SeriesTable {
+    fn add_to(&self, settings: &mut Settings, folder: &Path) -> Result<()> {
+        if settings.series_of(&self.name).is_some() {
+            return Err(Error::invalid("an earlier [[series]] has the same name"));
+        }
+        let mut series = Series::builder(&self.name, &self.pattern)
+            .restart(self.restart.as_deref().unwrap_or("never").parse()?)
+            .time_zone(self.time_zone.as_deref().unwrap_or("UTC"));
+        series = match (&self.secret_file, &self.secret_env) {
+            (None, None) => series,
+            (Some(path), None) => series.secret(Secret::from_file(folder.join(path))?),
+            (None, Some(name)) => series.secret(Secret::from_env(name)?),
+            _ => return Err(Error::invalid("give secret_file or secret_env, and not both")),
+        };
+        if let Some(policy) = policy(self.policy, self.step)? {
+            series = series.policy(policy);
+        }
+        settings.series.push(series.build()?);
+        Ok(())
+    }
+}
+
+impl<'de> Deserialize<'de> for KeyPattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Key::new(&text).map_err(de::Error::custom)?;
+        match text.split_once('*') {
+            None => Ok(Self::Exact(text)),
+            Some((prefix, "")) => Ok(Self::Prefix(prefix.to_owned())),
+            Some(_) => Err(de::Error::custom(format!("in {text:?}, * can only be at the end"))),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Whole {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = match Value::deserialize(deserializer)? {
+            Value::Integer(number) => Some(number),
+            Value::Float(number) => whole_number(&format!("{number:e}")),
+            Value::String(text) => whole_number(&text),
+            _ => None,
+        };
+        let refusal = || de::Error::custom("expected a whole number above zero, such as 1_000_000");
+        number.filter(|number| *number > 0).map(Self).ok_or_else(refusal)
+    }
+}

@@ -1,0 +1,144 @@
+//! What can change while the service runs: tokens, options by key, and series.
+
+mod file;
+
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    sync::Arc,
+};
+
+use leaf_core::{Error, Options, Policy, Result};
+use leaf_numbers::Series;
+
+use crate::access::{Access, Digest, Grant, KeyPattern, digest};
+
+const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_TOKEN_BYTES: usize = 4096;
+
+/// A service's tokens, its options by key, and its series. The default has none, and lets anyone
+/// issue and read. `Debug` shows no secret.
+///
+/// ```
+/// # use leaf_server::Settings;
+/// let settings = Settings::from_toml("[[key]]\nname = 'seats'\nceiling = 2_147_483_647")?;
+/// assert!(settings.is_open());
+/// assert!(!settings.with_token("only-an-example")?.is_open());
+/// assert!(Settings::from_file("no/such/leaf.toml").is_err());
+/// # Ok::<(), leaf_core::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub(crate) access: Access,
+    keys: Vec<(KeyPattern, KeyRule)>,
+    pub(crate) series: Vec<Series>,
+}
+
+/// What a key has in place of the service's defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct KeyRule {
+    pub ceiling: Option<i64>,
+    pub floor: Option<i64>,
+    pub policy: Option<Policy>,
+}
+
+impl KeyRule {
+    pub fn options(&self) -> Options {
+        let options = self.policy.into_iter().fold(Options::default(), Options::policy);
+        self.floor
+            .into_iter()
+            .fold(self.ceiling.into_iter().fold(options, Options::ceiling), Options::floor)
+    }
+}
+
+impl Settings {
+    /// Reads a TOML file. A series' `secret_file` is found from that file's folder.
+    ///
+    /// # Errors
+    /// `InvalidInput`, naming the file and the line.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let failed = |why: &dyn fmt::Display| Error::invalid(format!("in {path:?}: {why}"));
+        let text =
+            File::open(path).and_then(|it| io::read_to_string(it.take(MAX_FILE_BYTES as u64 + 1)));
+        let text = text.map_err(|why| failed(&why))?;
+        if text.len() > MAX_FILE_BYTES {
+            return Err(failed(&"the file is larger than 4 MiB"));
+        }
+        file::parse(&text, path.parent().unwrap_or(path)).map_err(|why| failed(&why))
+    }
+
+    /// Reads the text of a configuration file.
+    ///
+    /// # Errors
+    /// `InvalidInput`, naming the line.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        file::parse(text, Path::new(""))
+    }
+
+    /// Adds a token that may issue, read and resume every key, and never creates or raises one.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless it is 1 to 4096 visible ASCII characters that no other token has.
+    pub fn with_token(mut self, token: &str) -> Result<Self> {
+        self.add_token(token_digest(token)?, Grant::basic("default"))?;
+        Ok(self)
+    }
+
+    /// Whether anyone may use every key.
+    pub fn is_open(&self) -> bool {
+        self.access.is_open()
+    }
+
+    /// By the most precise pattern that matches.
+    pub(crate) fn rule_for(&self, key: &str) -> KeyRule {
+        let matching = self.keys.iter().filter(|(pattern, _)| pattern.matches(key));
+        matching
+            .max_by_key(|(pattern, _)| pattern.precision())
+            .map(|(_, rule)| *rule)
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &(KeyPattern, KeyRule)> {
+        self.keys.iter()
+    }
+
+    /// The series whose counter or fingerprint this key is.
+    pub(crate) fn series_of(&self, key: &str) -> Option<&Series> {
+        let name = key.split(['/', '@', '#']).next()?;
+        self.series.iter().find(|series| series.name() == name)
+    }
+
+    fn add_token(&mut self, digest: Digest, grant: Grant) -> Result<()> {
+        match self.access.tokens.insert(digest, Arc::new(grant)) {
+            Some(other) => {
+                Err(Error::invalid(format!("the token {:?} has the same secret", other.name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn token_digest(text: &str) -> Result<Digest> {
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if (1..=MAX_TOKEN_BYTES).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic())
+    {
+        return Ok(digest(token.as_bytes()));
+    }
+    Err(Error::invalid(format!(
+        "the token must be 1 to {MAX_TOKEN_BYTES} visible ASCII characters on one line"
+    )))
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tokens = Vec::from_iter(self.access.tokens.values());
+        f.debug_struct("Settings")
+            .field("tokens", &tokens)
+            .field("keys", &self.keys)
+            .field("series", &self.series)
+            .finish()
+    }
+}

@@ -1,0 +1,90 @@
+use std::{io::Write, net::TcpStream, thread, time::Duration};
+
+use redis::Commands;
+
+use crate::{Running, exchange, rest_of, token};
+
+fn connect(running: &Running, login: &str, query: &str) -> redis::RedisResult<redis::Connection> {
+    redis::Client::open(format!("redis://{login}127.0.0.1:{}{query}", running.redis))?
+        .get_connection()
+}
+
+#[test]
+fn the_redis_crate_gets_ids_in_both_versions_of_the_protocol() {
+    let running = Running::start(&token("T", "*", "issue"), &["k", "*订单"]);
+    for (login, query, first) in [(":T@", "", 1), ("app:T@", "/0?protocol=resp3", 7)] {
+        let mut client = connect(&running, login, query).unwrap();
+        assert_eq!([1, 5].map(|by| client.incr::<_, _, i64>("k", by).unwrap()), [first, first + 5]);
+        assert!(client.incr::<_, _, i64>("x", 1).unwrap_err().to_string().contains("unknown_key"));
+        assert!(client.incr::<_, _, i64>("k", -1).is_err() && client.get::<_, i64>("k").is_err());
+    }
+    let mut pipeline = redis::pipe();
+    (0..5000).for_each(|_| _ = pipeline.cmd("incr").arg("*订单"));
+    let ids: Vec<i64> = pipeline.query(&mut connect(&running, ":T@", "").unwrap()).unwrap();
+    assert_eq!(ids, Vec::from_iter(1..=5000));
+    assert!(connect(&running, ":wrong@", "").is_err());
+    assert!(exchange(running.redis, "PING\r\n").starts_with("-NOAUTH"));
+}
+
+#[test]
+fn a_batch_is_consecutive_though_segments_are_not() {
+    let running = Running::start("[[key]]\nname = 'k'\npolicy = 'fixed'\nstep = 10", &["k"]);
+    let (mut client, ledger) =
+        (connect(&running, "", "").unwrap(), leaf_testkit::Ledger::default());
+    for count in (1..200).map(|round| round % 23 + 1) {
+        let last: i64 = client.incr("k", count).unwrap();
+        ledger.record(last - count + 1..last + 1).unwrap();
+        let start = running.ask("POST /v1/keys/k/segments?size=3").json()["start"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
+        ledger.record(start..start + 3).unwrap();
+    }
+}
+
+#[test]
+fn a_withdrawn_token_stops_on_an_open_connection() {
+    let running =
+        Running::start(&(token("old", "*", "issue") + &token("new", "*", "issue")), &["k"]);
+    let [mut old, mut new] = [":old@", ":new@"].map(|login| connect(&running, login, "").unwrap());
+    running.reload(&token("new", "*", "issue")).unwrap();
+    assert_eq!(old.incr::<_, _, i64>("k", 1).unwrap_err().code(), Some("NOAUTH"));
+    assert_eq!(new.incr::<_, _, i64>("k", 1).unwrap(), 1);
+}
+
+#[test]
+fn bad_bytes_get_an_error_and_use_no_id() {
+    let running = Running::start("", &["k"]);
+    for (bytes, reply) in [
+        ("*1\r\n".repeat(1000), "bulk strings"),
+        (format!("*2\r\n$600\r\n{}\r\n{}", "x".repeat(600), "*1\r\n".repeat(800)), "bulk strings"),
+        (format!("*1\r\n$9000\r\n{}", "x".repeat(8181)), "8 KiB"),
+        ("*-5\r\n".into(), "bulk strings"),
+        ("*1\r\n:5\r\n".into(), "bulk strings"),
+        ("*99999999999999\r\n".into(), ""),
+        ("*1\r\n$18446744073709551615\r\n".into(), "bulk strings"),
+        ("*1\r\n$4\r\na\r\nb\r\n".into(), r"'A\r\nB'"),
+        ("POST / HTTP/1.1\r\n\r\nINCR k\r\n".into(), "unknown command"),
+        ("INCRBY k 10000001\r\nINCR\r\nSELECT 1\r\n".into(), "database 0"),
+    ] {
+        let got = exchange(running.redis, &bytes);
+        assert!(got.contains(reply), "{got}");
+    }
+    assert_eq!(exchange(running.redis, "*0\r\n\r\nincr k\nQUIT\r\nINCR k\r\n"), ":1\r\n+OK\r\n");
+}
+
+#[test]
+fn a_silent_or_slow_client_is_cut_off_and_a_pooled_one_is_kept() {
+    let running = Running::start("", &["k"]);
+    let mut pooled = connect(&running, "", "").unwrap();
+    assert_eq!(pooled.incr::<_, _, i64>("k", 1).unwrap(), 1);
+    let [silent, mut slow] =
+        [(); 2].map(|()| TcpStream::connect(("127.0.0.1", running.redis)).unwrap());
+    slow.write_all(b"PING\r\n").unwrap();
+    let mut dripped =
+        (0..200).map(|_| (slow.write_all(b"x"), thread::sleep(Duration::from_millis(100))).0);
+    assert!(dripped.any(|written| written.is_err()));
+    assert_eq!(rest_of(silent), "");
+    assert_eq!(pooled.incr::<_, _, i64>("k", 1).unwrap(), 2);
+}

@@ -1,0 +1,171 @@
+use std::collections::BTreeSet;
+
+use crate::{Answer, Running, exchange, token};
+
+const ANY: &str = "issue create read admin";
+
+/// Each request with the rights that allow it. `OWNER` is `ours` or `theirs`.
+const TABLE: &[(&str, &str)] = &[
+    ("GET /api/segment/get/OWNER.k", "issue admin"),
+    ("POST /api/segment/get/OWNER.k", "issue admin"),
+    ("HEAD /api/segment/get/OWNER.k", "issue read admin"),
+    ("POST /v1/keys/OWNER.k/ids", "issue admin"),
+    ("POST /v1/keys/OWNER.k/segments", "issue admin"),
+    ("POST /v1/series/OWNER.s/numbers?tenant=t", "issue admin"),
+    ("GET /v1/keys/OWNER.k", "read admin"),
+    ("PUT /v1/keys/OWNER.new", "create admin"),
+    ("POST /v1/keys/OWNER.k/raise?to=1e6", "admin"),
+    ("POST /v1/keys/OWNER.k/discard", "admin"),
+    ("POST /v1/keys/OWNER.k/resume", "admin"),
+    (
+        r#"POST /v1/store/reserve {"requests":[{"key":"OWNER.k","size":"5"}],"wait":true}"#,
+        "issue admin",
+    ),
+    (r#"POST /v1/store/reserve {"requests":[{"key":"OWNER.k","size":"2000000000"}]}"#, "admin"),
+    (r#"POST /v1/store/get {"keys":["OWNER.k"]}"#, ANY),
+    (
+        r#"POST /v1/store/create {"keys":[{"key":"OWNER.newer","first_id":"1","step":1}]}"#,
+        "create admin",
+    ),
+    (r#"POST /v1/store/update {"key":"OWNER.k","step":7}"#, "admin"),
+    ("GET /tinyid/id/nextId?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("POST /tinyid/id/nextId?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("GET /tinyid/id/nextIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("POST /tinyid/id/nextIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("GET /tinyid/id/nextSegmentId?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("POST /tinyid/id/nextSegmentId?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("GET /tinyid/id/nextSegmentIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("POST /tinyid/id/nextSegmentIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
+    ("POST /segments/distributor/OWNER/k", ANY),
+    ("POST /segments/distributor/OWNER/newest", "create admin"),
+    ("PATCH /segments/OWNER/k?step=5", "issue admin"),
+    ("INCR OWNER.k", "issue admin"),
+    ("INCRBY OWNER.k 5", "issue admin"),
+    ("GET /v1/keys?limit=1", "read admin"),
+    (r#"POST /v1/store/list {"limit":1}"#, "read admin"),
+    ("GET /metrics", "read admin"),
+    ("GET /", "read admin"),
+    ("GET /cache?limit=1", "read admin"),
+    ("GET /db?prefix=t", "read admin"),
+    ("POST /v1/store/audit {}", ANY),
+    ("GET /openapi.json", ANY),
+];
+const PUBLIC: [&str; 2] = ["GET /healthz", "GET /readyz"];
+
+fn start() -> Running {
+    let tokens = String::from_iter(ANY.split(' ').map(|right| token(right, "ours.*", right)));
+    let series =
+        ["ours", "theirs"].map(|it| format!("[[series]]\nname = '{it}.s'\npattern = '{{n}}'\n"));
+    Running::start(
+        &(tokens + &token("root", "*", "admin") + &series.concat()),
+        &["a.theirs", "ours.k", "theirs.k"],
+    )
+}
+
+/// Whether the request was served, and all that came back.
+fn try_as(running: &Running, token: &str, line: &str) -> (bool, String) {
+    let line = line.replace("TOKEN", token);
+    if line.starts_with("INCR") {
+        let reply = exchange(running.redis, format!("AUTH {token}\r\n{line}\r\n"));
+        return (reply.contains("\n:"), reply);
+    }
+    let Answer { status, head, body } = match line.contains("tinyid") {
+        true => running.ask(&line),
+        false => running.ask_as(token, &line),
+    };
+    assert!([200, 201, 204, 401, 403].contains(&status), "{line}: {status} {body}");
+    let has_failed = head.contains("leaf-error")
+        || body.contains(r#""code":5"#)
+        || body.contains(r#"[{"error""#);
+    (status < 300 && !has_failed, body)
+}
+
+#[test]
+fn each_right_allows_its_own_routes_and_only_on_its_own_keys() {
+    for right in ANY.split(' ').chain(["stranger"]) {
+        let running = start();
+        assert_eq!(running.ask_as("root", "GET /api/segment/get/theirs.k").body, "1");
+        let theirs = || {
+            Vec::from_iter(
+                running.counters().into_iter().filter(|it| it.key().as_str().contains("theirs")),
+            )
+        };
+        let before = theirs();
+        for (line, allowed) in TABLE {
+            let (is_served, reply) = try_as(&running, right, &line.replace("OWNER", "ours"));
+            assert_eq!(is_served, allowed.contains(right), "{right}: {line}: {reply}");
+            assert!(!reply.contains("theirs"), "{right}: {line}: {reply}");
+            if line.contains("OWNER") {
+                // The answer is the same whether or not the other's key exists.
+                let (is_served, reply) = try_as(&running, right, &line.replace("OWNER", "theirs"));
+                let (_, other) = try_as(&running, right, &line.replace("OWNER", "nobody"));
+                assert!(
+                    !is_served && reply.replace("theirs", "nobody") == other,
+                    "{right}: {line}: {reply}"
+                );
+            }
+        }
+        assert_eq!(theirs(), before);
+        assert_eq!(running.ask_as("root", "GET /api/segment/get/theirs.k").body, "2");
+    }
+}
+
+#[test]
+fn the_table_has_every_route() {
+    let running = start();
+    let description = running.ask_as("root", "GET /openapi.json").json();
+    let lines = Vec::from_iter(TABLE.iter().map(|(line, _)| *line).chain(PUBLIC));
+    let mut ids = BTreeSet::new();
+    for (path, operations) in description["paths"].as_object().unwrap() {
+        for (method, operation) in operations.as_object().unwrap() {
+            let is_this = |line: &&str| {
+                let mut words = line.split([' ', '?']);
+                let (given_method, given) = (words.next().unwrap(), words.next().unwrap());
+                given_method.eq_ignore_ascii_case(method)
+                    && given.split('/').count() == path.split('/').count()
+                    && given
+                        .split('/')
+                        .zip(path.split('/'))
+                        .all(|(a, b)| a == b || b.starts_with('{'))
+            };
+            assert!(lines.iter().any(is_this), "{method} {path}");
+            assert!(ids.insert(operation["operationId"].to_string()));
+        }
+    }
+    for reference in description.to_string().split("\"$ref\":\"#").skip(1) {
+        let pointer = reference.split('"').next().unwrap();
+        assert!(description.pointer(pointer).is_some(), "{pointer}");
+    }
+    assert!(PUBLIC.iter().all(|line| running.ask(line).status == 200));
+}
+
+#[test]
+fn with_no_token_nothing_is_created_or_raised() {
+    let running = Running::start("[[series]]\nname = 'ours.s'\npattern = '{n}'", &["ours.k"]);
+    for (line, allowed) in TABLE {
+        let expected =
+            allowed.contains("issue") || allowed.contains("read") || line.ends_with("resume");
+        assert_eq!(try_as(&running, "any", &line.replace("OWNER", "ours")).0, expected, "{line}");
+    }
+}
+
+#[test]
+fn totals_are_only_for_a_token_that_reads_every_key() {
+    let running = start();
+    assert!(running.ask_as("root", "GET /metrics").body.contains("leaf_segment_ids"));
+    assert!(!running.ask_as("read", "GET /metrics").body.contains("leaf_segment_ids"));
+}
+
+#[test]
+fn a_browsers_login_opens_the_page_and_nothing_else() {
+    let (running, html) = (start(), "Accept: text/html\r\n");
+    let refusal = running.ask_with("GET /", html);
+    assert!(
+        refusal.status == 401
+            && refusal.head.contains("Basic realm")
+            && refusal.body.contains("log in")
+    );
+    let as_root = format!("{html}Authorization: Basic bWU6cm9vdA==\r\n");
+    assert_eq!(running.ask_with("GET /", &as_root).status, 200);
+    assert_eq!(running.ask_with("GET /api/segment/get/ours.k", &as_root).status, 401);
+}
