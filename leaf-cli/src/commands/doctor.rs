@@ -1,7 +1,8 @@
 use std::io::Write;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use leaf_any::backend::{Counter, Lag, Safety};
+use leaf_driver::try_writing;
 
 use super::lags::{Comparison, compare, describe};
 use crate::{
@@ -61,9 +62,13 @@ impl Doctor {
 
         lines.extend(unreadable.0.iter().map(|why| format!("{:<8} {why}", "broken")));
 
+        // Last, since on a pair a write heals the key that it touches.
+        let trial = if lags.is_empty() { try_writing(&*store).await } else { Ok(()) };
+
         let printed = (lines.iter().chain(&low))
             .try_for_each(|line| writeln!(out, "{}", line.replace(char::is_control, " ")));
         ensure!(audit.safety() != Safety::Unsafe, "the store is unsafe: it can repeat IDs");
+        trial.map_err(|why| anyhow!("the store cannot write: {why}"))?;
         ensure!(unreadable.0.is_empty(), "{} key(s) cannot be read", unreadable.0.len());
         Comparison::check(&faults)?;
         ensure!(
