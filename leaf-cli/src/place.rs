@@ -50,6 +50,7 @@ fn kind_and_port(url: &StoreUrl) -> (&str, u16) {
         "mongodb" => ("mongodb", 27017),
         "redis" | "rediss" => ("redis", 6379),
         "etcd" | "etcds" => ("etcd", 2379),
+        "leaf" | "leafs" => ("leaf", 8080),
         other => (other, 0),
     }
 }

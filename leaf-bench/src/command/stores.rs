@@ -121,6 +121,10 @@ impl Lineup {
 /// The store at `url`, moved to a table of the benchmark's own.
 fn contender(name: &str, url: &str, table: &str) -> leaf_core::Result<Contender> {
     let mut url = StoreUrl::parse(url)?;
+    // A service picks its own table, where the keys' names keep them apart.
+    if matches!(url.scheme(), "leaf" | "leafs") {
+        return Ok(Contender::with_url(name, url.expose(), leaf_any::connect));
+    }
     for option in PLACE_OPTIONS {
         url.take_parameter(option)?;
     }
