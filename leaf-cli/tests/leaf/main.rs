@@ -2,6 +2,7 @@
 
 mod adoption;
 mod bad_keys;
+mod clients;
 mod commands;
 mod errors;
 mod http;
@@ -10,7 +11,9 @@ mod http_limits;
 mod many_keys;
 mod moving;
 mod numbers;
+mod operating;
 mod other_client;
+mod remote;
 mod rotation;
 mod schema;
 mod service;

@@ -1,3 +1,5 @@
+//! Series through their public API.
+
 mod issuing;
 mod opaque;
 mod patterns;
