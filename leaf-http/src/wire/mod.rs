@@ -46,6 +46,10 @@ pub enum Outcome<T> {
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct Keys<T> {
     pub keys: Vec<T>,
 }

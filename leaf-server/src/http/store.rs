@@ -1,7 +1,10 @@
 //! The routes of `leaf-http`, which pass through to the store.
 
 use axum::{Json, response::IntoResponse};
-use leaf_core::{Key, backend::Batch};
+use leaf_core::{
+    Key,
+    backend::{Batch, PageRequest},
+};
 use leaf_http::wire::{self, MAX_KEYS, Outcome, Text};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -36,7 +39,7 @@ pub(super) const ROUTES: &[Route] = &[
     Route::new(&["POST"], "/v1/store/audit", "Audit the store's durability", |it| {
         Box::pin(audit(it))
     })
-    .takes_json("Object")
+    .takes_json("StoreNothing")
     .gives(&[Reply(200, "The findings", &[(JSON, "StoreAudit")])]),
 ];
 
@@ -64,6 +67,9 @@ async fn update(call: Call) -> Answer {
 
 async fn list(call: Call) -> Answer {
     let wire::List { cursor, limit } = body(&call)?;
+    if PageRequest::default().with_limit(limit).limit() != limit {
+        return Err(Problem::bad_input(format_args!("the limit is from 1 to 10000, not {limit}")));
+    }
     let page = call.caller()?.list("", cursor.as_deref(), limit).await?;
     let counters = page.counters().iter().cloned().map(Into::into).collect();
     let unreadable = page.unreadable().iter().map(Into::into).collect();
@@ -72,6 +78,7 @@ async fn list(call: Call) -> Answer {
 }
 
 async fn audit(call: Call) -> Answer {
+    let wire::Nothing {} = body(&call)?;
     Ok(Json(wire::Audit::from(call.caller()?.audit().await?)).into_response())
 }
 

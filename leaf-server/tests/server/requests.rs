@@ -138,3 +138,15 @@ async fn mounted_routes_work_and_blame_the_store_for_its_own_fault() {
         error.kind() == leaf_core::ErrorKind::InvalidInput && error.to_string().contains("trigger")
     );
 }
+
+#[test]
+fn the_stores_routes_refuse_what_they_would_not_heed() {
+    let running = Running::start("", &["k"]);
+    for rest in [
+        r#"list {"limit":10001}"#,
+        r#"audit {"key":"k"}"#,
+        r#"reserve {"requests":[{"key":"k","size":"1","max":"5"}]}"#,
+    ] {
+        assert_eq!(running.ask(&format!("POST /v1/store/{rest}")).status, 400, "{rest}");
+    }
+}
