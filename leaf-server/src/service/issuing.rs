@@ -35,20 +35,25 @@ impl Service {
     }
 
     fn rule_for(&self, key: &str) -> Result<KeyRule, Problem> {
-        let settings = &self.current().settings;
-        match settings.series_of(parse_key(key)?.as_str()) {
-            Some(series) => Err(Problem::bad_input(format_args!(
-                "key {key:?} belongs to a series: ask /v1/series/{}/numbers",
-                series.name()
-            ))),
-            None => Ok(settings.rule_for(key)),
-        }
+        self.refuse_a_series_key(parse_key(key)?.as_str())?;
+        Ok(self.current().settings.rule_for(key))
+    }
+
+    fn refuse_a_series_key(&self, key: &str) -> Result<(), Problem> {
+        self.current().settings.series_of(key).map_or(Ok(()), |series| {
+            let route = format!("/v1/series/{}/numbers", series.name());
+            Err(Problem::bad_input(format_args!("key {key:?} belongs to a series: ask {route}")))
+        })
     }
 }
 
 impl Caller {
     pub async fn sequence(&self, key: &str) -> Result<Sequence, Problem> {
         self.check(Right::Issue, key)?;
+        if self.has_series {
+            // Also while it is open, or the answer would depend on the traffic.
+            self.service.refuse_a_series_key(key)?;
+        }
         self.service.sequence(key).await
     }
 

@@ -60,6 +60,8 @@ struct Current {
 pub(crate) struct Caller {
     service: Arc<Service>,
     grant: Arc<Grant>,
+    /// Spares most services a look at the settings for each ID.
+    has_series: bool,
 }
 
 impl Service {
@@ -72,7 +74,11 @@ impl Service {
     pub fn admit(self: &Arc<Self>, token: Option<&Digest>) -> Result<Caller, Problem> {
         let current = self.current.read().unwrap_or_else(PoisonError::into_inner);
         let grant = current.settings.access.grant_for(token).ok_or(Problem::Unauthorized)?;
-        Ok(Caller { service: Arc::clone(self), grant: Arc::clone(grant) })
+        Ok(Caller {
+            service: Arc::clone(self),
+            grant: Arc::clone(grant),
+            has_series: !current.series.is_empty(),
+        })
     }
 
     fn current(&self) -> Arc<Current> {

@@ -97,6 +97,7 @@ fn a_series_is_served_and_its_keys_are_its_own() {
     assert_eq!(running.ask("POST /v1/series/s/numbers?tenant=").status, 400);
     assert_eq!(running.ask("POST /v1/series/x/numbers").status, 404);
     assert_eq!(running.ask("POST /v1/keys/s/segments").status, 400);
+    assert_eq!(running.ask("GET /api/segment/get/s").status, 400);
     assert_fails(running.reload(&series("T-{n:5}")), InvalidInput, "was created with");
     running.reload(&series("T-{n:4}")).unwrap();
     assert_eq!(running.ask("POST /v1/series/s/numbers").json()["numbers"][0], "T-0003");
