@@ -94,6 +94,30 @@ impl Process {
         self.launch(false)
     }
 
+    /// Freezes the server for a while, as a stalled machine would. It needs `pkill`.
+    ///
+    /// ```
+    /// # use leaf_testkit::servers::Recipe;
+    /// let recipe = Recipe::custom("mine://127.0.0.1:{port}").setup("echo 'echo up; sleep 60' > run");
+    /// let server = recipe.command("sh run").ready("up").start()?;
+    /// server.pause_for(std::time::Duration::from_millis(10))?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it is not running.
+    pub fn pause_for(&self, time: Duration) -> io::Result<()> {
+        let child = self.child.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let send = |signal: Signal, name: &str| {
+            kill_process_group(Pid::from_child(child), signal)?;
+            // PostgreSQL's workers each have a group of their own.
+            Command::new("pkill").args([name, "-P", &child.id().to_string()]).status().map(drop)
+        };
+        let stopped = send(Signal::STOP, "-STOP");
+        thread::sleep(time);
+        send(Signal::CONT, "-CONT").and(stopped)
+    }
+
     fn launch(&mut self, first: bool) -> io::Result<()> {
         let folder = self.scratch.path.clone();
         let argv = self.recipe.argv(&folder.to_string_lossy(), "127.0.0.1", self.ports, first);

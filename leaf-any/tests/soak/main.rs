@@ -1,0 +1,55 @@
+//! Many keys and allocators on PostgreSQL, with Redis as the witness, under faults that are drawn at
+//! random and overlap. `LEAF_SOAK_FAULTS` says how many, and `LEAF_SOAK_SEED` which.
+
+mod faults;
+mod load;
+
+use std::{collections::BTreeMap, env, time::Instant};
+
+use fastrand::Rng;
+use tokio::runtime::Runtime;
+
+use self::{faults::Servers, load::Load};
+
+const IDS_PER_FAULT: u64 = 1_000_000;
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
+}
+
+#[test]
+fn no_id_comes_twice_and_service_returns_after_every_fault() {
+    let (wanted, seed) = (setting("LEAF_SOAK_FAULTS", 15), setting("LEAF_SOAK_SEED", 1));
+    let (runtime, mut rng, started) =
+        (Runtime::new().unwrap(), Rng::with_seed(seed), Instant::now());
+    let mut servers = Servers::start(runtime.handle());
+    let mut load = runtime.block_on(Load::start(servers.urls(), rng.fork()));
+    let (mut counts, mut recoveries) = (BTreeMap::<String, u64>::new(), Vec::new());
+    while counts.values().sum::<u64>() < wanted || load.ids() < wanted * IDS_PER_FAULT {
+        let round = faults::draw(&mut rng);
+        println!("{:>5.0?} {:>11} IDs: {round:?}", started.elapsed(), load.ids());
+        servers.suffer(&round);
+        round.iter().for_each(|it| {
+            *counts.entry(format!("{:?} {:?}", it.target, it.kind)).or_default() += 1
+        });
+        let ended = Instant::now();
+        runtime.block_on(load.expect_recovery());
+        recoveries.push(ended.elapsed());
+    }
+    recoveries.sort();
+    let has_lost =
+        counts.keys().any(|name| name.ends_with("Rollback") || name.ends_with("Failover"));
+    assert!(load.healed() > 0 || !has_lost, "no loss was noticed");
+    println!(
+        "seed {seed}: {} faults in {} rounds and {:.0?}, {} IDs checked, {} healings; recovery took {:.1?} \
+         at the median and {:.1?} at most\n{counts:#?}",
+        counts.values().sum::<u64>(),
+        recoveries.len(),
+        started.elapsed(),
+        load.ids(),
+        load.healed(),
+        recoveries[recoveries.len() / 2],
+        recoveries[recoveries.len() - 1],
+    );
+}
