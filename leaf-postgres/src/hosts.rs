@@ -121,6 +121,23 @@ impl Hosts {
     }
 }
 
+/// The first name on the search path, in quotes. `$user` is passed over, as it seldom exists.
+pub(crate) fn first_schema(config: &Config) -> Result<Option<String>> {
+    let path = search_path(&Parameters::read(config, OWN)?)?.unwrap_or_default();
+    let mut is_in_quotes = false;
+    let names = path.split(|character: char| {
+        is_in_quotes ^= character == '"';
+        character == ',' && !is_in_quotes
+    });
+    let unquote =
+        |name: &str| match name.trim().strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            Some(exact) => exact.replace("\"\"", "\""),
+            None => name.trim().to_ascii_lowercase(),
+        };
+    let first = names.map(unquote).find(|name| !["", "$user"].contains(&name.as_str()));
+    Ok(first.map(|name| format!("\"{}\"", name.replace('"', "\"\""))))
+}
+
 /// Also one that is among the `options`, since a pooler can be set to drop those.
 fn search_path(parameters: &Parameters) -> Result<Option<String>> {
     // Prisma's parameter is one name, in its exact case.

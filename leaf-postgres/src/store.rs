@@ -1,9 +1,13 @@
-use leaf_core::{Result, backend::async_trait};
+use leaf_core::{
+    Result,
+    backend::{Config, async_trait},
+};
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::{
     catalog,
     connection::{Postgres, escaped_literal},
+    hosts::first_schema,
 };
 
 /// Every value but `off` already syncs, and some wait for more than `on` does. This is per
@@ -74,6 +78,10 @@ impl Dialect for Postgres {
             table.step_or_null()
         ))
         .await
+    }
+
+    fn first_schema(config: &Config) -> Result<Option<String>> {
+        first_schema(config)
     }
 
     fn durable(sql: &str) -> String {

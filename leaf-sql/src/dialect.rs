@@ -22,9 +22,18 @@ pub trait Dialect: Driver {
         Self::SCHEMA.replace("leaf_alloc", &table.name)
     }
 
+    /// The quoted schema in which the URL has an unqualified table made, if it names one.
+    fn first_schema(_config: &Config) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// [`schema`](Self::schema) for the table that a URL names, as a script.
     fn schema_for(url: &str, options: &[&str]) -> Result<String> {
-        let table = Table::new(&Config::from_url(url, options)?, Self::QUOTE, Self::UNIX_TIME);
+        let config = Config::from_url(url, options)?;
+        let mut table = Table::new(&config, Self::QUOTE, Self::UNIX_TIME);
+        if let Some(schema) = Self::first_schema(&config)?.filter(|_| !table.name.contains('.')) {
+            table.name = format!("{schema}.{}", table.name);
+        }
         if !table.is_leaf_alloc {
             let why =
                 "only the leaf_alloc layout has a schema: the others are other programs' tables";
