@@ -101,7 +101,7 @@ impl Numbers {
         }
         let (time, period) = self.now()?;
         let sequence = self.sequence(tenant, period).await?;
-        let ids = sequence.next_ids(count).await?;
+        let ids = sequence.next_ids(count).await.map_err(|error| self.explain(error))?;
         ids.map(|id| self.series().0.write(sequence.key(), time, id)).collect()
     }
 
@@ -119,7 +119,8 @@ impl Numbers {
             Some(sequence) => sequence,
             None => Box::pin(self.sequence(tenant, period)).await?,
         };
-        self.series().0.write(sequence.key(), time, sequence.next_id().await?)
+        let id = sequence.next_id().await.map_err(|error| self.explain(error))?;
+        self.series().0.write(sequence.key(), time, id)
     }
 
     /// `None` if the call has to wait.
@@ -128,6 +129,21 @@ impl Numbers {
         let (time, period) = self.now().ok().filter(|_| self.counters.is_buffered())?;
         let sequence = self.counters.find(tenant, period)?;
         Some(self.series().0.write(sequence.key(), time, sequence.try_next_id()?))
+    }
+
+    /// The allocator's advice is to raise a ceiling, which here is the pattern's width.
+    #[cold]
+    fn explain(&self, error: Error) -> Error {
+        let (Some(left), Some(key), Some(width)) =
+            (error.ids_left(), error.key(), self.series().0.pattern.counter.width)
+        else {
+            return error;
+        };
+        let message = format!(
+            "key {key:?} has {left} numbers left in its width of {width}: widen the pattern, or if \
+             the key was retired, use the store that it moved to"
+        );
+        Error::new(error.kind(), message).with_source(error)
     }
 
     #[inline]
