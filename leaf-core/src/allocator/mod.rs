@@ -121,14 +121,46 @@ impl Allocator {
     /// Reserves one contiguous, half-open range of `count` IDs straight from the store, for a
     /// bulk import or a remote client. It leaves the buffer and the measured rate alone.
     ///
-    /// A key that is not open takes the allocator's defaults and keeps them, so open it first to
-    /// give it options. Cancelling may leave a gap.
+    /// A key that is not open takes the allocator's defaults and keeps them, unless
+    /// [`reserve_with`](Self::reserve_with) gives it others. Cancelling may leave a gap.
     ///
     /// # Errors
     /// `Exhausted` if the whole range does not fit, or as [`Sequence::next_ids`].
     pub async fn reserve(&self, key: impl AsRef<str>, count: u64) -> Result<Range<i64>> {
+        self.reserve_range(key.as_ref(), count, None).await
+    }
+
+    /// [`reserve`](Self::reserve), with options for this key. Unlike an open, it buffers nothing.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore, NewKey, Options};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// allocator.store().create(&"seats".parse()?, &NewKey::default()).await?;
+    /// let refusal = allocator.reserve_with("seats", 500, Options::default().ceiling(99)).await;
+    /// assert_eq!(refusal.unwrap_err().ids_left(), Some(99));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Also `InvalidInput` if an option is out of range, or the key is open with other options.
+    pub async fn reserve_with(
+        &self,
+        key: impl AsRef<str>,
+        count: u64,
+        options: Options,
+    ) -> Result<Range<i64>> {
+        self.reserve_range(key.as_ref(), count, Some(options)).await
+    }
+
+    pub(crate) async fn reserve_range(
+        &self,
+        key: &str,
+        count: u64,
+        options: Option<Options>,
+    ) -> Result<Range<i64>> {
         check_count(count)?;
-        let opener = self.enter(key.as_ref(), None)?;
+        let opener = self.enter(key, self.settings(options)?)?;
         let ids = opener.sequence.shared.request(Want::Range(count)).await?;
         self.keep_open(opener, Stage::Reserved);
         #[cfg(feature = "metrics")]

@@ -98,11 +98,9 @@ impl Allocator {
     /// As [`crate::Allocator::reserve`].
     pub fn reserve(&self, key: impl AsRef<str>, count: u64) -> Result<Range<i64>> {
         let key = key.as_ref().to_owned();
-        if self.engine()?.options_of(&key).is_some() {
-            // A forked child has yet to open it with those.
-            self.open(&key, None, None)?;
-        }
-        self.run(|allocator| async move { allocator.reserve(key, count).await })
+        // A forked child has yet to open the key with these.
+        let options = self.engine()?.options_of(&key);
+        self.run(|allocator| async move { allocator.reserve_range(&key, count, options).await })
     }
 
     /// Whether the store has the key, or this allocator has it open.

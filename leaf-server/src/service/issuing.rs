@@ -26,12 +26,7 @@ impl Service {
 
     async fn reserve(&self, key: &str, size: u64) -> Result<Range<i64>, Problem> {
         let _settings_stay = self.opening.read().await;
-        // A key that is not open would take the defaults.
-        let _open = match self.rule_for(key)? {
-            rule if rule == KeyRule::default() => None,
-            rule => Some(self.allocator.sequence_with(key, rule.options()).await?),
-        };
-        Ok(self.allocator.reserve(key, size).await?)
+        Ok(self.allocator.reserve_with(key, size, self.rule_for(key)?.options()).await?)
     }
 
     fn rule_for(&self, key: &str) -> Result<KeyRule, Problem> {

@@ -71,7 +71,8 @@ fn a_keys_options_hold_on_every_way_to_it_and_can_change() {
     };
     assert_eq!(remote("a.k"), json!({ "ok": { "left": "5" } }));
     assert_eq!(remote("a.low")["error"]["ids_at_risk"], json!(["1", "5000"]));
-    assert_eq!(running.ask("PATCH /segments/a/other?step=9").status, 410);
+    assert!(running.ask("PATCH /segments/a/other?step=9").body.contains("only 5 IDs left"));
+    assert_eq!(remote("a.other"), json!({ "ok": { "left": "5" } }));
     assert_eq!(running.ask("POST /v1/keys/a.k/ids?count=5").status, 200);
     assert_eq!(
         ["a.k", "a.low", "b"].map(|key| running.ask(&format!("GET /api/segment/get/{key}")).status),
