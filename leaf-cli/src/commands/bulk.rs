@@ -19,7 +19,8 @@ const PAUSE_FOR_LOCKS: Duration = Duration::from_secs(1);
 const MAX_LOCK_WAITS: usize = 5;
 
 pub const BUFFERS_NOTE: &str = "running processes go on issuing the IDs that they have buffered: to \
-                                drop those, restart them or call `Sequence::discard`";
+                                drop those, restart them, call `Sequence::discard`, or use a service's \
+                                route /v1/keys/KEY/discard";
 
 /// What is done to keys, as in "Raising" and "raised".
 pub struct Verb {

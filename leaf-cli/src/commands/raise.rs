@@ -88,13 +88,22 @@ impl Raise {
             }
             false => skip_ids(store, &requests).await,
         };
-        let line = |(request, answer): (&Request, leaf_any::Result<Reservation>)| {
-            let range = answer?
-                .range()
-                .ok_or_else(|| past_ceiling(request.key(), request.ceiling() + 1))?;
-            Ok(self.report(request.key(), range.end))
+        let line = |((request, counter), answer): (
+            (&Request, &Counter),
+            leaf_any::Result<Reservation>,
+        )| {
+            let (key, answer) = (request.key(), answer?);
+            match answer.range() {
+                Some(range) => Ok(self.report(key, range.end)),
+                // A service can have a lower ceiling than the one that was asked for.
+                None if request.against(counter).range().is_some() => Err(anyhow!(
+                    "key {key:?} would pass its ceiling: {} IDs are left",
+                    answer.left()
+                )),
+                None => Err(past_ceiling(key, request.ceiling() + 1)),
+            }
         };
-        requests.iter().zip(answers).map(line).collect()
+        requests.iter().zip(counters).zip(answers).map(line).collect()
     }
 
     fn report(&self, key: &Key, next_id: i64) -> String {

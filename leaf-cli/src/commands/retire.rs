@@ -104,10 +104,17 @@ async fn finish(
     if answer.range().is_some_and(|range| range.end > counter.ceiling()) {
         return Ok(format!("{key}: retired, and its next ID was {next_id}"));
     }
+    // A service's own ceiling also refuses the request.
+    let has_moved = store.get(key).await?.is_none_or(|now| now.next_id() != next_id);
     // Twice, since raising can give a MongoDB counter a wider type, and with it a higher limit.
     let mut raised = counter.clone();
     for _ in 0..2 {
         raised = store.update(key, &Change::default().with_next_id(raised.ceiling() + 1)).await?;
     }
-    Ok(format!("{key}: retired, but something was still reserving from it, above {next_id}"))
+    Ok(match has_moved {
+        true => {
+            format!("{key}: retired, but something was still reserving from it, above {next_id}")
+        }
+        false => format!("{key}: retired, and its next ID was {next_id}"),
+    })
 }

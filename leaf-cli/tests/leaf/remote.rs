@@ -17,7 +17,8 @@ use tokio::task::JoinSet;
 use crate::{complains, fresh_store, other_client::sql, run, succeeds};
 
 const TOKENS: &str = r#"token = [{ name = "root", secret = "root-secret", keys = ["*"], may = ["admin"] },
-    { name = "payments", secret = "pay-secret", keys = ["pay:*"], may = ["issue", "create", "read"] }]"#;
+    { name = "payments", secret = "pay-secret", keys = ["pay:*"], may = ["issue", "create", "read"] }]
+    key = [{ name = "seats", floor = 1000, ceiling = 2000 }]"#;
 
 fn service_on(store: &str) -> Recipe {
     Recipe::custom("leaf://:root-secret@127.0.0.1:{port}")
@@ -88,6 +89,19 @@ fn every_command_works_through_a_service() {
         log.contains(r#"gave out a range key="pay:eu" start=1 end=3 token="payments""#)
             && !log.contains("-secret")
     );
+}
+
+#[test]
+fn a_keys_floor_and_ceiling_hold_for_remote_commands() {
+    let service = service().start().unwrap();
+    let url = &service.url();
+    complains(run(url, "next seats --create"), 1, "from 1000 to 2000");
+    succeeds(url, "create seats --start 1500");
+    complains(run(url, "raise seats --to 99999"), 1, "would pass its ceiling, 2000");
+    complains(run(url, "raise seats --by 5000"), 1, "501 IDs are left");
+    assert_eq!(succeeds(url, "next seats --create"), "1500\n");
+    assert!(succeeds(url, "retire seats --yes").contains("its next ID was 1501"));
+    assert!(succeeds(url, "list").contains("retired"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,7 +3,7 @@
 use axum::{Json, http::StatusCode, response::IntoResponse};
 use leaf_core::{
     MAX_BATCH, MAX_ID, NewKey, Stats,
-    backend::{Counter, Page},
+    backend::{Change, Counter, Page},
 };
 use leaf_http::wire;
 use serde_json::{Value, json};
@@ -13,7 +13,11 @@ use super::{
     parameters::Parameter,
     route::{Answer, JSON, Reply, Route},
 };
-use crate::{access::Right, problem::Problem, service::Caller};
+use crate::{
+    access::Right,
+    problem::Problem,
+    service::{Caller, parse_key},
+};
 
 pub(super) const LIMIT: Parameter =
     Parameter::number("limit", "The most keys on a page", 1, 1000).or(100);
@@ -108,7 +112,8 @@ async fn create(call: Call) -> Answer {
 
 async fn raise(call: Call) -> Answer {
     let (caller, to) = (call.caller()?, call.parameters.number(&TO)?.cast_signed());
-    Ok(Json(counter_json(caller, &caller.raise(call.key(), to).await?)).into_response())
+    let counter = caller.update(parse_key(call.key())?, Change::default().with_next_id(to)).await?;
+    Ok(Json(counter_json(caller, &counter)).into_response())
 }
 
 async fn discard(call: Call) -> Answer {

@@ -1,7 +1,7 @@
 //! The store's own methods, for remote allocators and for operators.
 
 use leaf_core::{
-    Error, Key, MAX_BATCH, NewKey, Result,
+    Error, ErrorKind, Key, MAX_BATCH, NewKey, Result,
     backend::{Audit, Batch, Change, Counter, Request, Reservation},
 };
 
@@ -53,23 +53,30 @@ impl Caller {
 
     /// A key that exists needs no right to create it, since nothing changes.
     pub async fn create_many(&self, keys: Vec<(Key, NewKey)>) -> Batch<bool> {
-        let vet = |(key, new): &(Key, NewKey)| {
-            self.check(Right::Create, key.as_str()).map_err(Problem::into_error)?;
-            new.validate().map(|()| (key.clone(), new.clone()))
+        let vetted = Vec::from_iter(keys.iter().map(|(key, new)| self.vet_new_key(key, new)));
+        let refused =
+            keys.into_iter().zip(&vetted).filter(|(_, it)| it.is_err()).map(|((key, _), _)| key);
+        let mut found = self.get_many(refused.collect()).await?.into_iter();
+        let create =
+            |store: Store, keys: Vec<(Key, NewKey)>| async move { store.create_many(&keys).await };
+        let created = self.pass_on(vetted.clone(), create).await?;
+        let result = |(vetted, created): (&Result<(Key, NewKey)>, Result<bool>)| match vetted {
+            Err(_) if matches!(found.next(), Some(Ok(Some(_)))) => Ok(false),
+            _ => created,
         };
-        let vetted: Vec<Result<(Key, NewKey)>> = keys.iter().map(vet).collect();
-        let created = self
-            .pass_on(vetted, |store, keys| async move { store.create_many(&keys).await })
-            .await?;
-        if self.grant.has(Right::Create) {
-            return Ok(created);
+        Ok(vetted.iter().zip(created).map(result).collect())
+    }
+
+    fn vet_new_key(&self, key: &Key, new: &NewKey) -> Result<(Key, NewKey)> {
+        self.check(Right::Create, key.as_str()).map_err(Problem::into_error)?;
+        new.validate()?;
+        // Not started at the floor, which is there to stop a lost key from being made again.
+        let (floor, ceiling) = self.service.bounds(key.as_str());
+        if !(floor..=ceiling).contains(&new.first_id()) {
+            let why = format!("key {key:?} must be created with a start from {floor} to {ceiling}");
+            return Err(Error::invalid(why).with_key(key));
         }
-        let found = self.get_many(keys.into_iter().map(|(key, _)| key).collect()).await?;
-        Ok(found
-            .into_iter()
-            .zip(created)
-            .map(|(found, refusal)| found?.map_or(refusal, |_| Ok(false)))
-            .collect())
+        Ok((key.clone(), new.clone()))
     }
 
     pub async fn get(&self, key: &str) -> Result<Counter, Problem> {
@@ -80,15 +87,7 @@ impl Caller {
     /// Says whether this call created the key. Success promises that no ID below the first can come.
     pub async fn create(&self, key: &str, new: NewKey) -> Result<(bool, Counter), Problem> {
         new.validate().map_err(Problem::bad_input)?;
-        let ((floor, ceiling), first_id) = (self.service.bounds(key), new.first_id());
-        if !(floor..=ceiling).contains(&first_id)
-            && self.check(Right::Create, key).is_ok()
-            && self.get(key).await.is_err()
-        {
-            return Err(Problem::bad_input(format_args!(
-                "key {key:?} must start from {floor} to {ceiling}"
-            )));
-        }
+        let first_id = new.first_id();
         let is_new = only(self.create_many(vec![(parse_key(key)?, new)]).await)?;
         match self.get(key).await? {
             counter if counter.next_id().max(1) >= first_id => Ok((is_new, counter)),
@@ -99,20 +98,18 @@ impl Caller {
         }
     }
 
-    /// Refuses to pass the ceiling, which would use the key up for good.
-    pub async fn raise(&self, key: &str, to: i64) -> Result<Counter, Problem> {
-        self.check(Right::Admin, key)?;
-        match self.service.bounds(key) {
-            (_, ceiling) if to > ceiling => Err(Problem::bad_input(format_args!(
-                "key {key:?} would pass its ceiling, {ceiling}"
-            ))),
-            _ => self.update(parse_key(key)?, Change::default().with_next_id(to)).await,
-        }
-    }
-
+    /// Refuses to pass the key's ceiling, which would use it up for good, unless that is to retire it.
     pub async fn update(&self, key: Key, change: Change) -> Result<Counter, Problem> {
         self.check(Right::Admin, key.as_str())?;
         change.validate().map_err(Problem::bad_input)?;
+        let (_, ceiling) = self.service.bounds(key.as_str());
+        if let Some(to) = change.next_id().filter(|to| *to - 1 > ceiling)
+            && to <= self.get(key.as_str()).await?.ceiling()
+        {
+            return Err(Problem::bad_input(format_args!(
+                "key {key:?} would pass its ceiling, {ceiling}"
+            )));
+        }
         let (name, token) = (key.to_string(), self.grant.name.as_str());
         let update = |store: Store| async move { store.update(&key, &change).await };
         let counter = self.service.turns.client.run(update).await?;
@@ -169,11 +166,12 @@ impl Caller {
 
 fn only<T>(batch: Batch<T>) -> Result<T, Problem> {
     batch?.pop().unwrap_or_else(no_result).map_err(|error| match error.key() {
-        Some(_) if error.kind() == leaf_core::ErrorKind::Denied => Problem::Forbidden(error),
+        Some(_) if error.kind() == ErrorKind::Denied => Problem::Forbidden(error),
+        Some(_) if error.kind() == ErrorKind::InvalidInput => Problem::bad_input(error),
         _ => Problem::Store(error),
     })
 }
 
 fn no_result<T>() -> Result<T> {
-    Err(Error::new(leaf_core::ErrorKind::InvalidData, "the store gave no result for a key"))
+    Err(Error::new(ErrorKind::InvalidData, "the store gave no result for a key"))
 }
