@@ -72,6 +72,22 @@ impl Series {
         &self.0.name
     }
 
+    /// Whether this series stores something under the key.
+    ///
+    /// ```
+    /// # use leaf_numbers::{Restart, Series};
+    /// let series = Series::builder("orders", "{date:%Y}-{n}").restart(Restart::Year).build()?;
+    /// assert!(series.owns("orders@2026") && !series.owns("orders"));
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn owns(&self, key: &str) -> bool {
+        key.strip_prefix(self.name()).is_some_and(|rest| match self.0.restart {
+            _ if rest.starts_with('#') => true,
+            Restart::Never => rest.is_empty() || rest.starts_with('/'),
+            _ => rest.starts_with(['/', '@']) && rest.contains('@'),
+        })
+    }
+
     /// The text of a counter's value at some time. It issues nothing.
     ///
     /// # Errors

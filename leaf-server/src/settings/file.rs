@@ -176,7 +176,7 @@ fn policy(name: Option<PolicyName>, step: Option<Whole>) -> Result<Option<Policy
 
 impl SeriesTable {
     fn add_to(&self, settings: &mut Settings, folder: &Path) -> Result<()> {
-        if settings.series_of(&self.name).is_some() {
+        if settings.series.iter().any(|series| series.name() == self.name) {
             return Err(Error::invalid("an earlier [[series]] has the same name"));
         }
         let mut series = Series::builder(&self.name, &self.pattern)

@@ -107,8 +107,7 @@ impl Settings {
 
     /// The series whose counter or fingerprint this key is.
     pub(crate) fn series_of(&self, key: &str) -> Option<&Series> {
-        let name = key.split(['/', '@', '#']).next()?;
-        self.series.iter().find(|series| series.name() == name)
+        self.series.iter().find(|series| series.owns(key))
     }
 
     fn add_token(&mut self, digest: Digest, grant: Grant) -> Result<()> {

@@ -103,3 +103,13 @@ fn a_series_is_served_and_its_keys_are_its_own() {
     running.reload(&series("T-{n:4}")).unwrap();
     assert_eq!(running.ask("POST /v1/series/s/numbers").json()["numbers"][0], "T-0003");
 }
+
+#[test]
+fn a_series_that_restarts_leaves_the_plain_key_of_its_name_alone() {
+    let running = Running::start(
+        "[[series]]\nname = 'orders'\npattern = '{date:%Y}{n}'\nrestart = 'year'",
+        &["orders"],
+    );
+    assert_eq!(running.ask("POST /v1/series/orders/numbers").status, 200);
+    assert_eq!(running.ask("GET /api/segment/get/orders").body, "1");
+}
