@@ -113,7 +113,7 @@ fn broken(config: &Config, error: impl StdError + Send + Sync + 'static) -> Erro
     let root = iter::successors(Some(&error as &dyn StdError), |cause| (*cause).source()).last();
     let mut detail = root.map(ToString::to_string).unwrap_or_default();
     if ["corrupt message", "invalid HTTP version"].iter().any(|sign| detail.contains(sign)) {
-        detail += ": a service with TLS takes leafs://, and one without takes leaf://";
+        detail += ": name the HTTP port, with leafs:// if it has TLS, and otherwise with leaf://";
     }
     config.driver_error(ErrorKind::Unavailable, detail, error)
 }

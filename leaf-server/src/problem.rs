@@ -53,7 +53,9 @@ impl Problem {
 
     pub fn message(&self) -> String {
         match self {
-            Self::Unauthorized => "send the token as \"Authorization: Bearer TOKEN\"".into(),
+            Self::Unauthorized => {
+                "the token is missing or wrong: send it as \"Authorization: Bearer TOKEN\"".into()
+            }
             Self::Forbidden(error) | Self::Store(error) => error.to_string(),
             Self::BadInput(message) | Self::Conflict(message) => {
                 message.replace(char::is_control, " ")

@@ -7,7 +7,7 @@ use leaf_numbers::{Secret, Series};
 use serde::{Deserialize, Deserializer, de};
 use toml::{Spanned, Value};
 
-use super::{KeyRule, Settings, token_digest};
+use super::{KeyRule, Settings, read_text, token_digest};
 use crate::{
     access::{Digest, Grant, KeyPattern, Right},
     whole_number,
@@ -32,6 +32,7 @@ struct Token {
     /// Any value, since the complaint about a wrong type would quote it.
     secret: Option<Value>,
     secret_sha256: Option<String>,
+    secret_file: Option<String>,
     keys: Vec<KeyPattern>,
     may: Vec<Right>,
 }
@@ -51,7 +52,7 @@ struct KeyTable {
     floor: Option<Whole>,
     policy: Option<PolicyName>,
     step: Option<Whole>,
-    headroom: Option<String>,
+    headroom: Option<Value>,
     max_segment: Option<Whole>,
 }
 
@@ -87,12 +88,15 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<Settings> {
         let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
         Error::invalid(format!("line {line}: {why}"))
     };
-    let file: File =
-        toml::from_str(text).map_err(|it| at(it.span().unwrap_or_default(), &it.message()))?;
+    let file: File = toml::from_str(text).map_err(|error| {
+        let wants_a_list = error.message().ends_with("expected a sequence");
+        let hint = if wants_a_list { ", as in [[token]] or keys = [\"orders\"]" } else { "" };
+        at(error.span().unwrap_or_default(), &format_args!("{}{hint}", error.message()))
+    })?;
     let mut settings = Settings::default();
     for token in file.token {
         let span = token.span();
-        token.into_inner().add_to(&mut settings).map_err(|why| at(span, &why))?;
+        token.into_inner().add_to(&mut settings, folder).map_err(|why| at(span, &why))?;
     }
     if let Some(table) = file.anonymous {
         let (span, Anonymous { keys, may }) = (table.span(), table.into_inner());
@@ -109,13 +113,30 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<Settings> {
 }
 
 impl Token {
-    fn add_to(self, settings: &mut Settings) -> Result<()> {
-        let digest = match (&self.secret, &self.secret_sha256) {
-            (Some(Value::String(secret)), None) => token_digest(secret)?,
-            (Some(_), None) => return Err(Error::invalid("put the token's secret in quotes")),
-            (None, Some(hex)) => from_hex(hex.trim())
+    fn add_to(self, settings: &mut Settings, folder: &Path) -> Result<()> {
+        let digest = match (&self.secret, &self.secret_sha256, &self.secret_file) {
+            // Anybody who guessed the variable's name would have the token.
+            (Some(Value::String(secret)), ..)
+                if ["${", "$(", "{{"].iter().any(|it| secret.starts_with(it)) =>
+            {
+                return Err(Error::invalid("nothing is expanded in this file: use secret_file"));
+            }
+            (Some(Value::String(secret)), None, None) => token_digest(secret)?,
+            (Some(_), None, None) => {
+                return Err(Error::invalid("put the token's secret in quotes"));
+            }
+            (None, Some(hex), None) => from_hex(hex.trim())
                 .ok_or_else(|| Error::invalid("secret_sha256 is 64 hexadecimal digits"))?,
-            _ => return Err(Error::invalid("a token has either secret or secret_sha256")),
+            (None, None, Some(path)) => {
+                token_digest(&read_text(&folder.join(path)).map_err(|why| {
+                    Error::invalid(format!("cannot read the token's secret_file: {why}"))
+                })?)?
+            }
+            _ => {
+                return Err(Error::invalid(
+                    "a token has either secret, secret_sha256 or secret_file",
+                ));
+            }
         };
         settings.add_token(digest, grant(self.name, self.keys, self.may)?)
     }
@@ -145,10 +166,10 @@ impl KeyTable {
             return Err(Error::invalid("this key belongs to a series, which has its own options"));
         }
         let mut policy = policy(self.policy, self.step)?;
-        if let Some(text) = &self.headroom {
-            let time = humantime::parse_duration(text);
-            let time =
-                time.map_err(|why| Error::invalid(format!("headroom is like \"10m\": {why}")))?;
+        if let Some(value) = &self.headroom {
+            let time = humantime::parse_duration(value.as_str().unwrap_or_default());
+            let time = time
+                .map_err(|_| Error::invalid("headroom is a time with its unit, as in \"10m\""))?;
             policy = Some(policy.unwrap_or_default().headroom(time));
         }
         if let Some(Whole(most)) = self.max_segment {
@@ -201,6 +222,7 @@ impl<'de> Deserialize<'de> for KeyPattern {
         let text = String::deserialize(deserializer)?;
         Key::new(&text).map_err(de::Error::custom)?;
         match text.split_once('*') {
+            _ if text.contains(", ") => Err(de::Error::custom("put each key in quotes of its own")),
             None => Ok(Self::Exact(text)),
             Some((prefix, "")) => Ok(Self::Prefix(prefix.to_owned())),
             Some(_) => Err(de::Error::custom(format!("in {text:?}, * can only be at the end"))),

@@ -54,19 +54,14 @@ impl KeyRule {
 }
 
 impl Settings {
-    /// Reads a TOML file. A series' `secret_file` is found from that file's folder.
+    /// Reads a TOML file. A `secret_file` is found from that file's folder.
     ///
     /// # Errors
     /// `InvalidInput`, naming the file and the line.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let failed = |why: &dyn fmt::Display| Error::invalid(format!("in {path:?}: {why}"));
-        let text =
-            File::open(path).and_then(|it| io::read_to_string(it.take(MAX_FILE_BYTES as u64 + 1)));
-        let text = text.map_err(|why| failed(&why))?;
-        if text.len() > MAX_FILE_BYTES {
-            return Err(failed(&"the file is larger than 4 MiB"));
-        }
+        let text = read_text(path).map_err(|why| failed(&why))?;
         file::parse(&text, path.parent().unwrap_or(path)).map_err(|why| failed(&why))
     }
 
@@ -117,6 +112,15 @@ impl Settings {
             }
             None => Ok(()),
         }
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES as u64 + 1))?;
+    if text.len() > MAX_FILE_BYTES {
+        Err(io::Error::other("the file is larger than 4 MiB"))
+    } else {
+        Ok(text)
     }
 }
 

@@ -15,6 +15,8 @@ fn a_mistake_names_its_line_and_never_a_secret() {
         ("secret = 20252026\nmay = ['issue']", "line 2: put the token's secret in quotes"),
         ("secret = 'hunter2 '\nmay = ['resume']", "line 6: unknown variant `resume`"),
         ("secret_sha256 = 'hunter2'\nmay = ['issue']", "line 2: secret_sha256 is 64"),
+        ("secret = '${TOKEN}'\nmay = ['issue']", "nothing is expanded"),
+        ("secret_file = 'hunter2'\nmay = ['issue']", "No such file"),
         ("may = ['issue']", "line 2: a token has either"),
         ("secret = 'hunter2'\nmay = []", "cannot be empty"),
     ] {
@@ -25,6 +27,9 @@ fn a_mistake_names_its_line_and_never_a_secret() {
         );
     }
     for (toml, cause) in [
+        ("[token]", "as in [[token]]"),
+        ("[[key]]\nname = 'a, b'", "quotes of its own"),
+        ("[[key]]\nname = 'a'\nheadroom = 60", "10m"),
         ("[[tokens]]", "line 1: unknown field `tokens`"),
         ("[[key]]\nname = 'a*b'", "line 2: in \"a*b\", * can only"),
         ("[[key]]\nname = 'a'\nceiling = 1.5", "line 3: expected a whole number"),
@@ -112,4 +117,21 @@ fn a_series_that_restarts_leaves_the_plain_key_of_its_name_alone() {
     );
     assert_eq!(running.ask("POST /v1/series/orders/numbers").status, 200);
     assert_eq!(running.ask("GET /api/segment/get/orders").body, "1");
+}
+
+#[test]
+fn a_token_can_be_in_a_file_beside_the_settings() {
+    let (folder, running) = (tempfile::tempdir().unwrap(), Running::start("", &["k"]));
+    std::fs::write(folder.path().join("secret"), "abc\r\n").unwrap();
+    std::fs::write(
+        folder.path().join("leaf.toml"),
+        token("secret", "k", "issue").replace("secret =", "secret_file ="),
+    )
+    .unwrap();
+    let settings = Settings::from_file(folder.path().join("leaf.toml")).unwrap();
+    running.runtime.block_on(running.server.reload(settings)).unwrap();
+    assert_eq!(
+        ["abc", "secret"].map(|it| running.ask_as(it, "GET /api/segment/get/k").status),
+        [200, 401]
+    );
 }
