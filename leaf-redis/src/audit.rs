@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures_util::future::{join_all, join3, try_join_all};
 use leaf_core::{
-    Error, Result,
+    Error, ErrorKind, Result,
     backend::{Audit, Config, Finding, Safety},
 };
 use leaf_driver::failover_risk;
@@ -67,6 +67,11 @@ impl Auditor<'_> {
         if let (None, Some(mode @ ("cluster" | "sentinel"))) = (node, mode) {
             let message = format!("{} is in {mode} mode: use redis+{mode}://", self.config.url());
             return Err(Error::invalid(message));
+        }
+        // Until it has replayed its log, it reports that it has none.
+        if info.get("loading") == Some("1") {
+            let message = format!("{} is still loading its data", self.config.url());
+            return Err(Error::new(ErrorKind::Unavailable, message));
         }
         let mut findings = vec![info.persistence(&settings), info.eviction()];
         findings.extend(info.expiry(self.dialer.database()).into_iter().chain(info.imitation()));

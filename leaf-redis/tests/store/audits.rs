@@ -10,7 +10,7 @@ use leaf_redis::{
 };
 use leaf_testkit::{
     assert_fails, assert_finds, eventually, new_counter,
-    servers::{Process, Recipe, free_port},
+    servers::{Database, Process, Recipe, free_port},
 };
 
 use crate::{
@@ -19,8 +19,7 @@ use crate::{
 };
 
 pub fn sentinel(settings: &str) -> Process {
-    let recipe = Recipe::new(leaf_testkit::servers::Database::Redis)
-        .setup(format!("echo '{settings}' > conf"));
+    let recipe = Recipe::new(Database::Redis).setup(format!("echo '{settings}' > conf"));
     let recipe = recipe.command("redis-server conf --sentinel --bind {bind} --port {port}");
     recipe.ready("Sentinel ID").start().unwrap()
 }
@@ -52,6 +51,31 @@ async fn look_alikes_are_not_safe() {
     assert_finds(&store, AtRisk, "this is dragonfly").await;
     let keydb = "aof_enabled:1\r\nmaxmemory_policy:noeviction\r\nrole:active-replica\r\n";
     assert_fails(RedisStore::connect(imitation(keydb, "")).await, UnsafeStore, "active-replica");
+}
+
+#[tokio::test]
+async fn a_server_that_is_replaying_its_log_is_away_and_not_unsafe() {
+    let mut server = Recipe::new(leaf_testkit::servers::Database::Redis)
+        .args("--key-load-delay 2000")
+        .ready("Server initialized")
+        .start()
+        .unwrap();
+    let client = redis::Client::open(server.url()).unwrap();
+    let mut filler = redis::pipe();
+    (0..3000).for_each(|number| _ = filler.set(number, 1));
+    eventually("it takes writes", async || filler.exec(&mut client.get_connection().ok()?).ok())
+        .await;
+    server.restart().unwrap();
+    let mut has_seen_loading = false;
+    eventually("it has loaded", async || {
+        let result = RedisStore::connect(server.url())
+            .await
+            .inspect_err(|it| assert!(it.is_retryable(), "{it}"));
+        has_seen_loading |= result.as_ref().is_err_and(|it| it.to_string().contains("loading"));
+        result.ok()
+    })
+    .await;
+    assert!(has_seen_loading);
 }
 
 #[tokio::test]
