@@ -4,6 +4,12 @@ use std::{error::Error as StdError, fmt, ops::Range, sync::Arc};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in a form to match on.
+///
+/// ```
+/// # use leaf_core::*;
+/// assert_eq!(Key::new("").unwrap_err().kind(), ErrorKind::InvalidInput);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -31,6 +37,14 @@ pub enum ErrorKind {
 ///
 /// The message is one line that already includes the cause. [`source`](StdError::source) gives
 /// the driver's own error, whose type may change in any release.
+///
+/// ```
+/// # use leaf_core::*;
+/// let error = Error::new(ErrorKind::Unavailable, "the store is restarting");
+/// assert!(error.is_retryable());
+/// assert_eq!(error.to_string(), "the store is restarting");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 

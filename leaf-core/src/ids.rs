@@ -1,6 +1,17 @@
 use std::{collections::VecDeque, iter::FusedIterator, ops::Range};
 
 /// A batch of rising IDs, held as a few ranges. Iterate over it for the IDs.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// let mut ids = orders.next_ids(500).await?;
+/// assert_eq!((ids.next(), ids.len()), (Some(1), 499));
+/// assert_eq!(ids.ranges().next(), Some(2..501));
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Default, Eq, PartialEq)]
 pub struct Ids {
     ranges: VecDeque<Range<i64>>,

@@ -10,6 +10,13 @@ const MAX_DESCRIPTION_CHARS: usize = 256;
 /// A counter's name: 1 to 128 bytes of UTF-8, no control characters, no space at either end.
 ///
 /// Every backend compares keys byte for byte.
+///
+/// ```
+/// # use leaf_core::*;
+/// assert_eq!(Key::new("订单:eu")?.as_str(), "订单:eu");
+/// assert!("orders ".parse::<Key>().is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Key(Arc<str>);
 
@@ -71,6 +78,13 @@ impl fmt::Debug for Key {
 }
 
 /// How a key starts if it has to be created. It never changes a key that exists.
+///
+/// ```
+/// # use leaf_core::*;
+/// NewKey::default().with_first_id(10_000).with_step(50).with_description("Shop orders").validate()?;
+/// assert!(NewKey::default().with_first_id(0).validate().is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct NewKey {
     first_id: i64,

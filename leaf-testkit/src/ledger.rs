@@ -6,6 +6,13 @@ use std::{
 };
 
 /// Remembers IDs to catch a repeat. Adjacent ranges merge, so memory grows only with the gaps.
+///
+/// ```
+/// let ledger = leaf_testkit::Ledger::default();
+/// ledger.record(1..11)?;
+/// assert_eq!(ledger.record(10..20).unwrap_err().to_string(), "ID 10 was issued twice");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Ledger {
     /// Start to end.

@@ -9,6 +9,14 @@ use crate::{
 };
 
 /// Sets the defaults for an [`Allocator`]'s keys.
+///
+/// ```
+/// # use leaf_core::*;
+/// let builder = Allocator::builder(MemoryStore::new());
+/// let for_an_int_column = builder.policy(Policy::fixed(100)).ceiling(i32::MAX.into()).build()?;
+/// assert!(for_an_int_column.stats().is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use]
 pub struct AllocatorBuilder {
     store: Arc<dyn SegmentStore>,

@@ -32,6 +32,16 @@ use crate::{
 /// ended, they move to that of their next caller. An open that fails or is cancelled keeps nothing.
 ///
 /// In a forked child it has no keys, and its calls and those of its sequences fail.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let allocator = Allocator::new(MemoryStore::new());
+/// let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// assert_eq!(orders.next_id().await?, 1);
+/// assert_eq!(allocator.clone().sequence("orders").await?.next_id().await?, 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Allocator {
     inner: Arc<Inner>,
@@ -78,6 +88,15 @@ impl Allocator {
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
     ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let refusal = allocator.sequence("orders").await.unwrap_err();
+    /// assert_eq!(refusal.kind(), ErrorKind::UnknownKey);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// `UnknownKey`, `InvalidInput` for a bad name, or as [`Sequence::next_id`].
     pub async fn sequence(&self, key: impl AsRef<str>) -> Result<Sequence> {
@@ -89,6 +108,15 @@ impl Allocator {
     ///
     /// Looking for the key, creating it and opening it can each take the timeout. Cancelling may
     /// leave the key created.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let new = NewKey::default().with_first_id(5000);
+    /// assert_eq!(allocator.sequence_or_create("orders", new).await?.next_id().await?, 5000);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// `InvalidInput` for a bad name or [`NewKey`], `CounterMovedBack` if the key would start
@@ -123,6 +151,16 @@ impl Allocator {
     ///
     /// A key that is not open takes the allocator's defaults and keeps them, unless
     /// [`reserve_with`](Self::reserve_with) gives it others. Cancelling may leave a gap.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// // The first thousand are in the buffer.
+    /// assert_eq!(allocator.reserve("orders", 500).await?, 1001..1501);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// `Exhausted` if the whole range does not fit, or as [`Sequence::next_ids`].

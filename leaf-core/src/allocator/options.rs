@@ -5,6 +5,17 @@ use crate::{Error, MAX_ID, Policy, Result, buffer::Settings, key::check_id};
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Settings for one key. Whatever is left unset comes from the allocator's defaults.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// let options = Options::default().ceiling(2);
+/// let seats = allocator.sequence_or_create_with("seats", NewKey::default(), options).await?;
+/// assert_eq!(Vec::from_iter(seats.next_ids(2).await?), [1, 2]);
+/// assert_eq!(seats.next_id().await.unwrap_err().kind(), ErrorKind::Exhausted);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Options {
     policy: Option<Policy>,

@@ -1,6 +1,12 @@
 use std::fmt;
 
 /// How well a store keeps what it acknowledged, from best to worst.
+///
+/// ```
+/// # use leaf_core::backend::Safety;
+/// assert!(Safety::Safe < Safety::AtRisk && Safety::AtRisk < Safety::Unsafe);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 #[non_exhaustive]
 pub enum Safety {
@@ -23,6 +29,13 @@ impl fmt::Display for Safety {
 }
 
 /// One thing that an audit found.
+///
+/// ```
+/// # use leaf_core::backend::Finding;
+/// let finding = Finding::at_risk("commits are not synced", "turn fsync on");
+/// assert_eq!(finding.to_string(), "commits are not synced: turn fsync on");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Finding {
     safety: Safety,
@@ -70,6 +83,13 @@ impl fmt::Display for Finding {
 }
 
 /// A store's findings on its own durability.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let audit = Audit::new("MyDB 2.1").with(Finding::safe("commits are synced"));
+/// assert_eq!(audit.with(Finding::at_risk("a replica lags", "add a witness")).safety(), Safety::AtRisk);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Audit {
     server: String,

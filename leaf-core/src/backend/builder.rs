@@ -8,6 +8,28 @@ use super::{
 use crate::{Error, Result};
 
 /// A store that is opened from a URL. Implementing this gives it a [`StoreBuilder`].
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// struct Mine(MemoryStore);
+///
+/// forward_segment_store!([] Mine, |self| self.0);
+/// store_constructors!(Mine);
+///
+/// #[async_trait]
+/// impl Backend for Mine {
+///     const SCHEMES: &[&str] = &["mine"];
+///
+///     async fn open(_: Config) -> Result<Self> {
+///         Ok(Self(MemoryStore::new()))
+///     }
+/// }
+///
+/// Mine::builder("mine://db").allow_unsafe(true).connect().await?;
+/// assert!(Mine::connect("mine://db?leaf_tabel=ids").await.is_err());
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait Backend: SegmentStore + Sized {
     /// The URL schemes that it answers to.

@@ -17,6 +17,13 @@ const COMMON_OPTIONS: &[&str] =
     &["leaf_allow_unsafe", "leaf_layout", "leaf_table", "leaf_timeout_ms"];
 
 /// A store's URL and its checked `leaf_*` options, as handed to [`Backend::open`](super::Backend).
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let config = Config::from_url("mine://db?leaf_timeout_ms=500&leaf_shards=4", &["leaf_shards"])?;
+/// assert_eq!((config.timeout().as_millis(), config.option("leaf_shards")?), (500, Some(4)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Config {
     url: StoreUrl,

@@ -4,6 +4,13 @@ use crate::{
 };
 
 /// A key's state in the store.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let counter = Counter::new("seats".parse()?, 91).with_ceiling(100);
+/// assert_eq!((counter.next_id(), counter.room()), (91, 10));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Counter {
     key: Key,
@@ -95,6 +102,13 @@ impl Counter {
 }
 
 /// An update to a counter. The default changes nothing.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let counter = Counter::new("orders".parse()?, 900);
+/// assert_eq!(Change::default().with_next_id(500).applied_to(counter).next_id(), 900);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Change {
     next_id: Option<i64>,

@@ -2,6 +2,12 @@
 ///
 /// Two allocators can share a counter only if both read it the same way. One that is off by one
 /// repeats an ID at every boundary.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// assert_eq!((Layout::Tinyid.name(), Layout::Tinyid.holds()), ("tinyid", CounterHolds::LastReserved));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Layout {
@@ -60,6 +66,12 @@ impl Layout {
 }
 
 /// What a stored number means.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// assert_eq!(Layout::LeafAlloc.holds(), CounterHolds::NextFree);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum CounterHolds {
@@ -85,6 +97,13 @@ impl CounterHolds {
 }
 
 /// The columns of a custom table.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let columns = Columns::new("name", "next_val", CounterHolds::NextFree).with_step("batch");
+/// assert_eq!(Layout::Custom(columns).name(), "custom");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Columns {
     key: String,

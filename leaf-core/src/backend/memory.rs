@@ -13,6 +13,15 @@ use crate::{
 };
 
 /// Counters in this process's memory, for tests. Clones share them, and they die with it.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let (store, key) = (MemoryStore::new(), Key::new("orders")?);
+/// assert!(store.create(&key, &NewKey::default()).await?);
+/// assert_eq!(store.reserve(&Request::new(key, 10)).await?.range(), Some(1..11));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct MemoryStore {
     counters: Arc<Mutex<BTreeMap<Key, Counter>>>,

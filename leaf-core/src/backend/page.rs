@@ -5,6 +5,23 @@ const DEFAULT_LIMIT: usize = 1000;
 const MAX_LIMIT: usize = 10_000;
 
 /// Which counters to list. The default is the first 1000.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// # let store = allocator.store();
+/// let (mut request, mut keys) = (PageRequest::default().with_limit(100), 0);
+/// loop {
+///     let page = store.list(&request).await?;
+///     keys += page.counters().len();
+///     let Some(cursor) = page.cursor() else { break };
+///     request = request.with_cursor(cursor);
+/// }
+/// assert_eq!(keys, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct PageRequest {
     cursor: Option<String>,
@@ -59,6 +76,13 @@ impl PageRequest {
 }
 
 /// Some of a store's counters. A page can be short or empty without being the last.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let full = Page::by_key(&PageRequest::default().with_limit(1), vec![Counter::new("a".parse()?, 1)]);
+/// assert_eq!(full.cursor(), Some("a"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Page {
     counters: Vec<Counter>,

@@ -4,6 +4,14 @@ use super::Counter;
 use crate::{Error, Key, MAX_ID, Result, ids};
 
 /// A request to reserve a range.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let (request, counter) = (Request::new("seats".parse()?, 10), Counter::new("seats".parse()?, 95));
+/// assert_eq!(request.try_against(&counter)?.range(), Some(95..105));
+/// assert_eq!(request.with_ceiling(99).try_against(&counter)?.left(), 5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Request {
     key: Key,
@@ -91,6 +99,13 @@ impl Request {
 }
 
 /// A store's answer to a [`Request`]: the whole range, or how much room there is.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// assert_eq!(Reservation::granted(1..11).range(), Some(1..11));
+/// assert_eq!((Reservation::short(3).range(), Reservation::short(3).left()), (None, 3));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Reservation {
     range: Option<Range<i64>>,

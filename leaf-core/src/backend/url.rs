@@ -7,6 +7,15 @@ use crate::{Error, Result};
 /// A store's URL, in parts. `Display` and `Debug` hide the password and the parameters.
 ///
 /// Unlike a web URL it may name several hosts, as MongoDB, Redis and etcd URLs do.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// let url = StoreUrl::parse("etcd://app:p%40ss@a,b:2380")?;
+/// assert_eq!(url.password().as_deref(), Some("p@ss"));
+/// assert_eq!(url.hosts(2379), [("a".to_owned(), 2379), ("b".to_owned(), 2380)]);
+/// assert_eq!(url.to_string(), "etcd://app:***@a,b:2380");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct StoreUrl {
     scheme: String,

@@ -14,6 +14,16 @@ const ROOM_SHARES: u64 = 16;
 ///
 /// Every policy reserves at least the step, and at least what callers are waiting for. The step
 /// is the one set here, else the stored one, else 1000.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let policy = Policy::adaptive().step(50).max_segment(10_000);
+/// let allocator = Allocator::builder(MemoryStore::new()).policy(policy).build()?;
+/// let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// assert_eq!(orders.stats().segment(), 1..51);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
     step: Option<u64>,

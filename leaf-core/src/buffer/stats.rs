@@ -3,6 +3,17 @@ use std::{ops::Range, time::Duration};
 use crate::{Error, Key, ids};
 
 /// A snapshot of one key in this process.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// orders.next_ids(10).await?;
+/// let stats = orders.stats();
+/// assert_eq!((stats.issued(), stats.buffered(), stats.waits()), (10, 990, 0));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Stats {
     pub(crate) key: Key,

@@ -17,6 +17,17 @@ const MAX_CHUNK: u64 = 4096;
 ///
 /// Its IDs rise only within the handle. It finishes its chunk, of at most 4096 IDs, even if the
 /// sequence stops. Dropping the handle, or [discarding](Sequence::discard), leaves the rest as a gap.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// let mut local = orders.local();
+/// assert_eq!([local.next_id().await?, local.next_id().await?], [1, 2]);
+/// assert_eq!(orders.next_id().await?, 9); // past the handle's chunk
+/// # Ok(()) }
+/// ```
 pub struct Local {
     chunk: Range<i64>,
     /// A copy of the buffer's, which a hot loop keeps in a register.

@@ -26,6 +26,16 @@ use crate::{
 /// The IDs of one key. Clones are cheap and share one buffer.
 ///
 /// IDs rise: a call that starts after another has ended gets a higher ID. There can be gaps.
+///
+/// ```
+/// # use leaf_core::*;
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let allocator = Allocator::new(MemoryStore::new());
+/// let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+/// let in_a_handler = orders.clone();
+/// assert_eq!([orders.next_id().await?, in_a_handler.next_id().await?], [1, 2]);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Sequence {
     pub(crate) shared: Arc<Shared>,
@@ -52,6 +62,15 @@ impl Sequence {
     ///
     /// Cancelling is safe: at worst it leaves a gap, and a refill that the call set off goes on.
     ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// assert_eq!(orders.next_id().await?, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// `TimedOut` if the buffer stays empty until the deadline, `Exhausted` past the ceiling,
     /// `CounterMovedBack`, `Unavailable` with no runtime or in a forked child, or the store's own
@@ -64,6 +83,15 @@ impl Sequence {
     /// Issues the next ID if one is in memory. Otherwise it sets off a refill and gives `None`.
     ///
     /// A task that spins on this must yield, or the refill may never get to run.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// assert_eq!(orders.try_next_id(), Some(1));
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn try_next_id(&self) -> Option<i64> {
         let Some(id) = self.shared.buffer.take_one() else {
@@ -80,6 +108,16 @@ impl Sequence {
     /// The deadline uses the OS clock. Called from async code it can block the refill's own
     /// thread, and then times out.
     ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// let thread = std::thread::spawn(move || orders.blocking_next_id());
+    /// assert_eq!(thread.join().unwrap()?, 1);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// As [`next_id`](Self::next_id).
     #[inline]
@@ -91,6 +129,15 @@ impl Sequence {
     }
 
     /// Issues exactly `count` IDs. A call that fails or is cancelled leaves a gap.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// assert_eq!(Vec::from_iter(orders.next_ids(3).await?), [1, 2, 3]);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// `InvalidInput` unless `count` is from 1 to [`MAX_BATCH`], or as [`next_id`](Self::next_id).

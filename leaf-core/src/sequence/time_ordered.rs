@@ -18,6 +18,13 @@ static LATEST_SYSTEM_MILLIS: LazyLock<Arc<AtomicU64>> = LazyLock::new(Arc::defau
 /// How a [`TimeOrdered`] ID is laid out. It must stay the same for the whole life of a key.
 ///
 /// The default is 31 bits of seconds since 2025-01-01 UTC, above 32 bits of counter.
+///
+/// ```
+/// # use {leaf_core::TimeFormat, std::time::{Duration, UNIX_EPOCH}};
+/// let format = TimeFormat::new(UNIX_EPOCH, Duration::from_secs(60), 20)?;
+/// assert_eq!(format.decode(2 << 20 | 7)?, (UNIX_EPOCH + Duration::from_secs(120), 7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct TimeFormat {
     epoch_millis: u64,
