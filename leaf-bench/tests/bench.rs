@@ -166,3 +166,22 @@ fn mistakes_are_refused() {
         );
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_opens_with_its_summary_and_is_compared_with_a_baseline() {
+    let words = format!("--backend sqlite --scenario reservations {BRIEFLY}");
+    let [baseline, page] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    let words_after = format!(
+        "bench {words} --baseline {} --html {}",
+        baseline.path().display(),
+        page.path().display()
+    );
+    fs::write(&baseline, "{}").unwrap();
+    assert_eq!(leaf_bench::command(words_after.split(' '), vec![]).await, ExitCode::FAILURE);
+    fs::write(&baseline, bench(&words, &[]).1.to_string()).unwrap();
+    assert_eq!(leaf_bench::command(words_after.split(' '), vec![]).await, ExitCode::SUCCESS);
+    let page = fs::read_to_string(&page).unwrap();
+    let titles =
+        Vec::from_iter(page.split("<h2>").skip(1).map(|rest| rest.split('<').next().unwrap()));
+    assert_eq!(titles[..3], ["Summary", "This run ÷ the baseline", "Stores"]);
+}

@@ -7,7 +7,7 @@ use std::{
     ffi::OsString,
     fs,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
 };
@@ -55,6 +55,9 @@ struct Args {
     /// Print JSON in place of the tables
     #[arg(long)]
     json: bool,
+    /// Compare with an earlier run, whose --json output is in this file
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    baseline: Option<PathBuf>,
     /// Where to write the report
     #[arg(long, value_name = "FILE", default_value = "leaf-bench.html")]
     html: PathBuf,
@@ -96,6 +99,7 @@ pub async fn command(
 async fn run(args: &Args, plan: &Plan, extra: Vec<Contender>) -> anyhow::Result<()> {
     let unwritable = |path: &PathBuf, why: io::Error| anyhow!("cannot write {path:?}: {why}");
     // Found out now, and not after minutes of measuring.
+    let baseline = args.baseline.as_deref().map(read_baseline).transpose()?;
     let page = fs::File::options().create(true).append(true).open(&args.html);
     page.map_err(|why| unwritable(&args.html, why))?;
     if let Some(folder) = &args.charts {
@@ -111,6 +115,7 @@ async fn run(args: &Args, plan: &Plan, extra: Vec<Contender>) -> anyhow::Result<
     let Lineup { contenders, not_started, servers: _servers } = lineup;
     let mut report = plan.run(contenders.into_iter().chain(extra)).await?;
     report.data.not_started = not_started;
+    report.data.baseline = baseline;
 
     let text = if args.json { report.to_json() } else { report.to_string() };
     // A closed pipe must not cost the report.
@@ -127,6 +132,13 @@ async fn run(args: &Args, plan: &Plan, extra: Vec<Contender>) -> anyhow::Result<
     }
     ensure!(report.is_complete(), "no store could be started");
     Ok(())
+}
+
+fn read_baseline(path: &Path) -> anyhow::Result<serde_json::Value> {
+    let text = fs::read_to_string(path).map_err(|why| anyhow!("cannot read {path:?}: {why}"))?;
+    let run = serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}')).ok();
+    run.filter(|run| run["stores"].is_array())
+        .ok_or_else(|| anyhow!("{path:?} is not the output of --json"))
 }
 
 impl Args {

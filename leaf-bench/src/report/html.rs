@@ -1,6 +1,6 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Data, all_tables, charts, tables};
+use super::{Data, advice, all_tables, charts, tables};
 
 pub(super) fn page(data: &Data) -> Markup {
     let charts = charts::all(data);
@@ -16,6 +16,7 @@ pub(super) fn page(data: &Data) -> Markup {
             body {
                 h1 { "Leaf benchmark" }
                 p { (tables::preamble(data)) }
+                @for sentence in advice(data) { p { (sentence) } }
                 @for table in all_tables(data) {
                     h2 { (table.title) }
                     p { (table.method) }

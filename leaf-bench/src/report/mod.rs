@@ -4,12 +4,14 @@ mod charts;
 mod html;
 mod machine;
 mod many_keys_tables;
+mod summary;
 mod tables;
 
 use std::fmt;
 
 use leaf_core::backend::Audit;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::{
     Plan,
@@ -32,6 +34,9 @@ pub(crate) struct Data {
     pub stores: Vec<Measured>,
     pub not_started: Vec<Absent>,
     pub failed: Vec<Absent>,
+    /// An earlier run's JSON.
+    #[serde(skip)]
+    pub baseline: Option<Value>,
 }
 
 /// A store that has no figures.
@@ -82,6 +87,7 @@ impl Report {
             stores: Vec::new(),
             not_started: Vec::new(),
             failed: Vec::new(),
+            baseline: None,
         };
         Self { data }
     }
@@ -93,7 +99,7 @@ impl Report {
 
     /// The figures as one JSON object. Times are in seconds.
     pub fn to_json(&self) -> String {
-        format!("{:#}", serde_json::json!(self.data))
+        format!("{:#}", json!(self.data))
     }
 
     /// One page with the tables, the charts and the method, which loads nothing else.
@@ -109,12 +115,26 @@ impl Report {
 }
 
 fn all_tables(data: &Data) -> impl Iterator<Item = tables::Table> {
-    tables::all(data).chain(many_keys_tables::all(data)).filter(|table| !table.rows.is_empty())
+    let run = json!(data);
+    let comparison = data.baseline.as_ref().map(|baseline| summary::comparison(&run, baseline));
+    let details = tables::all(data).chain(many_keys_tables::all(data));
+    [summary::summary(&run)]
+        .into_iter()
+        .chain(comparison)
+        .chain(details)
+        .filter(|table| !table.rows.is_empty())
+}
+
+fn advice(data: &Data) -> Vec<String> {
+    summary::advice(&json!(data))
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", tables::preamble(&self.data))?;
+        for sentence in advice(&self.data) {
+            writeln!(f, "\n{}", sentence.replace(char::is_control, " "))?;
+        }
         for table in all_tables(&self.data) {
             let mut grid = comfy_table::Table::new();
             grid.load_preset(comfy_table::presets::ASCII_MARKDOWN).set_header(table.header);
