@@ -15,7 +15,7 @@ impl Alphabet {
             .find_map(|(known, alphabet)| (known == name).then_some(alphabet))
     }
 
-    fn symbols(self) -> &'static [u8] {
+    pub fn symbols(self) -> &'static [u8] {
         match self {
             Self::Decimal => b"0123456789",
             Self::Base32 => b"0123456789ABCDEFGHJKMNPQRSTVWXYZ",
@@ -25,10 +25,6 @@ impl Alphabet {
 
     pub fn radix(self) -> u16 {
         self.symbols().len() as u16
-    }
-
-    pub fn symbol(self, digit: u16) -> char {
-        self.symbols()[usize::from(digit)].into()
     }
 
     /// The value of a symbol, as people retype it.

@@ -3,40 +3,42 @@
 use jiff::civil::DateTime;
 
 use crate::{
-    alphabet::{value_of, write_digits},
+    alphabet::value_of,
     calendar::{DateField, time_with},
     check::check_digit,
     pattern::{MAX_WIDTH, Part, Pattern},
 };
 
 impl Pattern {
+    /// As bytes, since pushing one character at a time would take most of a call's time.
     pub fn write(&self, time: DateTime, counter: &[u16]) -> String {
-        let alphabet = self.counter.alphabet;
-        let mut text = String::with_capacity(self.source.len() + MAX_WIDTH);
-        let (mut date, mut checked): ([u16; 4], Vec<u16>) = Default::default();
+        let (alphabet, symbols) = (self.counter.alphabet, self.counter.alphabet.symbols());
+        let mut text: Vec<u8> = Vec::with_capacity(self.source.len() + MAX_WIDTH);
+        let mut checked: Vec<u16> = Vec::new();
         for part in &self.parts {
             let digits: &[u16] = match *part {
+                Part::Literal(character) if character.is_ascii() => {
+                    text.push(character as u8);
+                    continue;
+                }
                 Part::Literal(character) => {
-                    text.push(character);
+                    text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
                     continue;
                 }
                 Part::Date(field) => {
-                    write_digits(
-                        field.of(time).unsigned_abs().into(),
-                        10,
-                        &mut date[..field.width()],
-                    );
-                    &date[..field.width()]
+                    let value = field.of(time).unsigned_abs();
+                    &[value / 1000, value / 100 % 10, value / 10 % 10, value % 10]
+                        [4 - field.width()..]
                 }
                 Part::Counter => counter,
                 Part::Check => &[check_digit(alphabet, &checked)],
             };
-            digits.iter().for_each(|digit| text.push(alphabet.symbol(*digit)));
+            text.extend(digits.iter().map(|digit| symbols[usize::from(*digit)]));
             if self.has_check {
                 checked.extend_from_slice(digits);
             }
         }
-        text
+        String::from_utf8(text).expect("literals and symbols are whole characters")
     }
 
     /// Gives a time that fits the text, and the counter's digits. The error is the reason.
