@@ -15,6 +15,7 @@ mod binaries;
 mod certificates;
 mod container;
 mod database;
+mod install;
 mod process;
 mod reaper;
 mod recipe;
