@@ -55,7 +55,7 @@ impl fmt::Display for Restart {
 }
 
 /// The span of time that has one counter. What the restart ignores is zero.
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub(crate) struct Period {
     restart: u8,
     year: i16,
