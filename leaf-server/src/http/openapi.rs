@@ -69,7 +69,8 @@ fn id(route: &Route, method: &str) -> String {
 }
 
 fn in_query(parameter: &Parameter) -> Value {
-    let Parameter { name, about, range, default, is_required } = parameter;
+    let Parameter { name, about, range, default } = parameter;
+    let is_required = parameter.is_required();
     let mut schema = range.map_or(
         json!({ "type": "string" }),
         |(least, most)| json!({ "type": "integer", "minimum": least, "maximum": most }),

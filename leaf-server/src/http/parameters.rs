@@ -11,21 +11,24 @@ pub(super) struct Parameter {
     /// The lowest and the highest value of a number.
     pub range: Option<(i64, i64)>,
     pub default: Option<i64>,
-    pub is_required: bool,
 }
 
 impl Parameter {
     pub const fn text(name: &'static str, about: &'static str) -> Self {
-        Self { name, about, range: None, default: None, is_required: false }
+        Self { name, about, range: None, default: None }
     }
 
     /// One that is required, unless it is given a default.
     pub const fn number(name: &'static str, about: &'static str, least: i64, most: u64) -> Self {
-        Self { name, about, range: Some((least, most as i64)), default: None, is_required: true }
+        Self { name, about, range: Some((least, most as i64)), default: None }
     }
 
     pub const fn or(self, default: i64) -> Self {
-        Self { default: Some(default), is_required: false, ..self }
+        Self { default: Some(default), ..self }
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.range.is_some() && self.default.is_none()
     }
 }
 
