@@ -24,6 +24,7 @@ use crate::{
     access::{Digest, Grant, Right},
     metrics::Metrics,
     problem::Problem,
+    settings::KeyRule,
 };
 
 pub(crate) struct Service {
@@ -91,7 +92,10 @@ impl Service {
         if current.settings.series_of(key).is_some() {
             return (1, leaf_core::MAX_ID);
         }
-        let rule = current.settings.rule_for(key);
+        self.bounds_under(&current.settings.rule_for(key))
+    }
+
+    fn bounds_under(&self, rule: &KeyRule) -> (i64, i64) {
         (rule.floor.unwrap_or(self.limits.floor), rule.ceiling.unwrap_or(self.limits.ceiling))
     }
 }

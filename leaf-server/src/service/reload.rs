@@ -22,10 +22,7 @@ impl Service {
             ));
         }
         for (name, rule) in settings.rules() {
-            let (floor, ceiling) = (
-                rule.floor.unwrap_or(self.limits.floor),
-                rule.ceiling.unwrap_or(self.limits.ceiling),
-            );
+            let (floor, ceiling) = self.bounds_under(rule);
             if floor > ceiling {
                 return Err(Error::invalid(format!(
                     "for {name}, the floor, {floor}, is above the ceiling, {ceiling}"
