@@ -56,16 +56,16 @@ impl Caller {
     pub async fn find(&self, key: &str) -> Result<(), Problem> {
         self.check(Right::Read, key).or_else(|_| self.check(Right::Issue, key))?;
         let (key, service) = (parse_key(key)?, &self.service);
-        // Asking the allocator would make a racing open find the key held under other options.
-        let has_options = service.current().settings.rule_for(key.as_str()) != KeyRule::default();
-        let exists =
-            match has_options || service.current().settings.series_of(key.as_str()).is_some() {
-                true => {
-                    service.allocator.opened(&key).is_some()
-                        || self.get(key.as_str()).await.map(|_| true)?
-                }
-                false => service.allocator.exists(&key).await?,
-            };
+        let settings = &service.current().settings;
+        let has_options = settings.rule_for(key.as_str()) != KeyRule::default()
+            || settings.series_of(key.as_str()).is_some();
+        let exists = if has_options {
+            // Asking the allocator would make a racing open find the key held under other options.
+            service.allocator.opened(&key).is_some()
+                || self.get(key.as_str()).await.map(|_| true)?
+        } else {
+            service.allocator.exists(&key).await?
+        };
         exists.then_some(()).ok_or_else(|| Error::unknown_key(&key).into())
     }
 
