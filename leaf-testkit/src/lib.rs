@@ -3,7 +3,6 @@
 #[doc(hidden)]
 pub mod conformance;
 #[cfg(feature = "faults")]
-#[doc(hidden)]
 pub mod faults;
 mod ledger;
 #[cfg(feature = "servers")]

@@ -56,6 +56,7 @@ async fn tamper(key: Key, edit: Edit) {
 
 leaf_testkit::conformance_tests!(connect, tamper);
 leaf_testkit::fault_tests!(HttpStore, service());
+leaf_testkit::round_trip_tests!(HttpStore, service());
 
 #[test]
 fn every_command_works_through_a_service() {

@@ -44,6 +44,7 @@ async fn tamper(key: Key, edit: Edit) {
 
 leaf_testkit::conformance_tests!(connect, tamper);
 leaf_testkit::fault_tests!(EtcdStore, Recipe::new(Database::Etcd));
+leaf_testkit::round_trip_tests!(EtcdStore, Recipe::new(Database::Etcd));
 
 #[tokio::test]
 async fn format_1_continues() {

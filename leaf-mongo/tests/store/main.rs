@@ -52,6 +52,7 @@ async fn tamper(key: Key, edit: Edit) {
 
 leaf_testkit::conformance_tests!(connect, tamper);
 leaf_testkit::fault_tests!(MongoStore, Recipe::new(Database::Mongo));
+leaf_testkit::round_trip_tests!(MongoStore, Recipe::new(Database::Mongo));
 
 mod guid {
     use super::*;

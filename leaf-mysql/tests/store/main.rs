@@ -44,6 +44,7 @@ async fn tamper(key: Key, edit: Edit) {
 
 leaf_testkit::conformance_tests!(connect, tamper);
 leaf_testkit::fault_tests!(MySqlStore, Recipe::new(Database::MySql));
+leaf_testkit::round_trip_tests!(MySqlStore, Recipe::new(Database::MySql));
 
 mod mariadb {
     use super::*;

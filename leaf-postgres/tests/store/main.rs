@@ -42,13 +42,16 @@ async fn tamper(key: Key, edit: Edit) {
 }
 
 leaf_testkit::conformance_tests!(connect, tamper);
-// With these settings an ordinary commit is lost in a crash, or refused in a race.
-leaf_testkit::fault_tests!(
-    PostgresStore,
+
+/// With these settings an ordinary commit is lost in a crash, or refused in a race.
+fn hostile_recipe() -> Recipe {
     Recipe::new(Database::Postgres).args(
-        "-c synchronous_commit=off -c wal_writer_delay=10s -c default_transaction_isolation=serializable"
+        "-c synchronous_commit=off -c wal_writer_delay=10s -c default_transaction_isolation=serializable",
     )
-);
+}
+
+leaf_testkit::fault_tests!(PostgresStore, hostile_recipe());
+leaf_testkit::round_trip_tests!(PostgresStore, hostile_recipe());
 
 mod pgbouncer {
     use std::sync::LazyLock;

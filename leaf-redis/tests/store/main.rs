@@ -36,6 +36,7 @@ async fn tamper(key: Key, edit: Edit) {
 
 leaf_testkit::conformance_tests!(connect, tamper);
 leaf_testkit::fault_tests!(RedisStore, recipe());
+leaf_testkit::round_trip_tests!(RedisStore, recipe());
 
 mod valkey {
     use super::*;

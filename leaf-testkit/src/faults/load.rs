@@ -13,6 +13,21 @@ const STEP: u64 = 20;
 /// Three allocators drawing from one fresh key with small steps. Every ID is checked.
 ///
 /// Its methods panic when what they wait for does not come, or an ID repeats.
+///
+/// ```
+/// use leaf_redis::RedisStore;
+/// use leaf_testkit::{faults::Load, servers::{Database, Recipe}};
+///
+/// # #[tokio::main] async fn main() -> std::io::Result<()> {
+/// let mut server = Recipe::new(Database::Redis).start()?;
+/// let mut load = Load::start::<RedisStore>(&server.url()).await;
+/// server.kill();
+/// load.expect_failures().await;
+/// server.restart()?;
+/// load.expect_progress().await;
+/// load.finish("server killed");
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Load {
     key: Key,
@@ -48,19 +63,8 @@ impl Load {
         load
     }
 
-    /// The key.
-    pub fn key(&self) -> &Key {
+    pub(super) fn key(&self) -> &Key {
         &self.key
-    }
-
-    /// The IDs issued so far.
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
-    }
-
-    /// How many attempts to reserve have failed.
-    pub fn failures(&self) -> u64 {
-        self.sequences.iter().map(|sequence| sequence.stats().failures()).sum()
     }
 
     /// Waits until every allocator has issued IDs from several new ranges.

@@ -12,7 +12,7 @@ use leaf_core::backend::StoreUrl;
 
 use super::turns::Turns;
 
-/// What a [`Proxy`] does with traffic.
+/// What a [`Proxy`], which has an example, does with traffic.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Link {
@@ -27,6 +27,20 @@ pub enum Link {
 }
 
 /// A loopback TCP proxy in front of one server, which delays, breaks and counts traffic.
+///
+/// ```
+/// use leaf_redis::RedisStore;
+/// use leaf_testkit::{faults::{Link, Proxy}, servers::{Database, Recipe}};
+///
+/// # #[tokio::main] async fn main() -> std::io::Result<()> {
+/// let server = Recipe::new(Database::Redis).start()?;
+/// let proxy = Proxy::start(&server.url())?;
+/// assert!(RedisStore::connect(proxy.url()).await.is_ok());
+/// proxy.set(Link::Cut);
+/// assert!(RedisStore::connect(proxy.url()).await.is_err());
+/// assert!(proxy.round_trips() > 0 && proxy.faults() > 0);
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Proxy {
     url: String,
