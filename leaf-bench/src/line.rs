@@ -11,8 +11,8 @@ use std::{
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result, WitnessedStore,
     backend::{
-        Audit, Batch, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
     },
 };
 use leaf_testkit::faults::{Link, Proxy};
@@ -109,7 +109,7 @@ impl SegmentStore for Line {
         self.store.reserve(request).await.inspect(|reservation| self.watch(request, reservation))
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         self.travel().await?;
         let answers = self.store.reserve_many(requests).await?;
         for (request, answer) in requests.iter().zip(&answers) {
@@ -122,7 +122,7 @@ impl SegmentStore for Line {
         self.store.create(key, new).await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         self.travel().await?;
         self.store.create_many(keys).await
     }
@@ -131,7 +131,7 @@ impl SegmentStore for Line {
         self.store.get(key).await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         self.travel().await?;
         self.store.get_many(keys).await
     }

@@ -8,11 +8,11 @@ use leaf_core::backend::{Finding, Safety};
 /// ```
 /// # use leaf_core::backend::Safety::*;
 /// let known = [("on", Safe, "every commit is synced"), ("off", Unsafe, "a crash loses commits")];
-/// let fsync = |value| leaf_driver::judge("fsync", value, &known, "turn it on");
+/// let fsync = |value| leaf_driver::judge_setting("fsync", value, &known, "turn it on");
 /// assert_eq!(fsync(Some("on")).fact(), "fsync is on, so every commit is synced");
 /// assert_eq!([fsync(Some("lazy")).safety(), fsync(None).safety()], [AtRisk; 2]);
 /// ```
-pub fn judge(
+pub fn judge_setting(
     setting: &str,
     value: Option<&str>,
     known: &[(&str, Safety, &str)],
@@ -46,10 +46,10 @@ pub fn failover_risk(fact: impl Into<String>, remedy: &str) -> Finding {
 /// A server that speaks the protocol of the `original`, whose settings may mean something else.
 ///
 /// ```
-/// let finding = leaf_driver::look_alike("Dragonfly", "Redis");
+/// let finding = leaf_driver::look_alike_risk("Dragonfly", "Redis");
 /// assert_eq!(finding.safety(), leaf_core::backend::Safety::AtRisk);
 /// ```
-pub fn look_alike(server: &str, original: &str) -> Finding {
+pub fn look_alike_risk(server: &str, original: &str) -> Finding {
     let fact = format!("this is {server}, and the audit knows only what plain {original} keeps");
     failover_risk(fact, "check that it keeps every acknowledged write")
 }

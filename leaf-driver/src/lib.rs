@@ -12,12 +12,12 @@ mod tls;
 pub use leaf_core::backend::backoff;
 
 #[cfg(feature = "rustls")]
-pub use self::tls::{choose_tls_provider, tls_provider};
+pub use self::tls::{install_tls_provider, tls_provider};
 pub use self::{
-    findings::{failover_risk, judge, look_alike, trigger_risk},
+    findings::{failover_risk, judge_setting, look_alike_risk, trigger_risk},
     memo::Memo,
     parts::{Keyed, in_parts},
-    place::{recognise, refuse_near_misses},
+    place::{recognise_table, refuse_near_misses},
     probe::try_writing,
     reconnecting::{Connector, Reconnecting},
     tls::TlsFiles,

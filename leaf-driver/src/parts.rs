@@ -1,6 +1,6 @@
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{Batch, Request},
+    backend::{BatchResult, Request},
 };
 
 /// An item of a batch, for [`in_parts`], which has an example.
@@ -53,9 +53,9 @@ pub async fn in_parts<T: Keyed, R, F>(
     items: &[T],
     most: usize,
     run: impl Fn(Vec<T>) -> F,
-) -> Batch<R>
+) -> BatchResult<R>
 where
-    F: Future<Output = Batch<R>>,
+    F: Future<Output = BatchResult<R>>,
 {
     let mut results: Vec<Option<Result<R>>> = items.iter().map(|_| None).collect();
     let mut parts = plan(items, most);

@@ -23,11 +23,11 @@ const SHAPES: [(&str, &str, &[&str]); 6] = [
 /// `layouts` are those that the backend has.
 ///
 /// ```
-/// let found = leaf_driver::recognise("ids", &["name", "last_max_id"], &["cosid"]).unwrap();
+/// let found = leaf_driver::recognise_table("ids", &["name", "last_max_id"], &["cosid"]).unwrap();
 /// assert_eq!(found.parameters(), Some("leaf_layout=cosid&leaf_table=ids"));
-/// assert!(leaf_driver::recognise("users", &["name", "email"], &["cosid"]).is_none());
+/// assert!(leaf_driver::recognise_table("users", &["name", "email"], &["cosid"]).is_none());
 /// ```
-pub fn recognise(table: &str, columns: &[&str], layouts: &[&str]) -> Option<Neighbour> {
+pub fn recognise_table(table: &str, columns: &[&str], layouts: &[&str]) -> Option<Neighbour> {
     let has = |column: &&str| columns.contains(column);
     if ["next_val", "sequence_next_hi_value"].iter().any(has) {
         return Some(Neighbour::unshareable(table, "Hibernate", HIBERNATE));

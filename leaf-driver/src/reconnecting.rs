@@ -203,7 +203,7 @@ impl<C: Connector> Reconnecting<C> {
         patience: Duration,
     ) -> Result<(Shared<C>, Audit)> {
         let connection = timeout(patience, self.connector.connect(&config, host, port)).await;
-        let connection = connection.map_err(|_| config.no_answer_within(patience))??;
+        let connection = connection.map_err(|_| config.timeout_error(patience))??;
         let audit = self.connector.audit(&config, connection.clone()).await?;
         Ok((Shared { connection, config, silent_since: Mutex::default() }, audit))
     }

@@ -63,11 +63,11 @@ fn file(config: &Config, option: &str) -> Result<Option<Vec<u8>>> {
 /// and none chosen, a driver that asks for the default panics.
 ///
 /// ```
-/// leaf_driver::choose_tls_provider();
+/// leaf_driver::install_tls_provider();
 /// assert!(rustls::crypto::CryptoProvider::get_default().is_some());
 /// ```
 #[cfg(feature = "rustls")]
-pub fn choose_tls_provider() {
+pub fn install_tls_provider() {
     let _ = rustls::crypto::CryptoProvider::clone(&tls_provider()).install_default();
 }
 

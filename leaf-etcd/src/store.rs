@@ -7,7 +7,7 @@ use etcd_client::GetOptions;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait,
     },
 };
@@ -68,7 +68,11 @@ impl SegmentStore for Store {
             let key = Key::new(name).ok()?;
             Some((key.clone(), decode(&key, value)))
         };
-        Page::of_results(request, named.filter_map(entry), cursor.map(|(name, _)| name.to_owned()))
+        Page::from_results(
+            request,
+            named.filter_map(entry),
+            cursor.map(|(name, _)| name.to_owned()),
+        )
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
@@ -92,15 +96,15 @@ impl SegmentStore for Store {
         self.values.link.audit().await
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         in_parts(requests, MAX_KEYS, |part| self.reserve_part(part)).await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         in_parts(keys, MAX_KEYS, |part| self.create_part(part)).await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, MAX_KEYS, |part| async move {
             let found = self.values.read(&Vec::from_iter(&part)).await?;
             Ok(part
@@ -117,7 +121,7 @@ impl SegmentStore for Store {
     }
 
     fn limits(&self) -> Limits {
-        Limits::default().with_calls(CALLS).with_batch_keys(MAX_KEYS).with_own_timeout()
+        Limits::default().with_max_calls(CALLS).with_max_batch_keys(MAX_KEYS).with_own_timeout()
     }
 }
 
@@ -171,7 +175,7 @@ impl Store {
     }
 
     /// Swaps twice at most: the first miss is usually an old guess, and the second is a race.
-    async fn reserve_part(&self, requests: Vec<Request>) -> Batch<Reservation> {
+    async fn reserve_part(&self, requests: Vec<Request>) -> BatchResult<Reservation> {
         let guess =
             |request: &Request| self.guess(request.key(), |counter| advanced(request, counter));
         let guesses: Vec<Option<Value>> = requests.iter().map(guess).collect();
@@ -209,7 +213,7 @@ impl Store {
         Ok(answers.into_iter().zip(&requests).map(or_busy).collect())
     }
 
-    async fn create_part(&self, keys: Vec<(Key, NewKey)>) -> Batch<bool> {
+    async fn create_part(&self, keys: Vec<(Key, NewKey)>) -> BatchResult<bool> {
         keys.iter().try_for_each(|(_, new)| new.validate())?;
         self.place.check(&self.values.link).await?;
         let swaps = keys.iter().map(|(key, new)| Swap {

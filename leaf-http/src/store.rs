@@ -2,8 +2,8 @@ use bytes::Bytes;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Page, PageRequest, Request, Reservation,
-        SegmentStore, async_trait,
+        Audit, BatchResult, Change, Config, Counter, Limits, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
     },
 };
 use leaf_driver::{Keyed, Reconnecting, in_parts};
@@ -41,7 +41,7 @@ impl SegmentStore for Store {
             page.counters.into_iter().map(Counter::from).map(|it| (it.key().clone(), Ok(it)));
         let unreadable = (page.unreadable.into_iter())
             .map(|it| (it.key.0, Err(Error::new(ErrorKind::InvalidData, it.message))));
-        Page::of_results(request, counters.chain(unreadable), page.cursor)
+        Page::from_results(request, counters.chain(unreadable), page.cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
@@ -55,7 +55,7 @@ impl SegmentStore for Store {
         self.link.audit().await
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         let body = |part: &[Request]| wire::Reserve {
             requests: part.iter().map(Into::into).collect(),
             wait: false,
@@ -63,14 +63,14 @@ impl SegmentStore for Store {
         self.in_parts::<_, wire::Reservation, _, _>("reserve", requests, body).await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         let body = |part: &[(Key, NewKey)]| wire::Keys::<wire::NewKey> {
             keys: part.iter().map(Into::into).collect(),
         };
         self.in_parts::<_, bool, _, _>("create", keys, body).await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         let body =
             |part: &[Key]| wire::Keys { keys: part.iter().cloned().map(wire::Text).collect() };
         let found: Vec<Result<Option<wire::Counter>>> =
@@ -79,7 +79,7 @@ impl SegmentStore for Store {
     }
 
     fn limits(&self) -> Limits {
-        Limits::default().with_calls(MAX_CALLS).with_batch_keys(MAX_KEYS).with_own_timeout()
+        Limits::default().with_max_calls(MAX_CALLS).with_max_batch_keys(MAX_KEYS).with_own_timeout()
     }
 }
 
@@ -101,7 +101,7 @@ impl Store {
         action: &str,
         items: &[I],
         body: impl Fn(&[I]) -> B,
-    ) -> Batch<T> {
+    ) -> BatchResult<T> {
         in_parts(items, MAX_KEYS, |part| {
             let body = body(&part);
             async move { self.each::<W, T>(action, &body).await }
@@ -114,7 +114,7 @@ impl Store {
         &self,
         action: &str,
         body: &impl Serialize,
-    ) -> Batch<T> {
+    ) -> BatchResult<T> {
         let wire::Results::<W> { results } = self.call(action, body).await?;
         let result = |outcome: wire::Outcome<W>| match outcome {
             wire::Outcome::Ok(value) => Ok(value.into()),
@@ -123,7 +123,7 @@ impl Store {
         Ok(results.into_iter().map(result).collect())
     }
 
-    fn only<T>(&self, batch: Batch<T>) -> Result<T> {
+    fn only<T>(&self, batch: BatchResult<T>) -> Result<T> {
         batch?.pop().unwrap_or_else(|| {
             Err(Error::new(
                 ErrorKind::InvalidData,

@@ -4,7 +4,7 @@ use leaf_core::{
     Result,
     backend::{Audit, Finding},
 };
-use leaf_driver::look_alike;
+use leaf_driver::look_alike_risk;
 use mongodb::{
     IndexModel,
     results::{CollectionSpecification, CollectionType},
@@ -58,7 +58,7 @@ pub(crate) async fn audit(mongo: &Mongo, shape: &Shape) -> Result<Audit> {
         || !build.contains_key("gitVersion")
         || build.keys().any(|name| name.starts_with("ferretdb"));
     audit = audit.with(match replicas {
-        _ if is_imitation => look_alike("a server that does not look like MongoDB", "MongoDB"),
+        _ if is_imitation => look_alike_risk("a server that does not look like MongoDB", "MongoDB"),
         Some(_) if mongo.database_name == "local" => Finding::unsafe_because(
             "the database local is not replicated, so each member has counters of its own",
             "use another database",

@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use leaf_core::{Error, Key, Result, backend::Neighbour};
-use leaf_driver::{recognise, refuse_near_misses};
+use leaf_driver::{recognise_table, refuse_near_misses};
 use mongodb::{
     Database,
     bson::{Document, doc},
@@ -66,7 +66,11 @@ async fn among(mongo: &Mongo, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Ne
     names.sort();
     let recognised = |name: String| async move {
         let found = if_allowed(sample(mongo, &name, doc! {}).await)?.flatten().unwrap_or_default();
-        Ok::<_, Error>(recognise(&name, &Vec::from_iter(found.keys().map(String::as_str)), LAYOUTS))
+        Ok::<_, Error>(recognise_table(
+            &name,
+            &Vec::from_iter(found.keys().map(String::as_str)),
+            LAYOUTS,
+        ))
     };
     let found: Vec<Option<Neighbour>> =
         stream::iter(names).map(recognised).buffered(READS_AT_ONCE).try_collect().await?;

@@ -77,7 +77,7 @@ impl Pool {
             // The driver never times a handshake out, and two silent ones block its pool for good.
             tokio::time::timeout(timeout, call).await.inspect_err(|_| pool.spoil())
         });
-        let result = timed.await.map_err(|_| config.no_answer_within(timeout))?;
+        let result = timed.await.map_err(|_| config.timeout_error(timeout))?;
         result.map_err(|cause| {
             let lacks_a_grant = crate::errors::code(&cause).is_some();
             let error = wrap(config, cause);

@@ -4,7 +4,7 @@ use leaf_core::backend::{
     Audit, Finding,
     Safety::{AtRisk, Safe, Unsafe},
 };
-use leaf_driver::{failover_risk, judge, look_alike, trigger_risk};
+use leaf_driver::{failover_risk, judge_setting, look_alike_risk, trigger_risk};
 use leaf_sql::{Answer, Row, Table};
 
 use crate::catalog;
@@ -35,7 +35,8 @@ pub(crate) fn queries(table: &Table) -> Vec<String> {
 
 pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
     let [Some(settings), sources, replicas] = answers else {
-        return Audit::new("MySQL").with(look_alike("a server that hides its settings", "MySQL"));
+        return Audit::new("MySQL")
+            .with(look_alike_risk("a server that hides its settings", "MySQL"));
     };
     let settings = Settings::new(settings);
     let version = settings.get("version").unwrap_or_default();
@@ -46,7 +47,7 @@ pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
         .with_all(settings.get("engine").map(|name| engine(table, name)))
         .with_all(table.lacks_unique_key().filter(|_| lacks_unique_key))
         .with_all(settings.is_on("has_trigger").then(|| trigger_risk(&table.name)))
-        .with_all(imitation(&settings).map(|server| look_alike(server, "MySQL")))
+        .with_all(imitation(&settings).map(|server| look_alike_risk(server, "MySQL")))
         .with_all(role(&settings, sources.as_ref().map(Vec::len)))
         .with(replication(&settings, replicas.as_ref().map(Vec::len)))
 }
@@ -82,7 +83,7 @@ fn syncing(settings: &Settings<'_>) -> Vec<Finding> {
         ("2", AtRisk, "power loss can lose commits"),
         ("0", Unsafe, "a crash loses commits"),
     ];
-    let mut findings = vec![judge(FLUSH, settings.get(FLUSH), &flushing, "set it to 1")];
+    let mut findings = vec![judge_setting(FLUSH, settings.get(FLUSH), &flushing, "set it to 1")];
     if settings.get("innodb_redo_log_enabled") == Some("OFF") {
         let remedy = "run ALTER INSTANCE ENABLE INNODB REDO_LOG";
         findings.push(Finding::at_risk("the redo log is off, so a crash loses the data", remedy));
@@ -92,7 +93,12 @@ fn syncing(settings: &Settings<'_>) -> Vec<Finding> {
             ("1", Safe, "the binary log is synced"),
             ("0", AtRisk, "power loss can roll a commit back"),
         ];
-        findings.push(judge("sync_binlog", settings.get("sync_binlog"), &known, "set it to 1"));
+        findings.push(judge_setting(
+            "sync_binlog",
+            settings.get("sync_binlog"),
+            &known,
+            "set it to 1",
+        ));
     }
     findings
 }
@@ -110,7 +116,7 @@ fn engine(table: &Table, engine: &str) -> Finding {
         ("BLACKHOLE", Unsafe, "it keeps nothing"),
     ];
     let remedy = format!("run ALTER TABLE {name} ENGINE=InnoDB");
-    judge(&format!("the engine of {name}"), Some(engine), &known, &remedy)
+    judge_setting(&format!("the engine of {name}"), Some(engine), &known, &remedy)
 }
 
 fn imitation<'a>(settings: &Settings<'a>) -> Option<&'a str> {

@@ -2,7 +2,7 @@ use leaf_core::backend::{
     Audit, Finding,
     Safety::{AtRisk, Safe},
 };
-use leaf_driver::{failover_risk, judge, look_alike, trigger_risk};
+use leaf_driver::{failover_risk, judge_setting, look_alike_risk, trigger_risk};
 use leaf_sql::{Answer, Row, Table};
 
 use crate::catalog;
@@ -41,7 +41,7 @@ pub(crate) fn queries(table: &Table) -> Vec<String> {
 
 pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
     let [Some(server), holders] = answers else {
-        let unknown = look_alike("a server that hides its settings", "PostgreSQL");
+        let unknown = look_alike_risk("a server that hides its settings", "PostgreSQL");
         return Audit::new("PostgreSQL").with(unknown);
     };
     let server = server.first().cloned().unwrap_or_default();
@@ -58,9 +58,9 @@ pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
     let pages =
         [("on", Safe, "a torn page is repaired"), ("off", AtRisk, "power loss can tear a page")];
     let audit = Audit::new(name)
-        .with(judge("fsync", fsync.text(), &syncing, "set fsync = on"))
-        .with(judge("full_page_writes", full_page_writes.text(), &pages, "turn it on"))
-        .with_all(imitation.map(|server| look_alike(server, "PostgreSQL")))
+        .with(judge_setting("fsync", fsync.text(), &syncing, "set fsync = on"))
+        .with(judge_setting("full_page_writes", full_page_writes.text(), &pages, "turn it on"))
+        .with_all(imitation.map(|server| look_alike_risk(server, "PostgreSQL")))
         .with(replication(&server));
     let Some(holders) = holders else {
         let fact = format!("the audit cannot see what kind of table {} is", table.name);

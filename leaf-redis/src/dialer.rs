@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leaf_core::{Error, ErrorKind, Result, backend::Config};
-use leaf_driver::{TlsFiles, choose_tls_provider};
+use leaf_driver::{TlsFiles, install_tls_provider};
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo,
     IntoConnectionInfo, RedisConnectionInfo, RedisError, RedisResult, TlsCertificates, Value,
@@ -63,7 +63,7 @@ impl Dialer {
             return Err(invalid("write the password after a colon, as in redis://:password@host"));
         }
         let tls = TlsFiles::read(config, "rediss")?.map(|files| {
-            choose_tls_provider();
+            install_tls_provider();
             let identity = |(client_cert, client_key)| ClientTlsConfig { client_cert, client_key };
             TlsCertificates { client_tls: files.identity.map(identity), root_cert: files.ca }
         });

@@ -6,7 +6,7 @@ use leaf_core::backend::{
     Finding,
     Safety::{AtRisk, Safe, Unsafe},
 };
-use leaf_driver::{judge, look_alike};
+use leaf_driver::{judge_setting, look_alike_risk};
 
 /// The reply to `INFO`.
 pub(crate) struct Info(pub String);
@@ -35,7 +35,7 @@ impl Info {
         let server = self.0.split('#').find(|section| section.starts_with(" Server"));
         let names = server.unwrap_or_default().lines().filter_map(|it| it.split_once("_version:"));
         let other = names.map(|(name, _)| name).find(|it| !["redis", "valkey", "gcc"].contains(it));
-        other.or(self.get("mvcc_depth").map(|_| "KeyDB")).map(|name| look_alike(name, "Redis"))
+        other.or(self.get("mvcc_depth").map(|_| "KeyDB")).map(|name| look_alike_risk(name, "Redis"))
     }
 
     pub fn persistence(&self, settings: &Settings) -> Finding {
@@ -55,8 +55,8 @@ impl Info {
                 "the AOF is not synced while it is rewritten",
                 "set no-appendfsync-on-rewrite no",
             ),
-            Some("1") => judge("appendfsync", setting("appendfsync"), &syncing, REMEDY),
-            other => judge("aof_enabled", other, &[], REMEDY),
+            Some("1") => judge_setting("appendfsync", setting("appendfsync"), &syncing, REMEDY),
+            other => judge_setting("aof_enabled", other, &[], REMEDY),
         }
     }
 
@@ -68,7 +68,7 @@ impl Info {
             _ => None,
         };
         let known = policy.zip(verdict).map(|(policy, (safety, effect))| (policy, safety, effect));
-        judge("maxmemory-policy", policy, known.as_slice(), "set it to noeviction")
+        judge_setting("maxmemory-policy", policy, known.as_slice(), "set it to noeviction")
     }
 
     /// Finding out which keys those are would take a scan of the whole database.
@@ -94,6 +94,6 @@ impl Info {
             ("writable replica", Unsafe, "its primary can give the same IDs"),
             ("active-replica", Unsafe, "its peer can give the same IDs"),
         ];
-        Some(judge("the server's role", role, &known, "connect to the one primary"))
+        Some(judge_setting("the server's role", role, &known, "connect to the one primary"))
     }
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use leaf_core::{
     Error, ErrorKind, Key, Result,
-    backend::{Audit, Batch, Config, async_trait},
+    backend::{Audit, BatchResult, Config, async_trait},
 };
 use leaf_driver::{Connector, Reconnecting};
 use redis::{Cmd, FromRedisValue, Pipeline, RedisError, Value};
@@ -111,7 +111,7 @@ impl Server {
         &self,
         access: Access,
         commands: Vec<(&Key, Cmd)>,
-    ) -> Batch<T> {
+    ) -> BatchResult<T> {
         let Some((first, _)) = commands.first() else { return Ok(Vec::new()) };
         if self.is_cluster() {
             // Only the driver knows each key's node. It still sends what it has for one together.

@@ -1,7 +1,7 @@
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait,
     },
 };
@@ -46,7 +46,7 @@ impl SegmentStore for Store {
         let (keys, cursor) = self.listings.page(&self.server, request).await?;
         let found = self.get_many(&keys).await?;
         let entry = |(key, found): (Key, Result<Option<Counter>>)| Some((key, found.transpose()?));
-        Page::of_results(request, keys.into_iter().zip(found).filter_map(entry), cursor)
+        Page::from_results(request, keys.into_iter().zip(found).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
@@ -55,8 +55,8 @@ impl SegmentStore for Store {
         self.shape().counter(key, fields.await?)?.ok_or_else(|| Error::unknown_key(key))
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
-        in_parts(requests, self.limits().batch_keys(), |part| async move {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
+        in_parts(requests, self.limits().max_batch_keys(), |part| async move {
             let commands =
                 part.iter().map(|request| (request.key(), self.shape().reserve(request)));
             let replies = self.server.each(Access::Write, commands.collect()).await?;
@@ -69,8 +69,8 @@ impl SegmentStore for Store {
         .await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
-        in_parts(keys, self.limits().batch_keys(), |part| async move {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
+        in_parts(keys, self.limits().max_batch_keys(), |part| async move {
             part.iter().try_for_each(|(_, new)| new.validate())?;
             check_place(&self.server, &Vec::from_iter(part.iter().map(|(key, _)| key))).await?;
             let commands = part.iter().map(|(key, new)| (key, self.shape().create(key, new)));
@@ -79,7 +79,7 @@ impl SegmentStore for Store {
         .await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, BATCH_KEYS, |part| async move {
             let commands = part.iter().map(|key| (key, self.shape().read(key)));
             let replies = self.server.each(Access::Read, commands.collect()).await?;
@@ -100,7 +100,7 @@ impl SegmentStore for Store {
 
     fn limits(&self) -> Limits {
         let keys = if self.server.is_cluster() { CLUSTER_BATCH_KEYS } else { BATCH_KEYS };
-        Limits::default().with_calls(CALLS).with_batch_keys(keys).with_own_timeout()
+        Limits::default().with_max_calls(CALLS).with_max_batch_keys(keys).with_own_timeout()
     }
 
     async fn audit(&self) -> Result<Audit> {

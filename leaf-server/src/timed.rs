@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Instant};
 
 use leaf_core::{
     Result,
-    backend::{Batch, Request, Reservation, SegmentStore},
+    backend::{BatchResult, Request, Reservation, SegmentStore},
 };
 use prometheus_client::metrics::histogram::Histogram;
 
@@ -25,7 +25,7 @@ impl Timed {
         self.timed(1, self.store.reserve(request)).await
     }
 
-    async fn timed_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn timed_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         self.timed(requests.len(), self.store.reserve_many(requests)).await
     }
 

@@ -2,7 +2,7 @@
 
 use leaf_core::{
     Error, Key, NewKey, Result,
-    backend::{Batch, Counter, Request, Reservation},
+    backend::{BatchResult, Counter, Request, Reservation},
 };
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 pub(crate) async fn reserve<D: Dialect>(
     rows: &Rows<D>,
     requests: &[Request],
-) -> Batch<Reservation> {
+) -> BatchResult<Reservation> {
     let advances: Vec<Advance> = requests.iter().filter_map(|it| rows.advance_for(it)).collect();
     let changed = match &advances[..] {
         [] => Vec::new(),
@@ -49,7 +49,10 @@ fn explain(request: &Request, counter: Option<Counter>) -> Result<Reservation> {
 }
 
 /// Inserts all the missing keys or none.
-pub(crate) async fn create<D: Dialect>(rows: &Rows<D>, keys: &[(Key, NewKey)]) -> Batch<bool> {
+pub(crate) async fn create<D: Dialect>(
+    rows: &Rows<D>,
+    keys: &[(Key, NewKey)],
+) -> BatchResult<bool> {
     let found = rows.read(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
     let is_missing = |((_, new), found): (&(Key, NewKey), Result<Option<Counter>>)| {
         new.validate().and(found).map(|found| found.is_none())

@@ -1,5 +1,5 @@
 use leaf_core::{ErrorKind, Result, backend::Neighbour};
-use leaf_driver::{recognise, refuse_near_misses};
+use leaf_driver::{recognise_table, refuse_near_misses};
 
 use crate::{Dialect, Fault, Pool, Row, driver::no_rows_on};
 
@@ -14,7 +14,7 @@ pub(crate) async fn neighbours<D: Dialect>(pool: &Pool<D>) -> Result<Vec<Neighbo
         let columns: Vec<&str> =
             rows.iter().map(Row::cells).filter_map(|[_table, column]| column.text()).collect();
         let name = rows.first()?.first().text()?;
-        recognise(name, &columns, D::LAYOUTS)
+        recognise_table(name, &columns, D::LAYOUTS)
             .or_else(|| with_other_case(name, &columns, D::LAYOUTS))
     };
     Ok(rows.chunk_by(|a, b| a.first().text() == b.first().text()).filter_map(table).collect())
@@ -23,7 +23,7 @@ pub(crate) async fn neighbours<D: Dialect>(pool: &Pool<D>) -> Result<Vec<Neighbo
 /// PostgreSQL keeps the case of names that were quoted, and the named layouts then miss them.
 fn with_other_case(name: &str, columns: &[&str], layouts: &[&str]) -> Option<Neighbour> {
     let lower: Vec<String> = columns.iter().map(|column| column.to_lowercase()).collect();
-    recognise(name, &Vec::from_iter(lower.iter().map(String::as_str)), layouts)?;
+    recognise_table(name, &Vec::from_iter(lower.iter().map(String::as_str)), layouts)?;
     let reason = "its columns are not in lower case, so name them with leaf_layout=custom";
     Some(Neighbour::unshareable(name, "a known layout", reason))
 }

@@ -229,7 +229,7 @@ impl<D: Driver> Pool<D> {
     }
 
     fn timed_out(&self) -> Failure {
-        self.config.no_answer_within(self.config.timeout()).into()
+        self.config.timeout_error(self.config.timeout()).into()
     }
 
     fn failure(&self, error: sqlx::Error) -> Failure {

@@ -10,7 +10,7 @@ use std::{
 
 use leaf_core::{
     Error, ErrorKind, Key, Result,
-    backend::{Batch, Config, Counter, Request, Reservation},
+    backend::{BatchResult, Config, Counter, Request, Reservation},
 };
 use leaf_driver::refuse_near_misses;
 
@@ -75,7 +75,7 @@ impl<D: Dialect> Rows<D> {
     }
 
     /// Reads different keys.
-    pub async fn read(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    pub async fn read(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         self.look_for_table().await?;
         let (column, wanted) = (self.table.key_or_constant(), D::key_list(keys.iter()));
         let rows = self.select(&format!("WHERE {column} IN ({wanted})")).await;

@@ -3,7 +3,7 @@ use std::fmt;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait,
     },
 };
@@ -104,9 +104,9 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         Ok(self.rows.pool.audit().await?)
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         self.rows.look_for_table().await?;
-        in_parts(requests, self.limits().batch_keys(), |part| async move {
+        in_parts(requests, self.limits().max_batch_keys(), |part| async move {
             match &part[..] {
                 [request] if !self.rows.takes_batches() => {
                     Ok(vec![Ok(self.reserve(request).await?)])
@@ -117,8 +117,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         .await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
-        in_parts(keys, self.limits().batch_keys(), |part| async move {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
+        in_parts(keys, self.limits().max_batch_keys(), |part| async move {
             match &part[..] {
                 [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
                 part => batches::create(&self.rows, part).await,
@@ -127,7 +127,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         .await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, BATCH_KEYS, |part| async move { self.rows.read(&part).await }).await
     }
 
@@ -137,8 +137,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 
     fn limits(&self) -> Limits {
         // One statement is left for listings, audits and health checks.
-        let limits = Limits::default().with_calls(D::MAX_STATEMENTS - 1).with_own_timeout();
-        limits.with_batch_keys(if self.rows.takes_batches() { BATCH_KEYS } else { 1 })
+        let limits = Limits::default().with_max_calls(D::MAX_STATEMENTS - 1).with_own_timeout();
+        limits.with_max_batch_keys(if self.rows.takes_batches() { BATCH_KEYS } else { 1 })
     }
 }
 

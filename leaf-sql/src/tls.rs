@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use leaf_core::Result;
-use leaf_driver::choose_tls_provider;
+use leaf_driver::install_tls_provider;
 
 use crate::parameters::{Parameters, plain};
 
@@ -51,7 +51,7 @@ impl Tls {
         // Below this, the driver would not look at the file.
         let mode = if ca.is_some() { mode.max(TlsMode::VerifyCa) } else { mode };
         if mode == TlsMode::VerifyCa {
-            choose_tls_provider();
+            install_tls_provider();
         }
         Ok(Self { mode, ca, cert, key })
     }

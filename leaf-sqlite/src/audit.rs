@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use leaf_core::backend::{Audit, Finding, Safety::Safe};
-use leaf_driver::{judge, trigger_risk};
+use leaf_driver::{judge_setting, trigger_risk};
 use leaf_sql::{Answer, Table};
 
 use crate::{catalog, file};
@@ -37,7 +37,12 @@ pub(crate) fn judge_answers(path: &Path, table: &Table, answers: &[Answer]) -> A
         Finding::at_risk(fact, "use a plain table")
     });
     Audit::new(format!("SQLite {}", version.text().unwrap_or_default()))
-        .with(judge("synchronous", synchronous.text(), &syncing, "use a SQLite build that syncs"))
+        .with(judge_setting(
+            "synchronous",
+            synchronous.text(),
+            &syncing,
+            "use a SQLite build that syncs",
+        ))
         .with_all(file::findings(path, journal == "wal"))
         .with_all(odd_kind)
         .with_all(has_trigger.is_true().then(|| trigger_risk(&table.name)))

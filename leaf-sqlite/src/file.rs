@@ -6,7 +6,7 @@ use leaf_core::backend::{
     Finding,
     Safety::{AtRisk, Safe},
 };
-use leaf_driver::judge;
+use leaf_driver::judge_setting;
 
 const LOCAL_DISKS: [&str; 9] =
     ["bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "xfs", "zfs"];
@@ -46,7 +46,7 @@ pub(crate) fn findings(path: &Path, uses_wal: bool) -> Vec<Finding> {
     ]);
     let kind = mount.map(|(_, kind)| kind);
     let mut findings =
-        vec![judge("the file system", kind, &known, "keep the file on a local disk")];
+        vec![judge_setting("the file system", kind, &known, "keep the file on a local disk")];
 
     let is_mounted_alone = real_path.is_file() && mount.is_some_and(|(is_whole, _)| is_whole);
     if has_hard_links(path) || is_mounted_alone {

@@ -77,7 +77,7 @@ impl SegmentStore for Flawed {
         Ok(reservation)
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         let (mut requests, mut answers) = (requests.to_vec(), Vec::<Result<Reservation>>::new());
         if self.flaw == Flaw::SortingResults {
             requests.sort_by_key(|request| request.key().clone());

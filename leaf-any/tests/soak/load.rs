@@ -76,7 +76,7 @@ impl Load {
         eventually("the stores are level", async || {
             let lags: Vec<_> =
                 pair.lags(&keys).await.into_iter().map(passing).collect::<Option<_>>()?;
-            pair.level(&Vec::from_iter(lags.into_iter().flatten()))
+            pair.sync(&Vec::from_iter(lags.into_iter().flatten()))
                 .await
                 .into_iter()
                 .try_for_each(passing)

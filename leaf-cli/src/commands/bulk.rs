@@ -52,7 +52,7 @@ pub async fn for_each_batch<T: Clone>(
     let (progress, limits) = (Progress::new(verb.doing, Some(items.len())), store.limits());
     let mut tally =
         Tally { out, progress, printed: Ok(()), faults: Vec::new(), locked: Vec::new() };
-    let batch_keys = limits.batch_keys().max(limits.calls());
+    let batch_keys = limits.max_batch_keys().max(limits.max_calls());
     let mut run = async || {
         for batch in items.chunks(batch_keys) {
             tally.take_in(batch, work(batch).await)?;
@@ -64,8 +64,8 @@ pub async fn for_each_batch<T: Clone>(
             }
         }
         // Alone, a key waits for its lock, which would take too long for many.
-        if items.len() > 1 && tally.locked.len() <= MAX_LOCK_WAITS * limits.calls() {
-            for group in tally.take_locked().chunks(limits.calls()) {
+        if items.len() > 1 && tally.locked.len() <= MAX_LOCK_WAITS * limits.max_calls() {
+            for group in tally.take_locked().chunks(limits.max_calls()) {
                 let outcomes = join_all(group.chunks(1).map(|one| work(one))).await;
                 tally.take_in(group, outcomes.into_iter().flatten().collect())?;
             }

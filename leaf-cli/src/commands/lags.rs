@@ -52,7 +52,7 @@ pub async fn compare(pair: &WitnessedStore, counters: &[Counter]) -> leaf_any::R
 }
 
 pub fn describe(lag: &Lag) -> String {
-    let (side, ahead) = (lag.side(), lag.ahead().next_id());
+    let (side, ahead) = (lag.side_behind(), lag.ahead().next_id());
     match lag.behind() {
         Some(behind) => format!("{side} had {}, and the other store had {ahead}", behind.next_id()),
         None => format!("{side} lacked the key, and the other store had {ahead}"),

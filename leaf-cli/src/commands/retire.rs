@@ -76,7 +76,7 @@ impl Retire {
 async fn check_witness(pair: &WitnessedStore, counters: &[Counter]) -> anyhow::Result<()> {
     let Comparison { mut lags, faults } = compare(pair, counters).await?;
     Comparison::check(&faults)?;
-    lags.retain(|lag| lag.side() == Side::Witness && lag.ahead().room() > 0);
+    lags.retain(|lag| lag.side_behind() == Side::Witness && lag.ahead().room() > 0);
     let Some(first) = lags.first() else { return Ok(()) };
     bail!(
         "nothing was retired, because the witness is behind on {} key(s), such as {:?} ({}): \

@@ -48,8 +48,8 @@ impl Sync {
 
     async fn level(&self, pair: &WitnessedStore, lags: &[Lag]) -> Vec<anyhow::Result<String>> {
         let (results, outcome) = match self.dry_run {
-            true => (lags.iter().map(Lag::check_room).collect(), "would be levelled"),
-            false => (pair.level(lags).await, "levelled"),
+            true => (lags.iter().map(Lag::check_copyable).collect(), "would be levelled"),
+            false => (pair.sync(lags).await, "levelled"),
         };
         let line = |(lag, result): (&Lag, leaf_any::Result<()>)| {
             result?;

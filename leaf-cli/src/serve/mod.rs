@@ -41,7 +41,7 @@ impl Serve {
         let (server, mut warm) = self.start_when_the_store_answers(urls, &settings).await?;
 
         let stop = stop_signal()?;
-        let (secure, is_open) = (if tls.is_some() { "s" } else { "" }, settings.is_open());
+        let (secure, is_open) = (if tls.is_some() { "s" } else { "" }, settings.needs_no_token());
         let http = bind(&self.listen).await?;
         let redis = match &self.redis_listen {
             Some(address) => Some(bind(address).await?),

@@ -57,7 +57,7 @@ fn both_listeners_use_tls_and_take_a_new_certificate_on_sighup() {
         &format!("--tls-cert {cert} --tls-key {key} --redis-listen localhost:{redis_port}"),
     );
     let works_with = |ca: &Certificates| {
-        leaf_driver::choose_tls_provider();
+        leaf_driver::install_tls_provider();
         let tls = redis::TlsCertificates {
             client_tls: None,
             root_cert: fs::read(ca.path("ca.pem")).ok(),

@@ -191,7 +191,7 @@ impl Config {
     /// `TimedOut`, or the call's own.
     pub async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         let timed = tokio::time::timeout(self.timeout, call).await;
-        timed.unwrap_or_else(|_| Err(self.no_answer_within(self.timeout)))
+        timed.unwrap_or_else(|_| Err(self.timeout_error(self.timeout)))
     }
 
     /// The `TimedOut` error for a server that stayed silent for this long.
@@ -199,10 +199,10 @@ impl Config {
     /// ```
     /// # use leaf_core::backend::Config;
     /// let config = Config::from_url("etcd://db", &[])?;
-    /// assert!(config.no_answer_within(config.timeout()).is_retryable());
+    /// assert!(config.timeout_error(config.timeout()).is_retryable());
     /// # Ok::<(), leaf_core::Error>(())
     /// ```
-    pub fn no_answer_within(&self, waited: Duration) -> Error {
+    pub fn timeout_error(&self, waited: Duration) -> Error {
         let url = &self.url;
         let message =
             format!("{url} did not answer within {waited:?}: check the host, port and server");

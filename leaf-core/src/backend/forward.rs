@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// `reserve` and `reserve_many`:
 ///
 /// ```
-/// # use leaf_core::{MemoryStore, Result, backend::{Batch, Request, Reservation, SegmentStore}};
+/// # use leaf_core::{MemoryStore, Result, backend::{BatchResult, Request, Reservation, SegmentStore}};
 /// struct Chatty(MemoryStore);
 ///
 /// impl Chatty {
@@ -25,7 +25,7 @@ use std::sync::Arc;
 ///         self.0.reserve(request).await
 ///     }
 ///
-///     async fn many(&self, requests: &[Request]) -> Batch<Reservation> {
+///     async fn many(&self, requests: &[Request]) -> BatchResult<Reservation> {
 ///         println!("reserving from {} keys", requests.len());
 ///         self.0.reserve_many(requests).await
 ///     }
@@ -83,15 +83,15 @@ macro_rules! forward_segment_store {
                     $inner.audit().await
                 }
 
-                async fn reserve_many(&$this, requests: &[Request]) -> Batch<Reservation> {
+                async fn reserve_many(&$this, requests: &[Request]) -> BatchResult<Reservation> {
                     $reserver.$many(requests).await
                 }
 
-                async fn create_many(&$this, keys: &[(Key, NewKey)]) -> Batch<bool> {
+                async fn create_many(&$this, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
                     $inner.create_many(keys).await
                 }
 
-                async fn get_many(&$this, keys: &[Key]) -> Batch<Option<Counter>> {
+                async fn get_many(&$this, keys: &[Key]) -> BatchResult<Option<Counter>> {
                     $inner.get_many(keys).await
                 }
 

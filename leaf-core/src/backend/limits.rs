@@ -8,8 +8,8 @@ const MAX_BATCH_KEYS: usize = 10_000;
 ///
 /// ```
 /// # use leaf_core::backend::Limits;
-/// let limits = Limits::default().with_calls(6).with_batch_keys(500).with_own_timeout();
-/// assert_eq!((limits.calls(), limits.batch_keys(), limits.has_own_timeout()), (6, 500, true));
+/// let limits = Limits::default().with_max_calls(6).with_max_batch_keys(500).with_own_timeout();
+/// assert_eq!((limits.max_calls(), limits.max_batch_keys(), limits.has_own_timeout()), (6, 500, true));
 /// ```
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Limits {
@@ -28,13 +28,13 @@ impl Limits {
     /// Sets the most calls in flight, kept from 1 to 1024. More than the store has connections
     /// would queue inside it, with their deadlines running.
     #[must_use]
-    pub fn with_calls(self, calls: usize) -> Self {
+    pub fn with_max_calls(self, calls: usize) -> Self {
         Self { calls: calls.clamp(1, MAX_CALLS), ..self }
     }
 
     /// Sets the most keys that the allocator puts in one batch, kept from 1 to 10,000.
     #[must_use]
-    pub fn with_batch_keys(self, keys: usize) -> Self {
+    pub fn with_max_batch_keys(self, keys: usize) -> Self {
         Self { batch_keys: keys.clamp(1, MAX_BATCH_KEYS), ..self }
     }
 
@@ -45,12 +45,12 @@ impl Limits {
     }
 
     /// The most calls in flight.
-    pub fn calls(&self) -> usize {
+    pub fn max_calls(&self) -> usize {
         self.calls
     }
 
     /// The most keys that the allocator puts in one batch.
-    pub fn batch_keys(&self) -> usize {
+    pub fn max_batch_keys(&self) -> usize {
         self.batch_keys
     }
 

@@ -34,7 +34,7 @@ pub use self::{
     page::{Page, PageRequest},
     reservation::{Request, Reservation},
     retry::backoff,
-    store::{Batch, SegmentStore},
+    store::{BatchResult, SegmentStore},
     url::StoreUrl,
     witnessed::{Lag, Side},
 };

@@ -26,12 +26,12 @@ const MAX_LIMIT: usize = 10_000;
 pub struct PageRequest {
     cursor: Option<String>,
     limit: usize,
-    takes_unreadable: bool,
+    includes_unreadable: bool,
 }
 
 impl Default for PageRequest {
     fn default() -> Self {
-        Self { cursor: None, limit: DEFAULT_LIMIT, takes_unreadable: false }
+        Self { cursor: None, limit: DEFAULT_LIMIT, includes_unreadable: false }
     }
 }
 
@@ -52,16 +52,16 @@ impl PageRequest {
     /// example. Otherwise, and on a store that pays no heed to this, such a key fails its page.
     #[must_use]
     pub fn with_unreadable(self) -> Self {
-        Self { takes_unreadable: true, ..self }
+        Self { includes_unreadable: true, ..self }
     }
 
     /// Whether [`with_unreadable`](Self::with_unreadable) was called.
     ///
     /// ```
-    /// assert!(!leaf_core::backend::PageRequest::default().takes_unreadable());
+    /// assert!(!leaf_core::backend::PageRequest::default().includes_unreadable());
     /// ```
-    pub fn takes_unreadable(&self) -> bool {
-        self.takes_unreadable
+    pub fn includes_unreadable(&self) -> bool {
+        self.includes_unreadable
     }
 
     /// Where to continue. Only the store knows what it means.
@@ -100,7 +100,7 @@ impl Page {
     ///
     /// # Errors
     /// A key's own error, unless that is `InvalidData` and the request takes such keys.
-    pub fn of_results(
+    pub fn from_results(
         request: &PageRequest,
         results: impl IntoIterator<Item = (Key, Result<Counter>)>,
         cursor: Option<String>,
@@ -109,7 +109,7 @@ impl Page {
         for (key, result) in results {
             match result {
                 Err(error)
-                    if request.takes_unreadable && error.kind() == ErrorKind::InvalidData =>
+                    if request.includes_unreadable && error.kind() == ErrorKind::InvalidData =>
                 {
                     page.unreadable.push((key, error.to_string()));
                 }
@@ -137,9 +137,9 @@ impl Page {
     /// # use leaf_core::{Error, Key, backend::{Page, PageRequest}};
     /// let key = Key::new("orders")?;
     /// let read = [(key.clone(), Err(Error::invalid_counter(&key, "NULL")))];
-    /// let page = Page::of_results(&PageRequest::default().with_unreadable(), read.clone(), None)?;
+    /// let page = Page::from_results(&PageRequest::default().with_unreadable(), read.clone(), None)?;
     /// assert_eq!(page.unreadable()[0].0, key);
-    /// assert!(Page::of_results(&PageRequest::default(), read, None).is_err());
+    /// assert!(Page::from_results(&PageRequest::default(), read, None).is_err());
     /// # Ok::<(), Error>(())
     /// ```
     pub fn unreadable(&self) -> &[(Key, String)] {

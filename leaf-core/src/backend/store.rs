@@ -9,13 +9,13 @@ use crate::{Key, NewKey, Result};
 /// a store that could answer for none of them.
 ///
 /// ```
-/// # use leaf_core::{MemoryStore, backend::{Batch, Counter, SegmentStore}};
+/// # use leaf_core::{MemoryStore, backend::{BatchResult, Counter, SegmentStore}};
 /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
-/// let found: Batch<Option<Counter>> = MemoryStore::new().get_many(&["a".parse()?]).await;
+/// let found: BatchResult<Option<Counter>> = MemoryStore::new().get_many(&["a".parse()?]).await;
 /// assert!(matches!(found?[..], [Ok(None)]));
 /// # Ok(()) }
 /// ```
-pub type Batch<T> = Result<Vec<Result<T>>>;
+pub type BatchResult<T> = Result<Vec<Result<T>>>;
 
 /// A place that keeps one counter per key.
 ///
@@ -81,7 +81,7 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// exactly once. Entries whose names are not valid keys are left out.
     ///
     /// # Errors
-    /// As [`get`](Self::get). With [`Page::of_results`], one bad key hides no others.
+    /// As [`get`](Self::get). With [`Page::from_results`], one bad key hides no others.
     async fn list(&self, request: &PageRequest) -> Result<Page>;
 
     /// Raises the counter, never lowering it, or changes its stored step. Returns the result.
@@ -101,7 +101,7 @@ pub trait SegmentStore: Send + Sync + 'static {
     ///
     /// # Errors
     /// The store's failure, which may have consumed any of the ranges.
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         one_by_one(self.limits(), requests.iter().map(|request| self.reserve(request)).collect())
             .await
     }
@@ -110,7 +110,7 @@ pub trait SegmentStore: Send + Sync + 'static {
     ///
     /// # Errors
     /// The store's failure, which may have left any of the keys created.
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         one_by_one(self.limits(), keys.iter().map(|(key, new)| self.create(key, new)).collect())
             .await
     }
@@ -119,7 +119,7 @@ pub trait SegmentStore: Send + Sync + 'static {
     ///
     /// # Errors
     /// The store's failure.
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         one_by_one(self.limits(), keys.iter().map(|key| self.get(key)).collect()).await
     }
 
@@ -145,6 +145,6 @@ pub trait SegmentStore: Send + Sync + 'static {
     }
 }
 
-async fn one_by_one<T>(limits: Limits, calls: Vec<BoxFuture<'_, Result<T>>>) -> Batch<T> {
-    Ok(stream::iter(calls).buffered(limits.calls()).collect().await)
+async fn one_by_one<T>(limits: Limits, calls: Vec<BoxFuture<'_, Result<T>>>) -> BatchResult<T> {
+    Ok(stream::iter(calls).buffered(limits.max_calls()).collect().await)
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{Batch, Counter, Request, Reservation, SegmentStore},
+    backend::{BatchResult, Counter, Request, Reservation, SegmentStore},
     buffer::{Buffer, Need, Plan, Progress},
     ids,
 };
@@ -136,7 +136,7 @@ impl<'a> Exchange<'a> {
     async fn ask<I, T>(
         &mut self,
         items: &[I],
-        call: impl Future<Output = Batch<T>>,
+        call: impl Future<Output = BatchResult<T>>,
     ) -> Vec<Result<T>> {
         if items.is_empty() {
             return Vec::new();

@@ -104,7 +104,7 @@ impl Schedule {
                 None
             }
             Verdict::Answered => {
-                if self.lanes.len() >= self.limits.batch_keys().max(self.limits.calls()) {
+                if self.lanes.len() >= self.limits.max_batch_keys().max(self.limits.max_calls()) {
                     self.crowded_at = Some(now);
                 }
                 self.health.note_answer(now)
@@ -127,7 +127,7 @@ impl Schedule {
 
     /// Keys that may be unknown or stuck get half of the turns each, and never the last one.
     fn has_free_turn(&self, lane: Lane) -> bool {
-        let (calls, [open, opening, retry]) = (self.limits.calls(), self.turns);
+        let (calls, [open, opening, retry]) = (self.limits.max_calls(), self.turns);
         let is_within_share =
             self.turns[lane as usize] < calls.div_ceil(2) && opening + retry < (calls - 1).max(1);
         open + opening + retry < calls && (lane == Lane::Open || is_within_share)
@@ -136,7 +136,7 @@ impl Schedule {
     fn take_batch(&mut self, lane: Lane, now: Instant) -> Vec<Job> {
         // A probe may hang, so it holds up one key. A refusal comes at once, and all should hear it.
         let is_probe = self.health.error().is_some_and(Error::is_retryable);
-        let most = if is_probe { 1 } else { self.limits.batch_keys() };
+        let most = if is_probe { 1 } else { self.limits.max_batch_keys() };
         let mut jobs: Vec<Job> = Vec::new();
         while jobs.len() < most
             && let Some(job) = self.lanes.pop(lane, now)
@@ -154,7 +154,7 @@ impl Schedule {
 
     fn start(&mut self, lane: Lane, jobs: Vec<Job>, now: Instant) -> Turn {
         // Locked keys can hold up a third of the turns, which leaves some in every lane.
-        let is_lone = jobs.len() == 1 && self.lone_turns < self.limits.calls().div_ceil(3);
+        let is_lone = jobs.len() == 1 && self.lone_turns < self.limits.max_calls().div_ceil(3);
         self.turns[lane as usize] += 1;
         self.lone_turns += usize::from(is_lone);
         self.health.start_probe(now);

@@ -54,8 +54,10 @@ impl Distant {
     pub async fn with_keys(count: usize, batch_keys: usize) -> Self {
         let store = Self::default();
         if batch_keys > 1 {
-            store.server().limits =
-                Limits::default().with_calls(6).with_batch_keys(batch_keys).with_own_timeout();
+            store.server().limits = Limits::default()
+                .with_max_calls(6)
+                .with_max_batch_keys(batch_keys)
+                .with_own_timeout();
         }
         for number in 0..count {
             store.memory.create(&name(number), &NewKey::default()).await.unwrap();
@@ -70,7 +72,7 @@ impl Distant {
     async fn travel(&self, keys: usize) -> Result<()> {
         let (failure, is_silent) = {
             let mut server = self.server();
-            assert!(keys <= server.limits.batch_keys());
+            assert!(keys <= server.limits.max_batch_keys());
             server.calls += 1;
             server.keys_asked += keys;
             server.in_flight += 1;
@@ -116,18 +118,18 @@ impl SegmentStore for Distant {
         self.reserve_unless_locked(request).await
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         self.travel(requests.len()).await?;
         let each = requests.iter().map(|request| self.reserve_unless_locked(request));
         Ok(futures_util::future::join_all(each).await)
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         self.travel(keys.len()).await?;
         self.memory.create_many(keys).await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         self.travel(keys.len()).await?;
         self.memory.get_many(keys).await
     }

@@ -120,7 +120,7 @@ async fn a_retired_counter_is_never_copied() {
         for (primary, witness) in [(Some(i64::MAX), other), (other, Some(i64::MAX))] {
             let (store, stores) = pair(primary, witness).await;
             let lag = store.lags(&[key()]).await.remove(0).unwrap().unwrap();
-            assert_fails(store.level(&[lag]).await.remove(0), ErrorKind::Exhausted, "retired");
+            assert_fails(store.sync(&[lag]).await.remove(0), ErrorKind::Exhausted, "retired");
             store.update(&key(), &Change::default().with_step(3)).await.unwrap();
             let opened = Allocator::new(store).sequence_or_create(key(), NewKey::default()).await;
             assert_eq!(opened.unwrap_err().kind(), ErrorKind::Exhausted);

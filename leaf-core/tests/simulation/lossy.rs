@@ -32,7 +32,7 @@ pub struct LossyStore {
 
 impl LossyStore {
     pub fn new(mut rng: Rng) -> Self {
-        let limits = Limits::default().with_calls(4).with_batch_keys(rng.usize(1..8));
+        let limits = Limits::default().with_max_calls(4).with_max_batch_keys(rng.usize(1..8));
         let heeds_floors = rng.u8(..4) > 0;
         let shared = Shared { rng, journals: vec![vec![Counters::new()]], is_flaky: false };
         Self { node: 0, heeds_floors, limits, shared: Arc::new(Mutex::new(shared)) }

@@ -84,7 +84,7 @@ impl World {
             policy = policy.max_age(max_age);
         }
         let batched =
-            Limits::default().with_calls(rng.usize(3..8)).with_batch_keys(rng.usize(8..64));
+            Limits::default().with_max_calls(rng.usize(3..8)).with_max_batch_keys(rng.usize(8..64));
         let limits = if rng.u8(..3) == 0 { Limits::default() } else { batched };
         let id = self.store.next_node();
         let mut builder = Allocator::builder(self.store.for_node(id, limits)).timeout(DEADLINE);

@@ -188,7 +188,7 @@ impl SegmentStore for SimStore {
         Ok(reservation)
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         let marks = requests.iter().map(|request| self.mark_in_flight(request.key()));
         let _in_flight = marks.collect::<Result<Vec<_>>>()?;
         self.lock().batches += u64::from(requests.len() > 1);
@@ -204,11 +204,11 @@ impl SegmentStore for SimStore {
         self.misbehave(self.memory().create(key, new)).await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         self.misbehave(self.memory().create_many(keys)).await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         self.misbehave(self.memory().get_many(keys)).await
     }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use leaf_core::{
     Error, Key, NewKey, Result,
-    backend::{Batch, SegmentStore},
+    backend::{BatchResult, SegmentStore},
 };
 use mongodb::{IndexModel, bson::doc, options::IndexOptions};
 
@@ -36,7 +36,7 @@ impl Store {
         )))
     }
 
-    pub(super) async fn create_part(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    pub(super) async fn create_part(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         keys.iter().try_for_each(|(_, new)| new.validate())?;
         let found =
             self.read_part(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use leaf_core::{
     Error, Key, NewKey, Result,
     backend::{
-        Audit, Batch, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait,
     },
 };
@@ -78,13 +78,13 @@ impl SegmentStore for Store {
         let last = found.iter().rev().find_map(|document| self.shape.key_of(document));
         let cursor = last.filter(|_| found.len() >= request.limit()).map(str::to_owned);
         let is_same_key = |a: &Document, b: &Document| {
-            request.takes_unreadable() && self.shape.key_of(a) == self.shape.key_of(b)
+            request.includes_unreadable() && self.shape.key_of(a) == self.shape.key_of(b)
         };
         let entry = |twins: &[Document]| {
             let key = Key::new(self.shape.key_of(twins.first()?)?).ok()?;
             Some((key.clone(), self.shape.only_counter(&key, &Vec::from_iter(twins)).transpose()?))
         };
-        Page::of_results(request, found.chunk_by(is_same_key).filter_map(entry), cursor)
+        Page::from_results(request, found.chunk_by(is_same_key).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
@@ -99,14 +99,14 @@ impl SegmentStore for Store {
         audit(&self.mongo, &self.shape).await
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         in_parts(requests, BATCH_KEYS, |part| async move {
             self.if_admitted(self.reserve_part(&part)).await
         })
         .await
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         in_parts(keys, BATCH_KEYS, |part| async move {
             match &part[..] {
                 [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
@@ -116,7 +116,7 @@ impl SegmentStore for Store {
         .await
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, BATCH_KEYS, |part| async move { self.read_part(&part).await }).await
     }
 
@@ -127,7 +127,7 @@ impl SegmentStore for Store {
     fn limits(&self) -> Limits {
         // Two connections are left for listings, audits and health checks.
         let calls = self.mongo.pool_size.saturating_sub(2);
-        Limits::default().with_calls(calls).with_batch_keys(BATCH_KEYS).with_own_timeout()
+        Limits::default().with_max_calls(calls).with_max_batch_keys(BATCH_KEYS).with_own_timeout()
     }
 }
 
@@ -161,7 +161,7 @@ impl Store {
         &self.mongo.config
     }
 
-    async fn read_part(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn read_part(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         // Under a collection's own collation, different keys can be equal.
         let bytewise = Collation::builder().locale("simple").build();
         // A larger reply than the documents fill spares a round trip to learn that there are no more.
@@ -185,7 +185,7 @@ impl Store {
 
     /// There is no `findAndModify` for many documents, so this reads them, and then advances each
     /// on condition that it is unchanged.
-    async fn reserve_part(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_part(&self, requests: &[Request]) -> BatchResult<Reservation> {
         let found =
             self.read_part(&Vec::from_iter(requests.iter().map(|it| it.key().clone()))).await?;
         let answer = |(request, found): (&Request, Result<Option<Counter>>)| {

@@ -146,7 +146,7 @@ async fn tables_that_cannot_lock_rows_get_no_batches(database: Database) {
     {
         run(&url, format!("ALTER TABLE leaf_alloc {change}")).await;
         store.get(&key).await.unwrap();
-        assert_eq!(store.limits().batch_keys() > 1, takes_batches, "{change}");
+        assert_eq!(store.limits().max_batch_keys() > 1, takes_batches, "{change}");
         let sequences =
             many_keys::open_keys(store.clone(), 5, std::time::Duration::from_secs(60)).await;
         assert!(many_keys::draw_from_each(&sequences).await.iter().all(Result::is_ok));

@@ -3,7 +3,7 @@
 use axum::{Json, response::IntoResponse};
 use leaf_core::{
     Key,
-    backend::{Batch, PageRequest},
+    backend::{BatchResult, PageRequest},
 };
 use leaf_http::wire::{self, MAX_KEYS, Outcome, Text};
 use serde::{Serialize, de::DeserializeOwned};
@@ -94,7 +94,7 @@ fn batch<W: Into<T>, T>(items: Vec<W>) -> Result<Vec<T>, Problem> {
     Ok(items.into_iter().map(Into::into).collect())
 }
 
-fn results<T, W: Serialize>(batch: Batch<T>, to_wire: impl Fn(T) -> W) -> Answer {
+fn results<T, W: Serialize>(batch: BatchResult<T>, to_wire: impl Fn(T) -> W) -> Answer {
     let batch = batch?;
     // As the failure of the whole call, it makes the client try another host.
     let is_away = |result: &leaf_core::Result<T>| {

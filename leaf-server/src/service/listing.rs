@@ -46,7 +46,7 @@ impl Caller {
             next = page.cursor().map(|cursor| reading.with_cursor(cursor));
         }
         let cursor = found.keys().next_back().filter(|_| has_more).map(Key::to_string);
-        Page::of_results(request, found, cursor)
+        Page::from_results(request, found, cursor)
     }
 
     async fn read_page(&self, request: PageRequest) -> Result<Page> {

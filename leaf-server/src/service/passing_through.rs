@@ -2,7 +2,7 @@
 
 use leaf_core::{
     Error, ErrorKind, Key, MAX_BATCH, NewKey, Result,
-    backend::{Audit, Batch, Change, Counter, Request, Reservation},
+    backend::{Audit, BatchResult, Change, Counter, Request, Reservation},
 };
 
 use super::{Caller, parse_key, turns::Store};
@@ -10,7 +10,11 @@ use crate::{access::Right, problem::Problem};
 
 impl Caller {
     /// With `may_wait`, a lone request waits for a key that another client has locked.
-    pub async fn reserve_many(&self, requests: Vec<Request>, may_wait: bool) -> Batch<Reservation> {
+    pub async fn reserve_many(
+        &self,
+        requests: Vec<Request>,
+        may_wait: bool,
+    ) -> BatchResult<Reservation> {
         let vetted = Vec::from_iter(requests.iter().map(|request| self.vet(request)));
         let turns = &self.service.turns;
         let batch = |store: Store, requests: Vec<Request>| async move {
@@ -42,7 +46,7 @@ impl Caller {
     }
 
     /// Every right includes this one, since opening or creating a key starts with it.
-    pub async fn get_many(&self, keys: Vec<Key>) -> Batch<Option<Counter>> {
+    pub async fn get_many(&self, keys: Vec<Key>) -> BatchResult<Option<Counter>> {
         let vet = |key: Key| {
             let right = self.grant.rights.first().copied().unwrap_or(Right::Read);
             self.check(right, key.as_str()).map(|()| key).map_err(Problem::into_error)
@@ -52,7 +56,7 @@ impl Caller {
     }
 
     /// A key that exists needs no right to create it, since nothing changes.
-    pub async fn create_many(&self, keys: Vec<(Key, NewKey)>) -> Batch<bool> {
+    pub async fn create_many(&self, keys: Vec<(Key, NewKey)>) -> BatchResult<bool> {
         let vetted = Vec::from_iter(keys.iter().map(|(key, new)| self.vet_new_key(key, new)));
         let refused =
             keys.into_iter().zip(&vetted).filter(|(_, it)| it.is_err()).map(|((key, _), _)| key);
@@ -147,10 +151,10 @@ impl Caller {
         &self,
         vetted: Vec<Result<I>>,
         call: impl FnOnce(Store, Vec<I>) -> F,
-    ) -> Batch<T>
+    ) -> BatchResult<T>
     where
         T: Send + 'static,
-        F: Future<Output = Batch<T>> + Send + 'static,
+        F: Future<Output = BatchResult<T>> + Send + 'static,
     {
         let passed = Vec::from_iter(vetted.iter().flatten().cloned());
         let mut answers = match passed.is_empty() {
@@ -164,7 +168,7 @@ impl Caller {
     }
 }
 
-fn only<T>(batch: Batch<T>) -> Result<T, Problem> {
+fn only<T>(batch: BatchResult<T>) -> Result<T, Problem> {
     batch?.pop().unwrap_or_else(no_result).map_err(|error| match error.key() {
         Some(_) if error.kind() == ErrorKind::Denied => Problem::Forbidden(error),
         Some(_) if error.kind() == ErrorKind::InvalidInput => Problem::bad_input(error),

@@ -16,7 +16,7 @@ impl Service {
         let _only_one = self.reloading.lock().await;
         let old = self.current();
         // An empty file is more likely half written than meant.
-        if settings.is_open() && !old.settings.is_open() {
+        if settings.needs_no_token() && !old.settings.needs_no_token() {
             return Err(Error::invalid(
                 "these settings have no token: restart to open the service to all",
             ));

@@ -34,7 +34,7 @@ impl Turns {
             turns: Semaphore::new(turns).into(),
             patience,
         };
-        let calls = store.limits().calls();
+        let calls = store.limits().max_calls();
         Self {
             operator: lane(1),
             client: lane((2 * calls).div_ceil(3)),

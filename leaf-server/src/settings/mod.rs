@@ -24,8 +24,8 @@ const MAX_TOKEN_BYTES: usize = 4096;
 /// ```
 /// # use leaf_server::Settings;
 /// let settings = Settings::from_toml("[[key]]\nname = 'seats'\nceiling = 2_147_483_647")?;
-/// assert!(settings.is_open());
-/// assert!(!settings.with_token("only-an-example")?.is_open());
+/// assert!(settings.needs_no_token());
+/// assert!(!settings.with_token("only-an-example")?.needs_no_token());
 /// assert!(Settings::from_file("no/such/leaf.toml").is_err());
 /// # Ok::<(), leaf_core::Error>(())
 /// ```
@@ -82,8 +82,8 @@ impl Settings {
         Ok(self)
     }
 
-    /// Whether anyone may use every key.
-    pub fn is_open(&self) -> bool {
+    /// Whether anyone may issue from every key, and read it.
+    pub fn needs_no_token(&self) -> bool {
         self.access.is_open()
     }
 

@@ -1,6 +1,6 @@
 use leaf_core::{
     Error, MemoryStore, NewKey, Result,
-    backend::{Batch, Request, Reservation, SegmentStore},
+    backend::{BatchResult, Request, Reservation, SegmentStore},
 };
 use leaf_server::Server;
 use serde_json::json;
@@ -102,7 +102,7 @@ impl Faulty {
         Err(Error::invalid("a trigger raised an exception"))
     }
 
-    async fn many(&self, _: &[Request]) -> Batch<Reservation> {
+    async fn many(&self, _: &[Request]) -> BatchResult<Reservation> {
         Err(Error::invalid("a trigger raised an exception"))
     }
 }

@@ -71,7 +71,7 @@ async fn assert_each_key_gets_its_own(store: &Store, keys: &[(Key, NewKey)]) {
 pub async fn batches_answer_each_key_in_the_order_asked(connect: Connect<'_>) {
     let store = connect().await;
     // Longer than the store's own batches, and then empty.
-    let count = store.limits().batch_keys() as i64 + 20;
+    let count = store.limits().max_batch_keys() as i64 + 20;
     assert_each_key_gets_its_own(&store, &new_keys(count)).await;
     assert_each_key_gets_its_own(&store, &[]).await;
 }
@@ -190,7 +190,7 @@ pub async fn racing_batches_create_each_key_once(connect: Connect<'_>) {
 
 pub async fn many_keys_open_at_once(connect: Connect<'_>) {
     let store = connect().await;
-    let keys = new_keys(store.limits().batch_keys() as i64 + 20);
+    let keys = new_keys(store.limits().max_batch_keys() as i64 + 20);
     let allocator = Allocator::builder(store).timeout(crate::support::PATIENCE).build().unwrap();
     join_all(keys.into_iter().map(async |(key, new)| {
         let sequence = allocator.sequence_or_create(key, new.clone()).await.expect("the key opens");

@@ -10,7 +10,7 @@ use std::{
 
 use leaf_core::{
     Allocator, Key, NewKey, Policy, Result, WitnessedStore,
-    backend::{Backend, Batch, Request, Reservation, SegmentStore, Side},
+    backend::{Backend, BatchResult, Request, Reservation, SegmentStore, Side},
 };
 use tokio::{sync::RwLock, task::JoinSet};
 
@@ -63,7 +63,7 @@ impl Gated {
         self.store.reserve(request).await
     }
 
-    async fn many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         let _pass = self.gate.read().await;
         self.store.reserve_many(requests).await
     }

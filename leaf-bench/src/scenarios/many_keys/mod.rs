@@ -42,7 +42,7 @@ fn names(group: &str, count: usize) -> Result<Vec<Key>> {
 async fn create(store: &dyn SegmentStore, keys: &[Key]) -> Result<()> {
     let new: Vec<(Key, NewKey)> = keys.iter().map(|key| (key.clone(), NewKey::default())).collect();
     let batches: Vec<_> =
-        new.chunks(store.limits().batch_keys()).map(|it| store.create_many(it)).collect();
+        new.chunks(store.limits().max_batch_keys()).map(|it| store.create_many(it)).collect();
     let check = async |results: Vec<Result<bool>>| {
         results.into_iter().find_map(Result::err).map_or(Ok::<(), Error>(()), Err)
     };

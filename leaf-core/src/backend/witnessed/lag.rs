@@ -34,7 +34,7 @@ impl Lag {
     }
 
     /// The store that is behind.
-    pub fn side(&self) -> Side {
+    pub fn side_behind(&self) -> Side {
         self.side
     }
 
@@ -48,7 +48,8 @@ impl Lag {
         &self.ahead
     }
 
-    pub(super) fn key(&self) -> &Key {
+    /// The key.
+    pub fn key(&self) -> &Key {
         self.ahead.key()
     }
 
@@ -56,7 +57,7 @@ impl Lag {
     ///
     /// # Errors
     /// `Exhausted` if it is retired or at a column's limit: a copy would use the key up for good.
-    pub fn check_room(&self) -> Result<()> {
+    pub fn check_copyable(&self) -> Result<()> {
         let ceiling = self.behind.as_ref().map_or(i64::MAX, Counter::ceiling);
         if self.ahead.clone().with_ceiling(ceiling).room() > 0 {
             return Ok(());
@@ -84,7 +85,7 @@ impl Member {
     /// Raises this store to the other's counters. It logs and counts nothing.
     pub async fn catch_up(&self, lags: &[Lag]) -> Vec<Result<()>> {
         let mut is_level = vec![false; lags.len()];
-        let has_room = || lags.iter().enumerate().filter(|(_, lag)| lag.check_room().is_ok());
+        let has_room = || lags.iter().enumerate().filter(|(_, lag)| lag.check_copyable().is_ok());
 
         let missing = has_room().filter(|(_, lag)| lag.behind.is_none());
         let (indexes, counters): (Vec<usize>, Vec<Counter>) =
@@ -112,7 +113,7 @@ impl Member {
         let mut finishes: Vec<BoxFuture<'_, Result<()>>> = Vec::new();
         for ((lag, is_level), failure) in lags.iter().zip(is_level).zip(failures) {
             finishes.push(Box::pin(async move {
-                failure.map_or(lag.check_room(), Err)?;
+                failure.map_or(lag.check_copyable(), Err)?;
                 if !is_level {
                     let raise = Change::default().with_next_id(lag.ahead.next_id().max(1));
                     self.store
@@ -123,6 +124,6 @@ impl Member {
                 Ok(())
             }));
         }
-        stream::iter(finishes).buffered(self.store.limits().calls()).collect().await
+        stream::iter(finishes).buffered(self.store.limits().max_calls()).collect().await
     }
 }

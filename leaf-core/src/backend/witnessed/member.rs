@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{Batch, Counter, Request, Reservation, SegmentStore},
+    backend::{BatchResult, Counter, Request, Reservation, SegmentStore},
 };
 
 /// One of the two stores of a [`WitnessedStore`](crate::WitnessedStore).
@@ -107,7 +107,7 @@ impl Member {
         self.one_for_each(requests.len(), batch)
     }
 
-    fn one_for_each<T>(&self, count: usize, batch: Batch<T>) -> Vec<Result<T>> {
+    fn one_for_each<T>(&self, count: usize, batch: BatchResult<T>) -> Vec<Result<T>> {
         let error = match batch {
             Ok(results) if results.len() == count => {
                 return results

@@ -18,8 +18,8 @@ use futures_util::future::join;
 use self::pair::{Pair, higher};
 pub use self::{lag::Lag, member::Side};
 use super::{
-    Audit, Batch, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation,
-    SegmentStore, async_trait,
+    Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
+    Reservation, SegmentStore, async_trait,
 };
 use crate::{Error, Key, NewKey, Result};
 
@@ -75,9 +75,9 @@ impl WitnessedStore {
     /// let store = WitnessedStore::new(primary, MemoryStore::new());
     ///
     /// let lag = store.lags(&keys).await.remove(0)?.expect("the witness lacks the key");
-    /// assert_eq!((lag.side(), lag.behind(), lag.ahead().next_id()), (Side::Witness, None, 700));
-    /// lag.check_room()?;
-    /// store.level(&[lag]).await.remove(0)?;
+    /// assert_eq!((lag.side_behind(), lag.behind(), lag.ahead().next_id()), (Side::Witness, None, 700));
+    /// lag.check_copyable()?;
+    /// store.sync(&[lag]).await.remove(0)?;
     /// assert_eq!(store.lags(&keys).await.remove(0)?, None);
     /// # Ok(()) }
     /// ```
@@ -89,7 +89,7 @@ impl WitnessedStore {
     /// that too, but a key that nobody uses would stay low, and so be kept by one store alone.
     ///
     /// A counter that is retired, or at its column's limit, is not copied and gives `Exhausted`.
-    pub async fn level(&self, lags: &[Lag]) -> Vec<Result<()>> {
+    pub async fn sync(&self, lags: &[Lag]) -> Vec<Result<()>> {
         self.pair.level(lags).await
     }
 }
@@ -131,15 +131,15 @@ impl SegmentStore for WitnessedStore {
         ))
     }
 
-    async fn reserve_many(&self, requests: &[Request]) -> Batch<Reservation> {
+    async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         Ok(self.pair.reserve_each(requests, false).await)
     }
 
-    async fn create_many(&self, keys: &[(Key, NewKey)]) -> Batch<bool> {
+    async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         Ok(self.pair.create_each(keys).await)
     }
 
-    async fn get_many(&self, keys: &[Key]) -> Batch<Option<Counter>> {
+    async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         Ok(self.pair.read_both(keys).await.into_iter().map(|both| both.map(higher)).collect())
     }
 
@@ -151,8 +151,8 @@ impl SegmentStore for WitnessedStore {
     fn limits(&self) -> Limits {
         let (one, other) = (self.pair.primary.store.limits(), self.pair.witness.store.limits());
         let limits = Limits::default()
-            .with_calls(one.calls().min(other.calls()))
-            .with_batch_keys(one.batch_keys().min(other.batch_keys()));
+            .with_max_calls(one.max_calls().min(other.max_calls()))
+            .with_max_batch_keys(one.max_batch_keys().min(other.max_batch_keys()));
         if one.has_own_timeout() && other.has_own_timeout() {
             limits.with_own_timeout()
         } else {

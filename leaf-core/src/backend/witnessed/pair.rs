@@ -68,8 +68,9 @@ impl Pair {
             }
         }
         for member in Side::BOTH.map(|side| self.member(side)) {
-            let own =
-                lags.iter().filter(|(_, lag)| lag.side == member.side && lag.check_room().is_ok());
+            let own = lags
+                .iter()
+                .filter(|(_, lag)| lag.side == member.side && lag.check_copyable().is_ok());
             let counters = Vec::from_iter(own.clone().map(|(_, lag)| lag.ahead.clone()));
             for ((index, lag), copied) in own.zip(member.copy_each(&counters).await) {
                 // At its first ID, it is more likely that another client is just creating it.
@@ -112,7 +113,7 @@ impl Pair {
             Err(error) if error.kind() == ErrorKind::UnknownKey => {
                 let ahead = self.member(side.other()).get(key).await?.ok_or(error)?;
                 let lag = Lag { side, behind: None, ahead };
-                if lag.check_room().is_err() {
+                if lag.check_copyable().is_err() {
                     return Ok(None);
                 }
                 self.level(&[lag]).await.into_iter().collect::<Result<()>>()?;
