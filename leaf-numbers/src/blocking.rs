@@ -18,7 +18,9 @@ use crate::Series;
 /// let allocator = Allocator::connect(async || Ok(MemoryStore::new()))?;
 /// let tickets = Numbers::open_or_create(&allocator, &Series::builder("tickets", "T{n}").build()?)?;
 /// assert_eq!([tickets.next()?, tickets.next_for("acme")?], ["T1", "T1"]);
-/// assert_eq!(tickets.next_many(None, 2)?, ["T2", "T3"]);
+/// assert_eq!(tickets.next_many(2)?, ["T2", "T3"]);
+/// assert_eq!(tickets.next_many_for("acme", 1)?, ["T2"]);
+/// assert!(tickets.close_tenant("acme"));
 /// # Ok::<(), leaf_core::Error>(())
 /// ```
 #[derive(Clone)]
@@ -70,14 +72,26 @@ impl Numbers {
     ///
     /// # Errors
     /// As [`crate::Numbers::next_many`].
-    pub fn next_many(&self, tenant: Option<&str>, count: u64) -> Result<Vec<String>> {
-        let (numbers, tenant) = (self.current()?.clone(), tenant.map(str::to_owned));
-        self.allocator.run(|_| async move { numbers.next_many(tenant.as_deref(), count).await })
+    pub fn next_many(&self, count: u64) -> Result<Vec<String>> {
+        self.issue_many(None, count)
     }
 
-    /// [Frees the memory](crate::Numbers::close) of a tenant who has left.
-    pub fn close(&self, tenant: &str) {
-        self.numbers.get().inspect(|numbers| numbers.close(tenant));
+    /// [`next_many`](Self::next_many), from a tenant's own counter.
+    ///
+    /// # Errors
+    /// As [`crate::Numbers::next_many_for`].
+    pub fn next_many_for(&self, tenant: &str, count: u64) -> Result<Vec<String>> {
+        self.issue_many(Some(tenant), count)
+    }
+
+    /// [Frees the memory](crate::Numbers::close_tenant) of a tenant who has left.
+    pub fn close_tenant(&self, tenant: &str) -> bool {
+        self.numbers.get().is_some_and(|numbers| numbers.close_tenant(tenant))
+    }
+
+    fn issue_many(&self, tenant: Option<&str>, count: u64) -> Result<Vec<String>> {
+        let (numbers, tenant) = (self.current()?.clone(), tenant.map(str::to_owned));
+        self.allocator.run(|_| async move { numbers.issue_many(tenant.as_deref(), count).await })
     }
 
     fn new(allocator: &Allocator, series: &Series, may_create: bool) -> Result<Self> {

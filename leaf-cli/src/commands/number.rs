@@ -59,11 +59,11 @@ impl Number {
             }
             numbers => numbers?,
         };
-        Ok(numbers
-            .next_many(tenant, self.count)
-            .await?
-            .iter()
-            .try_for_each(|it| writeln!(out, "{it}"))?)
+        let issued = match tenant {
+            Some(tenant) => numbers.next_many_for(tenant, self.count).await?,
+            None => numbers.next_many(self.count).await?,
+        };
+        Ok(issued.iter().try_for_each(|number| writeln!(out, "{number}"))?)
     }
 
     fn series(&self) -> leaf_any::Result<Series> {

@@ -105,10 +105,11 @@ impl Counters {
         sequences.for_each(|sequence| _ = self.allocator.close(sequence.key()));
     }
 
-    pub fn close_tenant(&self, tenant: &str) {
-        for sequence in self.write().iter_mut().filter_map(|open| open.tenants.remove(tenant)) {
-            self.allocator.close(sequence.key());
-        }
+    pub fn close_tenant(&self, tenant: &str) -> bool {
+        let closed: Vec<Sequence> =
+            self.write().iter_mut().filter_map(|open| open.tenants.remove(tenant)).collect();
+        closed.iter().for_each(|sequence| _ = self.allocator.close(sequence.key()));
+        !closed.is_empty()
     }
 
     #[inline]

@@ -28,9 +28,9 @@ const MAX_COUNT: u64 = 1_000_000;
 /// let tickets = Numbers::open_or_create(&allocator, &series).await?;
 /// assert_eq!(tickets.next().await?, "T-0001");
 /// assert_eq!(tickets.next_for("acme").await?, "T-0001");
-/// assert_eq!(tickets.next_many(Some("acme"), 2).await?, ["T-0002", "T-0003"]);
+/// assert_eq!(tickets.next_many_for("acme", 2).await?, ["T-0002", "T-0003"]);
 /// assert_eq!(tickets.series().parse("t-0003")?.counter(), 3);
-/// tickets.close("acme");
+/// assert!(tickets.close_tenant("acme") && !tickets.close_tenant("acme"));
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
@@ -91,11 +91,29 @@ impl Numbers {
         self.issue(Some(tenant)).await
     }
 
-    /// Issues up to a million numbers, all of one period.
+    /// Issues up to a million numbers, all of one period. Cancelling at worst leaves a gap.
     ///
     /// # Errors
-    /// `InvalidInput` for a count beyond that, or as [`next_for`](Self::next_for).
-    pub async fn next_many(&self, tenant: Option<&str>, count: u64) -> Result<Vec<String>> {
+    /// `InvalidInput` for a count beyond that, or as [`next`](Self::next).
+    pub async fn next_many(&self, count: u64) -> Result<Vec<String>> {
+        self.issue_many(None, count).await
+    }
+
+    /// [`next_many`](Self::next_many), from a tenant's own counter.
+    ///
+    /// # Errors
+    /// Also `InvalidInput` for a bad tenant, as [`next_for`](Self::next_for).
+    pub async fn next_many_for(&self, tenant: &str, count: u64) -> Result<Vec<String>> {
+        self.issue_many(Some(tenant), count).await
+    }
+
+    /// Frees the memory of a tenant who has left, and says whether it had a counter open. Its
+    /// buffered numbers become a gap. The counters of past periods are freed without this.
+    pub fn close_tenant(&self, tenant: &str) -> bool {
+        self.counters.close_tenant(tenant)
+    }
+
+    pub(crate) async fn issue_many(&self, tenant: Option<&str>, count: u64) -> Result<Vec<String>> {
         if !(1..=MAX_COUNT).contains(&count) {
             return Err(Error::invalid(format!("the count is from 1 to {MAX_COUNT}, not {count}")));
         }
@@ -103,12 +121,6 @@ impl Numbers {
         let sequence = self.sequence(tenant, period).await?;
         let ids = sequence.next_ids(count).await.map_err(|error| self.explain(error))?;
         ids.map(|id| self.series().0.write(sequence.key(), time, id)).collect()
-    }
-
-    /// Frees the memory of a tenant who has left. Its buffered numbers become a gap. The counters
-    /// of past periods are freed without this.
-    pub fn close(&self, tenant: &str) {
-        self.counters.close_tenant(tenant);
     }
 
     #[inline]

@@ -32,7 +32,8 @@ type Clock = Box<dyn Fn() -> SystemTime + Send + Sync>;
 /// let series = Series::builder("orders", "ORD-{date:%Y%m%d}-{n:6}");
 /// let series = series.restart(Restart::Day).time_zone("Asia/Shanghai").build()?;
 /// let evening_in_london = UNIX_EPOCH + Duration::from_secs(1_798_142_400);
-/// assert_eq!(series.format(None, evening_in_london, 123)?, "ORD-20261225-000123");
+/// assert_eq!(series.format(evening_in_london, 123)?, "ORD-20261225-000123");
+/// assert_eq!(series.format_for("acme", evening_in_london, 7)?, "ORD-20261225-000007");
 ///
 /// let parsed = series.parse(" ord-20261225-000123 ")?;
 /// assert_eq!((parsed.counter(), parsed.period()), (123, Some("2026-12-25")));
@@ -91,10 +92,17 @@ impl Series {
     /// The text of a counter's value at some time. It issues nothing.
     ///
     /// # Errors
-    /// `InvalidInput` for a bad tenant, or a counter or a time that the pattern has no room for.
-    pub fn format(&self, tenant: Option<&str>, time: SystemTime, counter: i64) -> Result<String> {
-        let time = self.0.wall_clock(time)?;
-        self.0.write(&self.0.key(tenant, Period::of(time, self.0.restart))?, time, counter)
+    /// `InvalidInput` for a counter or a time that the pattern has no room for.
+    pub fn format(&self, time: SystemTime, counter: i64) -> Result<String> {
+        self.0.format(None, time, counter)
+    }
+
+    /// [`format`](Self::format) for a tenant's number, which differs only in an opaque field.
+    ///
+    /// # Errors
+    /// Also `InvalidInput` for a bad tenant.
+    pub fn format_for(&self, tenant: &str, time: SystemTime, counter: i64) -> Result<String> {
+        self.0.format(Some(tenant), time, counter)
     }
 
     /// Reads a number as people retype it: with spaces around it, in either case unless the counter
@@ -163,6 +171,11 @@ impl Definition {
             cipher.encrypt(key.as_str(), digits)?;
         }
         Ok(self.pattern.write(time, digits))
+    }
+
+    fn format(&self, tenant: Option<&str>, time: SystemTime, counter: i64) -> Result<String> {
+        let time = self.wall_clock(time)?;
+        self.write(&self.key(tenant, Period::of(time, self.restart))?, time, counter)
     }
 
     fn parse(&self, tenant: Option<&str>, text: &str) -> Result<Parsed> {

@@ -105,7 +105,7 @@ async fn a_restart_wastes_few_numbers_or_none_and_the_width_is_the_ceiling() {
         let second = open(&store, &series).await.unwrap();
         let next: u64 = second.next().await.unwrap().parse().unwrap();
         assert!((3001..=3001 + most_wasted).contains(&next), "{next}");
-        assert_eq!(second.next_many(None, 9999 - next).await.unwrap().pop().unwrap(), "9999");
+        assert_eq!(second.next_many(9999 - next).await.unwrap().pop().unwrap(), "9999");
         assert_fails(second.next().await, Exhausted, "widen the pattern");
         assert_fails(second.next_for("").await, InvalidInput, "tenant");
     }

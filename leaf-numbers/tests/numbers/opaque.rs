@@ -9,7 +9,7 @@ fn every_value_of_six_digits_is_different_and_decodes() {
     let (series, time) = (builder("{opaque:6}").build().unwrap(), at("2026-12-25T00:00:00Z"));
     let mut is_taken = vec![false; 1_000_000];
     for counter in 1..=999_999 {
-        let text = series.format(None, time, counter).unwrap();
+        let text = series.format(time, counter).unwrap();
         assert!(!std::mem::replace(&mut is_taken[text.parse::<usize>().unwrap()], true));
         assert_eq!(series.parse(&text).unwrap().counter(), counter);
     }
@@ -35,7 +35,11 @@ fn the_mapping_is_pinned() {
         ),
     ] {
         let series = builder(pattern).restart(restart).build().unwrap();
-        assert_eq!(series.format(tenant, time, counter).unwrap(), text);
+        let formatted = match tenant {
+            Some(tenant) => series.format_for(tenant, time, counter),
+            None => series.format(time, counter),
+        };
+        assert_eq!(formatted.unwrap(), text);
     }
     assert_eq!(Opaque::new(&secret(), "orders").unwrap().encode(1).unwrap(), 30893520153272471);
     assert_eq!(Opaque::up_to(&secret(), "orders", 2_500_000).unwrap().encode(1).unwrap(), 1463826);

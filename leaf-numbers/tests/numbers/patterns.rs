@@ -61,9 +61,9 @@ proptest! {
         let (series, mut seen) = (series.unwrap(), Vec::new());
         for (seconds, bits, low) in draws {
             let time = at(edge) - Duration::from_secs(4000) + Duration::from_secs(seconds);
-            let fits = |counter: &i64| series.format(Some("t"), time, *counter).is_ok();
+            let fits = |counter: &i64| series.format_for("t", time, *counter).is_ok();
             let counter = Some((1 << bits) - 1 + low).filter(fits).unwrap_or(low);
-            let text = series.format(Some("t"), time, counter).unwrap();
+            let text = series.format_for("t", time, counter).unwrap();
             let parsed = series.parse_for("t", &text).unwrap();
             let local = jiff::Timestamp::try_from(time).unwrap().in_tz(zone).unwrap();
             let period = local.strftime(&"%Y-%m-%dT%H"[..(3 * restart as usize).saturating_sub(1)]).to_string();
@@ -84,7 +84,7 @@ proptest! {
     ) {
         let _ = builder(&garbage).build().map(|series| series.parse(&pattern));
         let Ok(series) = builder(&pattern).build() else { return Ok(()) };
-        let right = series.format(None, at(EDGES[0].1), 7).unwrap();
+        let right = series.format(at(EDGES[0].1), 7).unwrap();
         let mistyped = right.chars().enumerate().map(|(at, right)| if at == place { typo } else { right });
         for text in [garbage, mistyped.collect()] {
             if let Ok(parsed) = series.parse(&text) {
@@ -130,7 +130,7 @@ fn a_refusal_names_the_place_and_an_example_that_works() {
     assert_fails(builder("{n}").secret(secret()).build(), InvalidInput, "hides nothing");
     assert_fails(Series::builder("a/b", "{n}").build(), InvalidInput, "name");
     let short_year = builder("{date:%y}{n}").build().unwrap();
-    assert_fails(short_year.format(None, at("1970-01-01T00:00:00Z"), 1), InvalidInput, "clock");
+    assert_fails(short_year.format(at("1970-01-01T00:00:00Z"), 1), InvalidInput, "clock");
 }
 
 #[test]

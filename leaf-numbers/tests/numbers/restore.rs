@@ -26,7 +26,7 @@ async fn repeats_after_a_restore(has_witness: bool) -> usize {
             store = Box::new(WitnessedStore::new(store, connect(&witness).await.unwrap()));
         }
         let numbers = Numbers::open_or_create(&Allocator::new(store), &series).await.unwrap();
-        HashSet::<String>::from_iter(numbers.next_many(Some("acme"), 500).await.unwrap())
+        HashSet::<String>::from_iter(numbers.next_many_for("acme", 500).await.unwrap())
     };
     one_process().await;
     admin

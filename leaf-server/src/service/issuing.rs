@@ -98,12 +98,11 @@ impl Caller {
         let numbers = self.service.current().series.get(series).cloned().ok_or_else(|| {
             Error::new(ErrorKind::UnknownKey, format!("the configuration has no series {series:?}"))
         })?;
+        let Some(tenant) = tenant else { return Ok(numbers.next_many(count).await?) };
         // A trial, which tells a bad tenant from a fault of the store.
-        numbers
-            .series()
-            .format(tenant, std::time::SystemTime::now(), 1)
-            .map_err(Problem::bad_input)?;
-        Ok(numbers.next_many(tenant, count).await?)
+        let trial = numbers.series().format_for(tenant, std::time::SystemTime::now(), 1);
+        trial.map_err(Problem::bad_input)?;
+        Ok(numbers.next_many_for(tenant, count).await?)
     }
 
     /// Restarts a key whose counter moved back, once that has been raised.
