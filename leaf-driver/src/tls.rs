@@ -71,7 +71,7 @@ pub fn install_tls_provider() {
     let _ = rustls::crypto::CryptoProvider::clone(&tls_provider()).install_default();
 }
 
-/// The process's rustls provider, which is ring unless the program has chosen another.
+/// The process's provider for rustls 0.23, which is ring unless the program has chosen another.
 ///
 /// ```
 /// assert!(!leaf_driver::tls_provider().cipher_suites.is_empty());

@@ -12,7 +12,7 @@ use leaf_core::{Error, Result};
 /// assert_eq!("Day".parse::<Restart>()?, Restart::Day);
 /// # Ok::<(), leaf_core::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Restart {
     /// One counter serves for good.
@@ -35,6 +35,14 @@ const NAMES: [(Restart, &str, &str); 5] = [
     (Restart::Day, "day", "daily"),
     (Restart::Hour, "hour", "hourly"),
 ];
+
+impl Restart {
+    /// Not `Ord`, which a later restart, such as a week, would have no place in.
+    #[inline]
+    pub(crate) fn is_coarser_than(self, other: Self) -> bool {
+        (self as u8) < (other as u8)
+    }
+}
 
 impl FromStr for Restart {
     type Err = Error;
@@ -67,7 +75,7 @@ pub(crate) struct Period {
 impl Period {
     #[inline]
     pub fn of(time: DateTime, restart: Restart) -> Self {
-        let part = |from: Restart, value: i8| if restart >= from { value } else { 0 };
+        let part = |from: Restart, value: i8| if restart.is_coarser_than(from) { 0 } else { value };
         Self {
             restart: restart as u8,
             year: if restart == Restart::Never { 0 } else { time.year() },

@@ -114,7 +114,7 @@ impl Pattern {
         if fields.contains(&DateField::DayOfYear) && identified == Restart::Never {
             return Err(refuse("has %j without its year", "{date:%Y%j}-{n:6}"));
         }
-        if identified < restart {
+        if identified.is_coarser_than(restart) {
             let date = &"%Y%m%d%H"[..2 * restart as usize];
             let why = format!(
                 "does not say which {restart} it is, so each {restart} would repeat numbers"

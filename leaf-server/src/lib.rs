@@ -13,9 +13,11 @@ mod settings;
 mod timed;
 mod tls;
 
+// For the `leaf` command, whose flags take numbers as the settings do.
+#[doc(hidden)]
+pub use self::number::whole_number;
 pub use self::{
     listeners::Listeners,
-    number::whole_number,
     server::{Server, ServerBuilder},
     settings::Settings,
     tls::Tls,
