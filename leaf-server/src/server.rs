@@ -46,11 +46,11 @@ pub struct ServerBuilder {
 }
 
 impl Server {
-    /// Starts a service on a store. If that is a [`WitnessedStore`], its healings are reported.
+    /// Starts a service on a store.
     pub fn builder(store: impl SegmentStore) -> ServerBuilder {
         let (timeout, idle_timeout) = (Duration::from_secs(5), Duration::from_secs(10));
         ServerBuilder {
-            pair: (&store as &dyn std::any::Any).downcast_ref().cloned(),
+            pair: None,
             store: Arc::new(store),
             policy: Policy::default(),
             close_idle_after: None,
@@ -92,6 +92,19 @@ impl ServerBuilder {
     /// The tokens, the options by key, and the series.
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings, ..self }
+    }
+
+    /// Shows this pair's healings in the metrics and on the status page.
+    ///
+    /// ```
+    /// # use leaf_core::{MemoryStore, WitnessedStore};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let pair = WitnessedStore::new(MemoryStore::new(), MemoryStore::new());
+    /// leaf_server::Server::builder(pair.clone()).report_healing_of(pair).build().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn report_healing_of(self, pair: WitnessedStore) -> Self {
+        Self { pair: Some(pair), ..self }
     }
 
     /// The policy of a key with none of its own.

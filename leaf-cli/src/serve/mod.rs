@@ -89,7 +89,8 @@ impl Serve {
         settings: Settings,
     ) -> anyhow::Result<(Server, Vec<Sequence>)> {
         let Stores { store, pair, .. } = urls.connect().await?;
-        let builder = pair.map_or_else(|| Server::builder(store), Server::builder);
+        let builder =
+            pair.into_iter().fold(Server::builder(store), |it, pair| it.report_healing_of(pair));
         let builder =
             builder.policy(self.policy()).timeout(self.timeout).idle_timeout(self.idle_timeout);
         let builder =
