@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-/// Implements [`SegmentStore`](crate::backend::SegmentStore) for a wrapper by handing every call to the store inside it. The
-/// brackets hold the wrapper's generic parameters.
+/// Implements [`SegmentStore`](crate::backend::SegmentStore) for a wrapper by handing every call to
+/// the store inside it. The brackets hold the wrapper's generic parameters.
 ///
 /// ```
 /// # use leaf_core::{Allocator, MemoryStore};
@@ -53,59 +53,72 @@ macro_rules! forward_segment_store {
         @all [$($generics:tt)*] $wrapper:ty, |$this:ident| $inner:expr,
         $reserver:expr, $one:ident, $many:ident
     ) => {
-        const _: () = {
-            use $crate::{Key, NewKey, Result, backend::*};
-
-            #[async_trait]
-            #[deny(clippy::missing_trait_methods)]
-            impl<$($generics)*> SegmentStore for $wrapper {
-                async fn reserve(&$this, request: &Request) -> Result<Reservation> {
-                    $reserver.$one(request).await
-                }
-
-                async fn create(&$this, key: &Key, new: &NewKey) -> Result<bool> {
-                    $inner.create(key, new).await
-                }
-
-                async fn get(&$this, key: &Key) -> Result<Option<Counter>> {
-                    $inner.get(key).await
-                }
-
-                async fn list(&$this, request: &PageRequest) -> Result<Page> {
-                    $inner.list(request).await
-                }
-
-                async fn update(&$this, key: &Key, change: &Change) -> Result<Counter> {
-                    $inner.update(key, change).await
-                }
-
-                async fn audit(&$this) -> Result<Audit> {
-                    $inner.audit().await
-                }
-
-                async fn reserve_many(&$this, requests: &[Request]) -> BatchResult<Reservation> {
-                    $reserver.$many(requests).await
-                }
-
-                async fn create_many(&$this, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-                    $inner.create_many(keys).await
-                }
-
-                async fn get_many(&$this, keys: &[Key]) -> BatchResult<Option<Counter>> {
-                    $inner.get_many(keys).await
-                }
-
-                async fn neighbours(&$this) -> Result<Vec<Neighbour>> {
-                    $inner.neighbours().await
-                }
-
-                fn limits(&$this) -> Limits {
-                    $inner.limits()
-                }
+        // With whole paths, since an import would shadow the names in the caller's own tokens.
+        #[$crate::backend::async_trait]
+        #[deny(clippy::missing_trait_methods)]
+        impl<$($generics)*> $crate::backend::SegmentStore for $wrapper {
+            async fn reserve(
+                &$this, request: &$crate::backend::Request,
+            ) -> $crate::Result<$crate::backend::Reservation> {
+                $reserver.$one(request).await
             }
-        };
+
+            async fn create(
+                &$this, key: &$crate::Key, new: &$crate::NewKey,
+            ) -> $crate::Result<bool> {
+                $inner.create(key, new).await
+            }
+
+            async fn get(
+                &$this, key: &$crate::Key,
+            ) -> $crate::Result<Option<$crate::backend::Counter>> {
+                $inner.get(key).await
+            }
+
+            async fn list(
+                &$this, request: &$crate::backend::PageRequest,
+            ) -> $crate::Result<$crate::backend::Page> {
+                $inner.list(request).await
+            }
+
+            async fn update(
+                &$this, key: &$crate::Key, change: &$crate::backend::Change,
+            ) -> $crate::Result<$crate::backend::Counter> {
+                $inner.update(key, change).await
+            }
+
+            async fn audit(&$this) -> $crate::Result<$crate::backend::Audit> {
+                $inner.audit().await
+            }
+
+            async fn reserve_many(
+                &$this, requests: &[$crate::backend::Request],
+            ) -> $crate::backend::BatchResult<$crate::backend::Reservation> {
+                $reserver.$many(requests).await
+            }
+
+            async fn create_many(
+                &$this, keys: &[($crate::Key, $crate::NewKey)],
+            ) -> $crate::backend::BatchResult<bool> {
+                $inner.create_many(keys).await
+            }
+
+            async fn get_many(
+                &$this, keys: &[$crate::Key],
+            ) -> $crate::backend::BatchResult<Option<$crate::backend::Counter>> {
+                $inner.get_many(keys).await
+            }
+
+            async fn neighbours(&$this) -> $crate::Result<Vec<$crate::backend::Neighbour>> {
+                $inner.neighbours().await
+            }
+
+            fn limits(&$this) -> $crate::backend::Limits {
+                $inner.limits()
+            }
+        }
     };
 }
 
-forward_segment_store!([S: SegmentStore + ?Sized] Arc<S>, |self| (**self));
-forward_segment_store!([S: SegmentStore + ?Sized] Box<S>, |self| (**self));
+forward_segment_store!([S: super::SegmentStore + ?Sized] Arc<S>, |self| (**self));
+forward_segment_store!([S: super::SegmentStore + ?Sized] Box<S>, |self| (**self));

@@ -76,3 +76,12 @@ proptest::proptest! {
         proptest::prop_assert!(!shown.contains("SECRET"), "{}", shown);
     }
 }
+
+#[test]
+fn a_wrapper_may_share_its_name_with_an_item_of_ours() {
+    struct Limits(leaf_core::MemoryStore);
+    leaf_core::forward_segment_store!([] Limits, |self| self.0);
+    let wrapper = Limits(leaf_core::MemoryStore::new());
+    let limits = leaf_core::backend::SegmentStore::limits;
+    assert_eq!(limits(&wrapper), leaf_core::backend::SegmentStore::limits(&wrapper.0));
+}
