@@ -8,6 +8,17 @@ pub use leaf_core::*;
 
 /// Connects to the store that a URL's scheme names, and audits it. Cancelling changes nothing.
 ///
+/// ```
+/// # use leaf_any::{Allocator, NewKey};
+/// # use leaf_testkit::servers::{Database, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = Server::start(Database::Sqlite)?;
+/// # let url = server.url();
+/// let allocator = Allocator::new(leaf_any::connect(url).await?);
+/// assert_eq!(allocator.sequence_or_create("orders", NewKey::default()).await?.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
+///
 /// # Errors
 /// `InvalidInput` for a bad URL, an unknown scheme, or a backend whose feature is off. Otherwise
 /// as that backend's own `connect`.

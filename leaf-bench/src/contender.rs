@@ -12,6 +12,13 @@ type Connect = dyn Fn(String) -> BoxFuture<'static, Result<Store>> + Send + Sync
 /// A store to measure, and its name in the report.
 ///
 /// The benchmark creates and advances keys that start with `leaf_bench_`, and touches no others.
+///
+/// ```
+/// # use leaf_bench::Contender;
+/// # use leaf_core::MemoryStore;
+/// let shared = Contender::new("shared", MemoryStore::new());
+/// assert_eq!(format!("{shared:?}"), r#"Contender("shared")"#);
+/// ```
 pub struct Contender {
     pub(crate) name: String,
     pub(crate) url: String,

@@ -60,6 +60,17 @@ impl Scenario {
 }
 
 /// What to measure, and for how long. The default takes about 25 seconds a store.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use leaf_bench::{Contender, Plan, Scenario};
+/// # use leaf_core::MemoryStore;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let plan = Plan::quick().scenarios([Scenario::Reservations]).clients([1, 2]);
+/// let plan = plan.duration(Duration::from_millis(10)).repeats(1);
+/// assert!(plan.run([Contender::new("mine", MemoryStore::new())]).await?.is_complete());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Plan {

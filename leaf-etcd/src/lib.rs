@@ -17,6 +17,18 @@ pub use leaf_core::*;
 use crate::store::Store;
 
 /// Counters in etcd keys. Clones share their connections.
+///
+/// ```
+/// # use leaf_etcd::{Allocator, NewKey, EtcdStore};
+/// # use leaf_testkit::servers::{Database, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = Server::start(Database::Etcd)?;
+/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// let allocator = Allocator::new(EtcdStore::connect(url).await?);
+/// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
+/// assert_eq!(orders.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct EtcdStore(Arc<Store>);
 

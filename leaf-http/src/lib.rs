@@ -15,6 +15,23 @@ pub use leaf_core::*;
 use crate::store::Store;
 
 /// Counters behind a Leaf service. Clones share their connections.
+///
+/// ```
+/// # use leaf_http::{Allocator, HttpStore, NewKey, backend::SegmentStore};
+/// # use leaf_server::{Listeners, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let store = leaf_http::MemoryStore::new();
+/// # store.create(&"orders".parse()?, &NewKey::default()).await?;
+/// # let server = Server::builder(store).build().await?;
+/// # let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let address = socket.local_addr()?;
+/// # tokio::spawn(async move { server.serve(Listeners::new(socket), std::future::pending()).await });
+/// // This service keeps its counters in memory, which the audit calls unsafe.
+/// let store = HttpStore::connect(format!("leaf://{address}?leaf_allow_unsafe=true")).await?;
+/// let allocator = Allocator::new(store);
+/// assert_eq!(allocator.sequence("orders").await?.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct HttpStore(Arc<Store>);
 

@@ -19,6 +19,18 @@ use leaf_sql::{Dialect, SqlStore};
 use crate::connection::MySql;
 
 /// Counters in a MySQL or MariaDB table. Clones share their connections.
+///
+/// ```
+/// # use leaf_mysql::{Allocator, NewKey, MySqlStore};
+/// # use leaf_testkit::servers::{Database, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = Server::start(Database::MySql)?;
+/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// let allocator = Allocator::new(MySqlStore::connect(url).await?);
+/// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
+/// assert_eq!(orders.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct MySqlStore(Arc<SqlStore<MySql>>);
 

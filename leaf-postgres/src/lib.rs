@@ -16,6 +16,18 @@ use leaf_sql::{Dialect, SqlStore};
 use crate::connection::Postgres;
 
 /// Counters in a PostgreSQL table. Clones share their connections.
+///
+/// ```
+/// # use leaf_postgres::{Allocator, NewKey, PostgresStore};
+/// # use leaf_testkit::servers::{Database, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = Server::start(Database::Postgres)?;
+/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// let allocator = Allocator::new(PostgresStore::connect(url).await?);
+/// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
+/// assert_eq!(orders.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct PostgresStore(Arc<SqlStore<Postgres>>);
 

@@ -20,6 +20,18 @@ pub use leaf_core::*;
 use crate::store::Store;
 
 /// Counters in Redis or Valkey hashes. Clones share their connections.
+///
+/// ```
+/// # use leaf_redis::{Allocator, NewKey, RedisStore};
+/// # use leaf_testkit::servers::{Database, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = Server::start(Database::Redis)?;
+/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// let allocator = Allocator::new(RedisStore::connect(url).await?);
+/// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
+/// assert_eq!(orders.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct RedisStore(Arc<Store>);
 

@@ -24,7 +24,18 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 type Outcome = Result<(), Box<dyn StdError + Send + Sync>>;
 
-/// Where a [`Server`](crate::Server) accepts connections. Its example uses this.
+/// Where a [`Server`](crate::Server) accepts connections.
+///
+/// ```
+/// # use leaf_server::{Listeners, Server};
+/// # use tokio::net::TcpListener;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let (server, stop) = (Server::builder(leaf_core::MemoryStore::new()).build().await?, async {});
+/// let (http, redis) = (TcpListener::bind("127.0.0.1:0").await?, TcpListener::bind("127.0.0.1:0").await?);
+/// let listeners = Listeners::new(http).redis(redis).max_connections(100);
+/// server.serve(listeners, stop).await;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Listeners {

@@ -34,7 +34,16 @@ pub struct Server {
     service: Arc<Service>,
 }
 
-/// Sets up a [`Server`], whose example uses it.
+/// Sets up a [`Server`].
+///
+/// ```
+/// # use leaf_core::MemoryStore;
+/// # use leaf_server::{Server, Settings};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let settings = Settings::default().with_token("only-an-example")?;
+/// Server::builder(MemoryStore::new()).settings(settings).ceiling(i32::MAX.into()).build().await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct ServerBuilder {
     store: Arc<dyn SegmentStore>,
@@ -61,6 +70,16 @@ impl Server {
 
     /// The HTTP routes, to nest or merge into an axum 0.8 application. They check tokens and
     /// limit bodies by themselves. Connections, TLS and unknown paths are then the application's.
+    ///
+    /// ```
+    /// # use leaf_core::MemoryStore;
+    /// # use leaf_server::Server;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let server = Server::builder(MemoryStore::new()).build().await?;
+    /// let app: axum::Router = axum::Router::new().nest("/ids", server.router());
+    /// assert!(app.has_routes());
+    /// # Ok(()) }
+    /// ```
     pub fn router(&self) -> axum::Router {
         http::router(&self.service)
     }

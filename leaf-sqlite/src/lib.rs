@@ -17,6 +17,18 @@ use leaf_sql::{Dialect, SqlStore};
 use crate::connection::Sqlite;
 
 /// Counters in a SQLite file, which several processes can share. Clones share their connections.
+///
+/// ```
+/// # use leaf_sqlite::{Allocator, NewKey, SqliteStore};
+/// # use leaf_testkit::servers::{Database, Server};
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = Server::start(Database::Sqlite)?;
+/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// let allocator = Allocator::new(SqliteStore::connect(url).await?);
+/// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
+/// assert_eq!(orders.next_id().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct SqliteStore(Arc<SqlStore<Sqlite>>);
 

@@ -19,7 +19,7 @@ pub struct Ledger {
     ranges: Mutex<BTreeMap<i64, i64>>,
 }
 
-/// An ID that was seen twice.
+/// An ID that was seen twice. [`Ledger`] has an example.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Repeat(i64);
 

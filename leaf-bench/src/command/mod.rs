@@ -70,6 +70,13 @@ struct Args {
 /// the program's name. Cancelling stops the servers and writes no report.
 ///
 /// The status is 1 if an ID came twice or a store failed, and 2 for a mistake in the arguments.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let status = leaf_bench::command(["leaf-bench", "--repeats", "0"], Vec::new()).await;
+/// assert_eq!(status, 2.into());
+/// # Ok(()) }
+/// ```
 pub async fn command(
     args: impl IntoIterator<Item: Into<OsString> + Clone>,
     extra: Vec<Contender>,

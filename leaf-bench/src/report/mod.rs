@@ -19,6 +19,16 @@ use crate::{
 };
 
 /// What a run measured. `Display` gives tables for a terminal.
+///
+/// ```
+/// # use leaf_bench::{Contender, Plan, Scenario};
+/// # use leaf_core::MemoryStore;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let plan = Plan::quick().scenarios([Scenario::Waste]).repeats(1);
+/// let report = plan.run([Contender::new("mine", MemoryStore::new())]).await?;
+/// assert!([report.to_string(), report.to_json(), report.to_html()].iter().all(|it| it.contains("mine")));
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct Report {
     pub(crate) data: Data,

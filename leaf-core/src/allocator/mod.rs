@@ -60,6 +60,12 @@ struct Inner {
 
 impl Allocator {
     /// Makes an allocator with the default [`Options`].
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore};
+    /// let allocator = Allocator::new(MemoryStore::new());
+    /// assert!(allocator.stats().is_empty());
+    /// ```
     pub fn new(store: impl SegmentStore) -> Self {
         Self::with_settings(Arc::new(store), Settings::default(), Setup::default())
     }
@@ -127,6 +133,17 @@ impl Allocator {
 
     /// [`sequence`](Self::sequence), with options for this key.
     ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// allocator.store().create(&"seats".parse()?, &NewKey::default()).await?;
+    /// let seats = allocator.sequence_with("seats", Options::default().ceiling(1)).await?;
+    /// assert_eq!(seats.next_id().await?, 1);
+    /// assert_eq!(seats.next_id().await.unwrap_err().kind(), ErrorKind::Exhausted);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// Also `InvalidInput` if an option is out of range, or the key is open with other options.
     pub async fn sequence_with(&self, key: impl AsRef<str>, options: Options) -> Result<Sequence> {
@@ -134,6 +151,16 @@ impl Allocator {
     }
 
     /// [`sequence_or_create`](Self::sequence_or_create), with options for this key.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let frugal = Options::default().policy(Policy::fixed(20));
+    /// let invoices = allocator.sequence_or_create_with("invoices", NewKey::default(), frugal).await?;
+    /// assert_eq!(invoices.stats().buffered(), 20);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// Also `InvalidInput` if an option is out of range, or the key is open with other options.
@@ -246,6 +273,17 @@ impl Allocator {
     }
 
     /// A snapshot of every open key, in the order of their names.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// orders.next_id().await?;
+    /// let open = allocator.stats();
+    /// assert_eq!((open[0].key().as_str(), open[0].issued()), ("orders", 1));
+    /// # Ok(()) }
+    /// ```
     pub fn stats(&self) -> Vec<Stats> {
         let open = self.keys().map(Registry::all).unwrap_or_default();
         let mut stats: Vec<Stats> = open.iter().map(Sequence::stats).collect();
@@ -255,11 +293,30 @@ impl Allocator {
 
     /// The sequence of a key that this allocator has opened or reserved from. It never asks the
     /// store.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// assert!(allocator.opened("orders").is_some() && allocator.opened("refunds").is_none());
+    /// # Ok(()) }
+    /// ```
     pub fn opened(&self, key: impl AsRef<str>) -> Option<Sequence> {
         self.keys().ok()?.find(key.as_ref(), Stage::Reserved)
     }
 
     /// The store, for listing, raising and auditing counters.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// let counter = allocator.store().get(orders.key()).await?;
+    /// assert_eq!(counter.map(|counter| counter.next_id()), Some(1001));
+    /// # Ok(()) }
+    /// ```
     pub fn store(&self) -> &Arc<dyn SegmentStore> {
         self.inner.dispatcher.store()
     }

@@ -47,6 +47,22 @@ pub trait Backend: SegmentStore + Sized {
 }
 
 /// Connects to a store. Each setting can also be a URL parameter, which it then overrides.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use leaf_core::{*, backend::*};
+/// # struct Mine(MemoryStore);
+/// # forward_segment_store!([] Mine, |self| self.0);
+/// # #[async_trait]
+/// # impl Backend for Mine {
+/// #     const SCHEMES: &[&str] = &["mine"];
+/// #     async fn open(_: Config) -> Result<Self> { Ok(Self(MemoryStore::new())) }
+/// # }
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let builder = StoreBuilder::<Mine>::new("mine://db").table("ids").timeout(Duration::from_secs(1));
+/// builder.allow_unsafe(true).connect().await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct StoreBuilder<S> {
     url: Result<StoreUrl>,

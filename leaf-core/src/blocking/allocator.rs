@@ -38,6 +38,13 @@ impl Allocator {
     /// The closure is kept, and called again in each forked child that uses the allocator. So it
     /// must own what it needs, as `move || SqliteStore::connect(url)` does, and make a new store.
     ///
+    /// ```
+    /// # use leaf_core::{MemoryStore, blocking};
+    /// let allocator = blocking::Allocator::connect(async || Ok(MemoryStore::new()))?;
+    /// assert!(!allocator.exists("orders")?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// The closure's, or `Unavailable` if no thread can be started.
     pub fn connect<S, F>(
@@ -64,6 +71,14 @@ impl Allocator {
     }
 
     /// Opens a key, creating it if the store does not have it.
+    ///
+    /// ```
+    /// # use leaf_core::{MemoryStore, NewKey, blocking};
+    /// # let allocator = blocking::Allocator::connect(async || Ok(MemoryStore::new()))?;
+    /// let new = NewKey::default().with_first_id(5000);
+    /// assert_eq!(allocator.sequence_or_create("orders", new)?.next_id()?, 5000);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// As [`crate::Allocator::sequence_or_create`].

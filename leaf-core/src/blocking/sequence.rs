@@ -65,6 +65,15 @@ impl Sequence {
 
     /// Issues the next ID, waiting for the store only if the buffer is empty.
     ///
+    /// ```
+    /// # use leaf_core::{MemoryStore, NewKey, blocking};
+    /// # let allocator = blocking::Allocator::connect(async || Ok(MemoryStore::new()))?;
+    /// let orders = allocator.sequence_or_create("orders", NewKey::default())?;
+    /// let other_thread = std::thread::scope(|scope| scope.spawn(|| orders.next_id()).join().unwrap())?;
+    /// assert_eq!([other_thread, orders.next_id()?], [1, 2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`crate::Sequence::next_id`].
     #[inline]

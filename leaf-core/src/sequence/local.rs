@@ -50,6 +50,17 @@ struct NextId<'a>(&'a mut Local);
 impl Sequence {
     /// Makes a handle for one thread or task that counts without atomics. Making one allocates,
     /// so keep it for many IDs.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// let mut ids = orders.local();
+    /// let task = tokio::spawn(async move { ids.next_id().await });
+    /// assert_eq!(task.await.unwrap()?, 1);
+    /// # Ok(()) }
+    /// ```
     #[inline]
     pub fn local(&self) -> Local {
         Local {

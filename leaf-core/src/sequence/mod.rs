@@ -148,6 +148,16 @@ impl Sequence {
 
     /// [`next_ids`](Self::next_ids) for a plain thread beside a running runtime.
     ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// let thread = std::thread::spawn(move || orders.blocking_next_ids(3));
+    /// assert_eq!(Vec::from_iter(thread.join().unwrap()?), [1, 2, 3]);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// As [`next_ids`](Self::next_ids).
     pub fn blocking_next_ids(&self, count: u64) -> Result<Ids> {
@@ -175,6 +185,16 @@ impl Sequence {
     }
 
     /// Takes a snapshot of the buffer and its history.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// orders.next_ids(3).await?;
+    /// assert_eq!((orders.stats().issued(), orders.stats().buffered()), (3, 997));
+    /// # Ok(()) }
+    /// ```
     pub fn stats(&self) -> Stats {
         self.shared.buffer.stats()
     }
@@ -183,6 +203,18 @@ impl Sequence {
     /// the mark that the error named. On a running sequence it does nothing.
     ///
     /// Cancelling leaves the sequence stopped.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
+    /// let safe = orders.stats().highest_reserved() + 1_000_000;
+    /// allocator.store().update(orders.key(), &backend::Change::default().with_next_id(safe)).await?;
+    /// orders.resume().await?;
+    /// assert!(!orders.stats().is_stopped());
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// `CounterMovedBack` while the counter is still too low, or the store's error.

@@ -77,6 +77,16 @@ impl Numbers {
 
     /// Issues the next number. Cancelling at worst leaves a gap.
     ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore};
+    /// # use leaf_numbers::{Numbers, Series};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let series = Series::builder("tickets", "T-{n:4}{check}").build()?;
+    /// assert_eq!(Numbers::open_or_create(&allocator, &series).await?.next().await?, "T-00013");
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     /// `Exhausted` once the period's counter has outgrown its width, or as [`Sequence::next_id`].
     pub async fn next(&self) -> Result<String> {

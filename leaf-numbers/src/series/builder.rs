@@ -12,7 +12,16 @@ use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac, zon
 /// Leaves room in a key for a period and a tenant.
 const MAX_NAME_BYTES: usize = 64;
 
-/// Sets up a [`Series`], whose example uses it.
+/// Sets up a [`Series`].
+///
+/// ```
+/// # use leaf_numbers::{Restart, Series};
+/// let monthly = |pattern: &str| Series::builder("orders", pattern).restart(Restart::Month);
+/// monthly("{date:%Y%m}-{n:5}").time_zone("Europe/Berlin").build()?;
+/// // Without the year, every January would repeat the last one's numbers.
+/// assert!(monthly("{date:%m}-{n:5}").build().is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use]
 pub struct SeriesBuilder {
     name: String,

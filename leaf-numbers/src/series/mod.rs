@@ -58,7 +58,14 @@ pub(crate) struct Definition {
     pub fingerprint: String,
 }
 
-/// What a number says. The example of [`Series`] shows it.
+/// What a number says.
+///
+/// ```
+/// let series = leaf_numbers::Series::builder("tickets", "T-{n:4:base32}").build()?;
+/// let parsed = series.parse("t-oo1o")?;
+/// assert_eq!((parsed.text(), parsed.counter(), parsed.period()), ("T-0010", 32, None));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Parsed {
     text: String,

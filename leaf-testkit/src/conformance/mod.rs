@@ -17,6 +17,16 @@ pub type Tamper<'a> = &'a dyn Fn(Key, Edit) -> LocalBoxFuture<'static, ()>;
 /// A change made behind the store's back, as an operator or a fault might make it.
 ///
 /// This enum will not grow, so that a test can match on it in full.
+///
+/// ```
+/// # use leaf_testkit::Edit;
+/// let statement = |edit: Edit| match edit {
+///     Edit::Delete => "DELETE FROM ids".to_owned(),
+///     Edit::SetNextId(id) => format!("UPDATE ids SET max_id = {id}"),
+///     Edit::SetStep(step) => format!("UPDATE ids SET step = {step}"),
+/// };
+/// assert_eq!(statement(Edit::SetStep(0)), "UPDATE ids SET step = 0");
+/// ```
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Edit {
     /// Remove the key.

@@ -5,6 +5,12 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use super::reaper::Scratch;
 
 /// A private CA and a server certificate from it for `localhost` and `127.0.0.1`, as PEM files.
+///
+/// ```
+/// let certificates = leaf_testkit::servers::Certificates::generate()?;
+/// assert!(std::fs::read_to_string(certificates.path("ca.pem"))?.contains("CERTIFICATE"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Certificates {
     scratch: Scratch,

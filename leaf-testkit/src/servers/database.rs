@@ -3,6 +3,10 @@ use std::fmt;
 use super::PASSWORD;
 
 /// A database that the kit can start.
+///
+/// ```
+/// assert_eq!(leaf_testkit::servers::Database::Redis.url(6400), "redis://127.0.0.1:6400");
+/// ```
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 #[non_exhaustive]
 pub enum Database {

@@ -5,8 +5,8 @@
 //! 1. the URL in `LEAF_TEST_<DATABASE>_URL`;
 //! 2. a container, where Docker has or can pull the image, which `LEAF_TEST_<DATABASE>_IMAGE`
 //!    overrides;
-//! 3. a local process, from binaries on `PATH` or installed by `micromamba` into
-//!    `LEAF_TEST_CACHE`.
+//! 3. a local process, from programs on `PATH` or from conda-forge. Those are installed into
+//!    `LEAF_TEST_CACHE` by `micromamba`, or without it by a tool that is built from Leaf's repository.
 //!
 //! `LEAF_TEST_SERVERS` set to `url`, `container` or `local` forces one way. A test that needs to
 //! configure or kill its server starts a [`Process`], which is always local.
@@ -38,6 +38,13 @@ use self::{container::Container, reaper::Scratch};
 pub const PASSWORD: &str = "leaf-secret";
 
 /// A database to test against, stopped and removed on drop if it was started here.
+///
+/// ```
+/// # use leaf_testkit::servers::{Database, Server};
+/// let server = Server::start(Database::Sqlite)?;
+/// assert!(server.url().starts_with("sqlite:"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Server {
     url: String,
@@ -101,6 +108,11 @@ impl Server {
 }
 
 /// The URL of a server that all tests in this program share. It ends when the program does.
+///
+/// ```
+/// # use leaf_testkit::servers::{Database, shared_url};
+/// assert_eq!(shared_url(Database::Sqlite), shared_url(Database::Sqlite));
+/// ```
 ///
 /// # Panics
 /// If there is no way to get one, listing the ways.

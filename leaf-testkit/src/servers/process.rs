@@ -33,6 +33,14 @@ pub fn free_port() -> io::Result<u16> {
 }
 
 /// A local server that a test can kill and restart. Dropping it removes its data.
+///
+/// ```
+/// # use leaf_testkit::servers::{Database, Recipe};
+/// let mut server = Recipe::new(Database::Redis).start()?;
+/// assert!(server.kill() && !server.kill());
+/// server.restart()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Process {
     recipe: Recipe,

@@ -7,6 +7,13 @@ use super::{Database, PASSWORD, Process};
 ///
 /// In its texts `{dir}` is the server's folder, `{bind}` its address, `{port}` its port, and
 /// `{peer_port}` a second one.
+///
+/// ```
+/// # use leaf_testkit::servers::{Database, Recipe};
+/// let server = Recipe::new(Database::Redis).args("--maxmemory 50mb").start()?;
+/// assert_eq!(server.url(), Database::Redis.url(server.port()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Recipe {

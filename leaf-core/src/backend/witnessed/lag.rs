@@ -15,7 +15,18 @@ use crate::{
 pub(super) const SETTLING_TIME: Duration = Duration::from_millis(500);
 
 /// A key that one store of a pair lacks, or has lower than the other.
-/// [`WitnessedStore::lags`](crate::WitnessedStore::lags) finds these, and has an example.
+/// [`WitnessedStore::lags`](crate::WitnessedStore::lags) finds these.
+///
+/// ```
+/// # use leaf_core::{*, backend::*};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// # let (primary, key) = (MemoryStore::new(), Key::new("orders")?);
+/// # primary.create(&key, &NewKey::default()).await?;
+/// # let store = WitnessedStore::new(primary, MemoryStore::new());
+/// let lag = store.lags(&[key.clone()]).await.remove(0)?.expect("only the primary has the key");
+/// assert_eq!((lag.key(), lag.side_behind()), (&key, Side::Witness));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Lag {
     pub(super) side: Side,
