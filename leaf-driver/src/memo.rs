@@ -38,7 +38,7 @@ impl<T: Clone> Memo<T> {
         all.newer.get(key).or_else(|| all.older.get(key)).cloned()
     }
 
-    /// Remembers `seen`. `None` is for a key that the store does not have, which then keeps no memory.
+    /// Remembers `seen`. `None` forgets the key.
     pub fn set(&self, key: &Key, seen: Option<T>) {
         let mut all = self.lock();
         if all.newer.len() >= KEYS_PER_GENERATION {

@@ -31,8 +31,9 @@ impl Keyed for (Key, NewKey) {
 ///
 /// Each part has at most `most` items, in the order of their keys, and no key twice. A part that
 /// fails with `InvalidInput` or `InvalidData` must have changed nothing. It is halved until the
-/// key at fault fails alone. An error that is the store's own ends the batch, and becomes the
-/// result of the keys that are left.
+/// key at fault fails alone. An error that could have met any key, such as a timeout or a denial,
+/// ends the batch, and becomes the result of the keys that are left. Cancelling leaves the parts so
+/// far done.
 ///
 /// ```
 /// # use leaf_core::{Error, Key};
@@ -48,7 +49,7 @@ impl Keyed for (Key, NewKey) {
 /// ```
 ///
 /// # Errors
-/// The store's own error, if the first part meets it.
+/// Such an error, if the first part meets it.
 pub async fn in_parts<T: Keyed, R, F>(
     items: &[T],
     most: usize,

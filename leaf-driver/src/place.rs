@@ -58,7 +58,8 @@ pub fn recognise_table(table: &str, columns: &[&str], layouts: &[&str]) -> Optio
     ))
 }
 
-/// Call this before the first counter is made, with what is nearby.
+/// Refuses to start new counters where one of the `nearby` tables was probably meant. Call it before
+/// a store makes its first counter.
 ///
 /// It refuses if the store's own table is among them, since that then has another shape. Unless
 /// the URL says where it wants to be, it also refuses one with the same name in another case or

@@ -121,7 +121,8 @@ impl<C: Connector> Reconnecting<C> {
     }
 
     /// Runs `call` within the store's timeout, and once more if an old connection proves dead or
-    /// its login is no longer good.
+    /// its login is no longer good. A call that is cancelled may have taken effect, and its
+    /// connection is used again.
     ///
     /// # Errors
     /// `TimedOut`, or the error of the connector or the call. A retryable one ends the connection.

@@ -84,12 +84,14 @@ impl Server {
         http::router(&self.service)
     }
 
-    /// Serves until `stop` resolves, and then lets the open requests finish.
+    /// Serves until `stop` resolves, and then gives the open requests a bounded time to finish.
+    /// Cancelling stops the accepting, and waits for none of them.
     pub async fn serve(&self, listeners: Listeners, stop: impl Future<Output = ()>) {
         listeners.serve(&self.service, stop).await;
     }
 
     /// Puts other settings in force. A key whose options change is closed, which leaves a gap.
+    /// Cancelling keeps the old settings, and may leave a new series created.
     ///
     /// # Errors
     /// The old settings stay if a series cannot be opened, a key whose options change has stopped,
@@ -98,7 +100,8 @@ impl Server {
         self.service.reload(settings).await
     }
 
-    /// Opens a key, which is not closed as idle while the sequence is held.
+    /// Opens a key, which is not closed as idle while the sequence is held. Cancelling at worst
+    /// leaves a gap.
     ///
     /// # Errors
     /// As [`Allocator::sequence`].
@@ -161,7 +164,7 @@ impl ServerBuilder {
         Self { close_idle_after: Some(time), ..self }
     }
 
-    /// Makes the service, and opens or creates its series.
+    /// Makes the service, and opens or creates its series. Cancelling may leave some created.
     ///
     /// # Errors
     /// `InvalidInput`, naming the option that is out of range, or the failure to open a series.

@@ -196,6 +196,7 @@ impl Allocator {
     }
 
     /// [`reserve`](Self::reserve), with options for this key. Unlike an open, it buffers nothing.
+    /// Cancelling may leave a gap.
     ///
     /// ```
     /// # use leaf_core::{Allocator, MemoryStore, NewKey, Options};
@@ -256,8 +257,8 @@ impl Allocator {
     /// Forgets a key as a restart would, and says whether it was open. Its options, its stats and
     /// its highest range are forgotten too, and its buffered IDs become a gap.
     ///
-    /// Handles that are still held go on working, apart from any that are opened later. Their IDs
-    /// stay unique, and the key's memory is freed with the last of them.
+    /// Handles that are still held go on with the old buffer, which is freed with the last of them.
+    /// Opening the key again makes a new buffer, and the IDs of both stay unique.
     ///
     /// ```
     /// # use leaf_core::{Allocator, MemoryStore, NewKey};

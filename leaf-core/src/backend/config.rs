@@ -128,7 +128,7 @@ impl Config {
         self.options.parse(name)
     }
 
-    /// Lets in the server that was audited, and logs each weakness the first time that it is seen.
+    /// Refuses a server whose audit is unsafe, and logs each weakness the first time that it is seen.
     /// A backend calls this for every new connection, since a restart or a failover can have
     /// changed the server.
     ///

@@ -87,7 +87,8 @@ impl Counter {
         ids::room(self.next_id, self.ceiling)
     }
 
-    /// Whether the counter is at its limit, and that limit is too high to have been reached by use.
+    /// Whether the counter was used up on purpose, as `leaf retire` does: it is at its limit, and
+    /// that is 2^53 − 1 or more, which no key reaches by use.
     ///
     /// ```
     /// # use leaf_core::backend::Counter;

@@ -18,7 +18,7 @@ pub struct Neighbour {
 }
 
 impl Neighbour {
-    /// One that a URL with these parameters attaches to.
+    /// One that a URL with these parameters attaches to. `maker` is the allocator that made it.
     pub fn shareable(name: impl Into<String>, maker: &str, parameters: impl Into<String>) -> Self {
         Self { name: name.into(), maker: maker.to_owned(), access: Ok(parameters.into()) }
     }

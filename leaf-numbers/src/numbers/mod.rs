@@ -40,7 +40,7 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    /// Opens a series that the store has.
+    /// Opens a series that the store has. Cancelling changes nothing.
     ///
     /// # Errors
     /// `UnknownKey` if the series was never created, `InvalidInput` if it was created with another
@@ -49,7 +49,8 @@ impl Numbers {
         Self::start(allocator, series, false).await
     }
 
-    /// Opens a series, creating it if the store does not have it.
+    /// Opens a series, creating it if the store does not have it. After a cancelled call, the
+    /// next one completes the creation.
     ///
     /// # Errors
     /// As [`open`](Self::open).

@@ -65,7 +65,8 @@ impl SeriesBuilder {
     }
 
     /// When to reserve and how much. The default suits the counter's width. With
-    /// `Policy::on_demand(1)` a restart wastes no number, and every call waits for the store.
+    /// `Policy::on_demand(1)` restarting the process wastes no number, and every call waits for the
+    /// store.
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy: Some(policy), ..self }
     }

@@ -65,7 +65,8 @@ impl WitnessedStore {
     }
 
     /// Compares each key on the two stores, and changes nothing. A key that differs is read again
-    /// half a second later, so that a reservation under way is not taken for a lag.
+    /// half a second later, so that a reservation under way is not taken for a lag. There is one
+    /// result for each key, in order.
     ///
     /// ```
     /// # use leaf_core::{Key, MemoryStore, NewKey, WitnessedStore, backend::{SegmentStore, Side}};
@@ -89,6 +90,7 @@ impl WitnessedStore {
     /// that too, but a key that nobody uses would stay low, and so be kept by one store alone.
     ///
     /// A counter that is retired, or at its column's limit, is not copied and gives `Exhausted`.
+    /// There is one result for each lag, in order. Cancelling may leave some raised, and a repeat is safe.
     pub async fn sync(&self, lags: &[Lag]) -> Vec<Result<()>> {
         self.pair.level(lags).await
     }
