@@ -137,7 +137,7 @@ impl<S: Backend> StoreBuilder<S> {
     /// `InvalidInput` for a bad URL or option, `Denied`, `Unavailable` or `TimedOut` if the server
     /// cannot be used, and `UnsafeStore` unless that is allowed.
     pub async fn connect(self) -> Result<S> {
-        let config = Config::new(self.url?, self.options, S::OPTIONS)?;
+        let config = Config::new(self.url?, self.options, S::OPTIONS, S::LAYOUTS)?;
         if self.provider.is_some() && !S::OPTIONS.contains(&FILE_OPTION) {
             return Err(Error::invalid("this store takes no password provider"));
         }

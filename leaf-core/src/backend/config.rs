@@ -49,11 +49,16 @@ impl Config {
     /// # Errors
     /// `InvalidInput` for a bad URL or option.
     pub fn from_url(url: &str, options: &[&str]) -> Result<Self> {
-        Self::new(StoreUrl::parse(url)?, RawOptions::default(), options)
+        Self::new(StoreUrl::parse(url)?, RawOptions::default(), options, &["custom"])
     }
 
     /// Moves the `leaf_*` parameters out of `url`. Those in `options` take their place.
-    pub(super) fn new(mut url: StoreUrl, mut options: RawOptions, extra: &[&str]) -> Result<Self> {
+    pub(super) fn new(
+        mut url: StoreUrl,
+        mut options: RawOptions,
+        extra: &[&str],
+        layouts: &[&str],
+    ) -> Result<Self> {
         let is_ours = |name: &&str| name.to_ascii_lowercase().starts_with("leaf_");
         let names: Vec<String> = url.parameter_names().filter(is_ours).map(str::to_owned).collect();
         for name in names {
@@ -63,8 +68,11 @@ impl Config {
         }
         let known = [COMMON_OPTIONS, CUSTOM_OPTIONS, extra].concat();
         if let Some(name) = options.0.keys().find(|name| !known.contains(&name.as_str())) {
-            let known = known.join(", ");
-            return Err(Error::invalid(format!("unknown option {name}: this store takes {known}")));
+            let custom = if layouts.contains(&"custom") { CUSTOM_OPTIONS } else { &[] };
+            let usable = [COMMON_OPTIONS, custom, extra].concat().join(", ");
+            return Err(Error::invalid(format!(
+                "unknown option {name}: this store takes {usable}"
+            )));
         }
         let layout = options.layout()?;
         let table = match layout {

@@ -42,6 +42,12 @@ async fn bad_urls_name_their_fault_and_never_the_password() {
 }
 
 #[tokio::test]
+async fn an_unknown_option_is_not_answered_with_those_of_a_layout_that_the_store_lacks() {
+    let message = refusal("mock://h?leaf_tabel=t").await;
+    assert!(message.contains("leaf_table") && !message.contains("leaf_key_column"), "{message}");
+}
+
+#[tokio::test]
 async fn an_unsafe_store_needs_the_opt_in_and_code_overrides_the_url() {
     let builder = |url| StoreBuilder::<Mock>::new(url);
     assert!(builder("mock://h?leaf_allow_unsafe=true").connect().await.is_ok());
