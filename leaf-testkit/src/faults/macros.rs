@@ -6,7 +6,7 @@
 ///
 /// The tests kill the server and its clients, lose replies, silence connections and restore
 /// backups, with and without a witness. With `--nocapture` each prints how many faults it
-/// injected and how many IDs it checked.
+/// injected and how many IDs it checked. One more checks that `leaf_table` is honoured or refused.
 ///
 /// ```
 /// use leaf_redis::RedisStore;
@@ -28,6 +28,7 @@ macro_rules! fault_tests {
                 backup_is_restored
                 counter_below_the_floor_is_left_alone
                 silent_connection_is_replaced_though_every_call_is_cancelled
+                another_table_has_other_keys
             );
 
             #[test]

@@ -24,6 +24,23 @@ pub(super) async fn connect<S: Backend>(url: &str) -> S {
     StoreBuilder::new(url).connect().await.expect("connect")
 }
 
+pub async fn another_table_has_other_keys<S: Backend>(server: Process) {
+    let key = new_counter(&connect::<S>(&server.url()).await, 1, 10).await;
+    let url = with_options(&server.url(), &format!("leaf_table={}", fresh_name()));
+    match StoreBuilder::<S>::new(&url).connect().await {
+        Ok(other) => {
+            // Some stores make their table along with its first key.
+            new_counter(&other, 1, 10).await;
+            let found = other.get(&key).await.expect("get");
+            assert!(found.is_none(), "leaf_table is ignored: keep counters under config.table()");
+        }
+        Err(error) => {
+            assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+            assert!(error.to_string().contains("leaf_table"), "{error}");
+        }
+    }
+}
+
 pub async fn server_is_killed<S: Backend>(mut server: Process) {
     let mut load = Load::start::<S>(&server.url()).await;
     for _ in 0..rounds() {
