@@ -45,7 +45,8 @@ pub enum Edit {
 /// A second argument, an `async fn(Key, Edit)` that applies an [`Edit`] with the database's own
 /// client, adds the tests for deleted keys, lowered counters and bad steps.
 ///
-/// An attribute before the first argument, such as `#[ignore]`, goes on every test.
+/// An attribute before the first argument, such as `#[ignore]`, goes on every test. The arguments
+/// are used in nested modules, so start a path with `crate` and not with `super`.
 #[macro_export]
 macro_rules! conformance_tests {
     (#[$attribute:meta] $connect:expr $(, $tamper:expr)? $(,)?) => {

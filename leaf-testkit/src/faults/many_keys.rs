@@ -43,7 +43,11 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
     let sequences =
         Vec::from_iter(join_all((0..KEYS).map(open)).await.into_iter().map(Result::unwrap));
     assert!(sequences.iter().all(|sequence| sequence.stats().failures() == 0));
-    assert!(proxy.round_trips() < KEYS as u64 / 2, "{} round trips", proxy.round_trips());
+    let (trips, limit) = (proxy.round_trips(), KEYS as u64 / 2);
+    assert!(
+        trips < limit,
+        "{KEYS} keys took {trips} round trips, not under {limit}: override the _many methods and limits"
+    );
     assert!(proxy.connections() <= MAX_CONNECTIONS, "{} connections", proxy.connections());
 
     let accepted = proxy.accepted();
