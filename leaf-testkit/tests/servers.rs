@@ -15,6 +15,7 @@ use leaf_testkit::{
     servers::{Database, shared_url},
 };
 use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// In a copy of the test, starts a server, prints its URL and ends as told.
 fn act_as_owner() {
@@ -41,6 +42,8 @@ fn port_of(owner: &mut Child) -> u16 {
 #[test]
 fn nothing_is_left_however_the_program_ends() {
     act_as_owner();
+    // A script's background job ignores Ctrl-C, as do its children, unless it handles the signal.
+    let _ctrl_c = block_on(async { signal(SignalKind::interrupt()) }).unwrap();
     for (ending, signal) in [
         ("exit", None),
         ("panic", None),
