@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use leaf_core::Sequence;
 use redis_protocol::resp2::types::BorrowedFrame::{Array, BulkString, Integer};
 
 use super::frames::{Command, Replies};
@@ -24,18 +25,27 @@ pub(super) struct Session<'a> {
     service: &'a Arc<Service>,
     token: Option<Digest>,
     caller: Option<Caller>,
+    /// The key of the command before, if that was an `INCR` in the same read. Threads that look up
+    /// one key for every command of a pipeline spend a quarter of their time on its lock.
+    last_key: Option<Sequence>,
     is_resp3: bool,
     has_been_served: bool,
 }
 
 impl<'a> Session<'a> {
     pub fn new(service: &'a Arc<Service>) -> Self {
-        Self { service, token: None, caller: None, is_resp3: false, has_been_served: false }
+        let (token, caller, last_key) = (None, None, None);
+        Self { service, token, caller, last_key, is_resp3: false, has_been_served: false }
     }
 
     /// A token that has been withdrawn stops working on open connections too.
     pub fn check_token(&mut self) {
         self.caller = self.service.admit(self.token.as_ref()).ok();
+    }
+
+    /// A waiting connection must not keep a key open, or miss its new settings.
+    pub fn release_key(&mut self) {
+        self.last_key = None;
     }
 
     pub fn is_admitted(&self) -> bool {
@@ -47,6 +57,7 @@ impl<'a> Session<'a> {
         let [given, arguments @ ..] = &command.words[..] else { return true };
         let name = &mut [0; NAME_BYTES][..given.len().min(NAME_BYTES)];
         name.iter_mut().zip(*given).for_each(|(upper, byte)| *upper = byte.to_ascii_uppercase());
+        let last_key = self.last_key.take();
         let result = match (&*name, arguments, &self.caller) {
             (b"QUIT", ..) => {
                 replies.status("OK");
@@ -55,9 +66,18 @@ impl<'a> Session<'a> {
             (b"AUTH", [token] | [_, token], _) => self.log_in(token).map(|()| replies.status("OK")),
             (b"HELLO", ..) => self.hello(arguments, replies),
             (.., None) => Err(NO_AUTH.to_owned()),
-            (b"INCR", [key], Some(caller)) => increment(caller, key, 1, replies).await,
+            (b"INCR", [key], Some(caller)) => {
+                let drawn = next_id(caller, key, last_key).await;
+                drawn.map_err(refusal).map(|(id, sequence)| {
+                    replies.push(&Integer(id));
+                    self.last_key = Some(sequence);
+                })
+            }
             (b"INCRBY", [key, count], Some(caller)) => match parse_count(count) {
-                Ok(count) => increment(caller, key, count, replies).await,
+                Ok(count) => last_of(caller, key, count)
+                    .await
+                    .map_err(refusal)
+                    .map(|id| replies.push(&Integer(id))),
                 Err(why) => Err(why),
             },
             (name, ..) => self.greet(name, arguments, replies),
@@ -138,24 +158,36 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Replies with the last of `count` consecutive IDs.
-async fn increment(
+/// `known` is a key that the same caller has just drawn from.
+async fn next_id(
     caller: &Caller,
     key: &[u8],
-    count: u64,
-    replies: &mut Replies,
-) -> Result<(), String> {
-    let last = async {
-        let key = str::from_utf8(key).map_err(|_| Problem::bad_input("a key is UTF-8"))?;
-        match count {
-            1 => Ok(caller.sequence(key).await?.next_id().await?),
-            _ => Box::pin(caller.consecutive(key, count)).await.map(|ids| ids.end - 1),
-        }
+    known: Option<Sequence>,
+) -> Result<(i64, Sequence), Problem> {
+    let sequence = match known.filter(|known| known.key().as_str().as_bytes() == key) {
+        Some(sequence) => sequence,
+        None => caller.sequence(key_text(key)?).await?,
     };
-    last.await.map(|id| replies.push(&Integer(id))).map_err(|problem| match problem {
+    Ok((sequence.next_id().await?, sequence))
+}
+
+/// The last of `count` consecutive IDs.
+async fn last_of(caller: &Caller, key: &[u8], count: u64) -> Result<i64, Problem> {
+    match count {
+        1 => Ok(next_id(caller, key, None).await?.0),
+        _ => Box::pin(caller.consecutive(key_text(key)?, count)).await.map(|ids| ids.end - 1),
+    }
+}
+
+fn key_text(key: &[u8]) -> Result<&str, Problem> {
+    str::from_utf8(key).map_err(|_| Problem::bad_input("a key is UTF-8"))
+}
+
+fn refusal(problem: Problem) -> String {
+    match problem {
         Problem::Forbidden(_) => format!("NOPERM {}", problem.message()),
         _ => format!("ERR {}: {}", problem.status_and_code().1, problem.message()),
-    })
+    }
 }
 
 fn parse_count(text: &[u8]) -> Result<u64, String> {

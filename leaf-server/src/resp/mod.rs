@@ -46,6 +46,7 @@ pub(crate) async fn serve(
         };
         let before = input.len();
         let goes_on = answer_all(&mut session, &mut input, &mut replies).await;
+        session.release_key();
         stream.write_all_buf(&mut replies.bytes).await?;
         stream.flush().await?;
         if read == 0 || !goes_on {

@@ -54,6 +54,28 @@ fn a_withdrawn_token_stops_on_an_open_connection() {
 }
 
 #[test]
+fn each_command_of_a_pipeline_has_its_own_key_and_token() {
+    let settings = token("wide", "*", "issue") + &token("narrow", "b", "issue");
+    let running = Running::start(&settings, &["a", "b"]);
+    let got = exchange(
+        running.redis,
+        "AUTH wide\r\nINCR a\r\nINCR a\r\nINCR b\r\nINCR a\r\nAUTH narrow\r\nINCR a\r\nINCR b\r\n",
+    );
+    let starts: Vec<_> = got.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    assert_eq!(starts, ["+OK", ":1", ":2", ":1", ":3", "+OK", "-NOPERM", ":2"]);
+}
+
+#[test]
+fn a_new_ceiling_applies_on_an_open_connection() {
+    let running = Running::start("", &["k"]);
+    let mut client = connect(&running, "", "").unwrap();
+    let mut incr = || redis::cmd("INCR").arg("k").query::<i64>(&mut client);
+    assert_eq!(incr().unwrap(), 1);
+    running.reload("[[key]]\nname = 'k'\nceiling = 1").unwrap();
+    assert!(incr().unwrap_err().to_string().contains("exhausted"));
+}
+
+#[test]
 fn bad_bytes_get_an_error_and_use_no_id() {
     let running = Running::start("", &["k"]);
     for (bytes, reply) in [
