@@ -4,6 +4,9 @@
 //! and reads the free rows, advances them, and reads them again. A range is ours if its row was
 //! in both reads, and so was ours throughout. The commit is in the same packet, because a link
 //! that fell silent between two packets would leave the rows locked for hours.
+//!
+//! A row that comes free after the first read must be left alone, or its range would be wasted. So
+//! the transaction begins by noting the rows that it holds, and advances only those.
 
 use std::collections::HashMap;
 
@@ -40,12 +43,17 @@ pub(crate) async fn advance(
         let numbers = Vec::from_iter(all.iter().map(|by| format!("'{}'", number(by))));
         format!("CAST(ELT(leaf_position, {}) AS SIGNED)", numbers.join(","))
     };
+    let position = format!("FIELD({key_text}, {keys})");
     let sql = format!(
-        "START TRANSACTION; {}; \
+        "START TRANSACTION; {}; {}; \
          UPDATE ({}) AS free STRAIGHT_JOIN {name} ON {key} = leaf_key \
-         SET {counter} = {counter} + {}{} WHERE {}; {}; COMMIT",
+         SET {counter} = {counter} + {}{} \
+         WHERE INSTR(@leaf_held, CONCAT(',', leaf_position, ',')) AND {}; {}; COMMIT",
+        free_rows(&format!(
+            "CAST(CONCAT(',', GROUP_CONCAT({position}), ',') AS BINARY) INTO @leaf_held"
+        )),
         read("before"),
-        free_rows(&format!("{key} AS leaf_key, FIELD({key_text}, {keys}) AS leaf_position")),
+        free_rows(&format!("{key} AS leaf_key, {position} AS leaf_position")),
         of_row(|by| by.size),
         touch(table),
         table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),

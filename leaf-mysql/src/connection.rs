@@ -14,9 +14,10 @@ use sqlx::{
 use crate::{audit, shortcut::Shortcut, url::connect_options};
 
 /// Without autocommit two clients get the same range. Outside strict mode a full column clamps,
-/// so ranges overlap, and a long key is cut.
+/// so ranges overlap, and a long key is cut. By default `GROUP_CONCAT` is too short for a batch.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, \
-                       sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'";
+                       sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
+                       group_concat_max_len = 65536";
 
 /// The server lets a user with enough rights write in spite of this, so every write asks by itself.
 /// On MariaDB it can be a word.

@@ -2,7 +2,7 @@ use leaf_mysql::{
     Allocator,
     ErrorKind::*,
     Key, MySqlStore, NewKey, Policy,
-    backend::{Change, Safety, SegmentStore},
+    backend::{Change, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, assert_no_repeats, draw,
@@ -21,6 +21,7 @@ on_both_servers! {
     select_and_update_are_enough
     a_narrow_column_is_used_up_and_can_be_widened
     locked_rows_fail_alone
+    a_lock_that_ends_during_a_batch_wastes_no_range
     tables_that_cannot_lock_rows_get_no_batches
 }
 
@@ -107,7 +108,7 @@ async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
     let key = new_counter(&store, last - 5, 1000).await;
     take(&store, &key, 1).await;
     run(&url, "ALTER TABLE leaf_alloc MODIFY max_id int").await;
-    let request = leaf_mysql::backend::Request::new(key.clone(), 1000);
+    let request = Request::new(key.clone(), 1000);
     assert_eq!(store.reserve(&request).await.unwrap().left(), 5);
     let sequence = Allocator::new(store.clone()).sequence(&key).await.unwrap();
     assert_eq!(draw(sequence.clone(), 5).await, Vec::from_iter(last - 4..=last));
@@ -135,6 +136,49 @@ async fn locked_rows_fail_alone(database: Database) {
                    WHERE db = DATABASE() AND command <> 'Sleep' AND id <> CONNECTION_ID()";
     let store = MySqlStore::connect(&url).await.unwrap();
     many_keys::locked_keys_fail_alone(store, lock, async || run(&url, running).await.len()).await;
+}
+
+async fn a_lock_that_ends_during_a_batch_wastes_no_range(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let count = store.limits().max_batch_keys();
+    let keys = Vec::from_iter((0..count).map(|_| (fresh_key(), NewKey::default())));
+    store.create_many(&keys).await.unwrap();
+    let requests = Vec::from_iter(keys.iter().map(|(key, _)| Request::new(key.clone(), 10)));
+
+    let mut holder = client(&url).await;
+    let lock_briefly = async {
+        loop {
+            let sql = "BEGIN; SELECT COUNT(*) FROM leaf_alloc FOR UPDATE; DO SLEEP(0.003); COMMIT; \
+                       DO SLEEP(0.003)";
+            // MariaDB's SKIP LOCKED queues for an instant, which can look like a deadlock.
+            if let Err(error) = holder.execute(sql).await {
+                assert!(error.to_string().contains("Deadlock"), "{error}");
+            }
+        }
+    };
+    let (mut next_ids, mut busy) = (vec![1; count], 0);
+    let reserve = async {
+        for _ in 0..200 {
+            for (answer, next) in
+                store.reserve_many(&requests).await.unwrap().iter().zip(&mut next_ids)
+            {
+                match answer {
+                    Ok(answer) => {
+                        assert_eq!(answer.range(), Some(*next..*next + 10));
+                        *next += 10;
+                    }
+                    Err(error) => {
+                        assert!(error.is_busy(), "{error}");
+                        busy += 1;
+                    }
+                }
+            }
+        }
+    };
+    tokio::select! { () = reserve => {}, () = lock_briefly => {} }
+    assert!(busy > 0, "no batch met a lock");
+    assert!(next_ids.iter().all(|next| *next > 1), "some key was never served");
 }
 
 async fn tables_that_cannot_lock_rows_get_no_batches(database: Database) {
