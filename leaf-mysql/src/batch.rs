@@ -14,6 +14,11 @@ use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
 use crate::{advance::touch, catalog, connection::MySql};
 
+/// With a join buffer the planner scans a table of a few rows, and so waits for any that is locked.
+/// The first comment turns the buffer off on MariaDB, and the second on MySQL.
+const UPDATE_BY_INDEX: &str =
+    "/*M! SET STATEMENT join_cache_level = 0 FOR */ UPDATE /*+ NO_BNL() */";
+
 /// An expression for whether [`advance`] is safe on this server, in a table with a unique key.
 pub(crate) fn is_possible(table: &Table) -> String {
     // Only a server that has SKIP LOCKED runs these comments: MySQL from 8.0.1, and MariaDB from
@@ -46,7 +51,7 @@ pub(crate) async fn advance(
     let position = format!("FIELD({key_text}, {keys})");
     let sql = format!(
         "START TRANSACTION; {}; {}; \
-         UPDATE ({}) AS free STRAIGHT_JOIN {name} ON {key} = leaf_key \
+         {UPDATE_BY_INDEX} ({}) AS free STRAIGHT_JOIN {name} ON {key} = leaf_key \
          SET {counter} = {counter} + {}{} \
          WHERE INSTR(@leaf_held, CONCAT(',', leaf_position, ',')) AND {}; {}; COMMIT",
         free_rows(&format!(

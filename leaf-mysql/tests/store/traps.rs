@@ -21,6 +21,7 @@ on_both_servers! {
     select_and_update_are_enough
     a_narrow_column_is_used_up_and_can_be_widened
     locked_rows_fail_alone
+    a_locked_row_of_a_tiny_table_fails_alone
     a_lock_that_ends_during_a_batch_wastes_no_range
     tables_that_cannot_lock_rows_get_no_batches
 }
@@ -136,6 +137,36 @@ async fn locked_rows_fail_alone(database: Database) {
                    WHERE db = DATABASE() AND command <> 'Sleep' AND id <> CONNECTION_ID()";
     let store = MySqlStore::connect(&url).await.unwrap();
     many_keys::locked_keys_fail_alone(store, lock, async || run(&url, running).await.len()).await;
+}
+
+/// The planner would rather scan such a table than use its index.
+async fn a_locked_row_of_a_tiny_table_fails_alone(database: Database) {
+    let secondary_key = "DROP PRIMARY KEY, ADD id int AUTO_INCREMENT PRIMARY KEY, \
+                         MODIFY biz_tag varchar(128) NOT NULL UNIQUE";
+    for layout in ["ENGINE = InnoDB", secondary_key] {
+        let url = fresh_database(&shared_url(database)).await;
+        let store = MySqlStore::connect(&url).await.unwrap();
+        let locked = new_counter(&store, 1, 1).await;
+        run(&url, format!("ALTER TABLE leaf_alloc {layout}")).await;
+        let (mut requests, mut holder) =
+            (vec![Request::new(locked.clone(), 10)], client(&url).await);
+        for rows in 2..=8 {
+            requests.push(Request::new(new_counter(&store, 1, 1).await, 10));
+            let lock = format!(
+                "ANALYZE TABLE leaf_alloc; BEGIN; \
+             SELECT 1 FROM leaf_alloc WHERE biz_tag = '{locked}' FOR UPDATE"
+            );
+            holder.execute(sqlx::AssertSqlSafe(lock)).await.unwrap();
+            for size in 2..=rows {
+                let answers = store.reserve_many(&requests[..size]).await;
+                let answers =
+                    answers.unwrap_or_else(|error| panic!("{size} of {rows} rows: {error}"));
+                assert!(answers[0].as_ref().is_err_and(|error| error.is_busy()));
+                assert!(answers[1..].iter().all(Result::is_ok), "{answers:?}");
+            }
+            holder.execute("COMMIT").await.unwrap();
+        }
+    }
 }
 
 async fn a_lock_that_ends_during_a_batch_wastes_no_range(database: Database) {
