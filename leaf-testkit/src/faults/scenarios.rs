@@ -3,18 +3,20 @@
 use std::{
     env,
     io::{BufRead, BufReader},
+    pin::pin,
     process::{Command, Stdio},
     sync::atomic::{AtomicU32, Ordering::Relaxed},
     thread,
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use leaf_core::{
-    Allocator, ErrorKind, NewKey, Policy,
+    Allocator, ErrorKind, Key, NewKey, Policy,
     backend::{Backend, Request, StoreBuilder},
 };
 
-use super::{Link, Load, Proxy, load::report, rounds};
+use super::{Link, Load, Proxy, load::report, many_keys::MAX_CONNECTIONS, rounds};
 use crate::{
     Ledger, block_on, conformance::contract::heeds_the_floor, eventually, fresh_name, new_counter,
     servers::Process, take, with_options,
@@ -159,18 +161,51 @@ pub async fn reserve_is_one_round_trip<S: Backend>(server: Process) {
     let round_trips = proxy.round_trips() - before;
     assert!((100..=104).contains(&round_trips), "100 reservations took {round_trips} round trips");
 
-    for _ in 0..20 {
-        let request = Request::new(key.clone(), 1);
-        let _ = tokio::time::timeout(Duration::from_micros(50), store.reserve(&request)).await;
-        take(&store, &key, 1).await;
-    }
-    eventually("cancelled calls' connections close", async || {
-        (proxy.connections() <= 6).then_some(())
-    })
-    .await;
+    cancelled_calls_leak_no_connection(&store, &connect::<S>(&server.url()).await, &key, &proxy)
+        .await;
     drop(store);
     eventually("the dropped store disconnects", async || (proxy.connections() == 0).then_some(()))
         .await;
+}
+
+async fn cancelled_calls_leak_no_connection<S: Backend>(
+    store: &S,
+    direct: &S,
+    key: &Key,
+    proxy: &Proxy,
+) {
+    let at_most = async |most: usize| {
+        let what = format!("cancelled calls leave at most {most} connections");
+        eventually(&what, async || (proxy.connections() <= most).then_some(())).await;
+    };
+    for _ in 0..20 {
+        eventually("a call is cancelled", async || cancel_once_applied(store, direct, key).await)
+            .await;
+        take(store, key, 1).await;
+    }
+    at_most(6).await;
+
+    // A store may let a cancelled call finish. These are cancelled at any stage, so they can run
+    // side by side and fill its pool. There are many, so that a leak far exceeds a full pool.
+    for _ in 0..100 {
+        let request = Request::new(key.clone(), 1);
+        let _ = tokio::time::timeout(Duration::from_micros(50), store.reserve(&request)).await;
+        take(store, key, 1).await;
+    }
+    at_most(MAX_CONNECTIONS).await;
+}
+
+/// Drops a reservation as soon as `direct` sees its effect. `None` if its reply came first.
+async fn cancel_once_applied<S: Backend>(store: &S, direct: &S, key: &Key) -> Option<()> {
+    let next_id = async || direct.get(key).await.expect("get").expect("the key exists").next_id();
+    let (before, request) = (next_id().await, Request::new(key.clone(), 1));
+    let mut call = pin!(store.reserve(&request));
+    while call.as_mut().now_or_never().is_none() {
+        if next_id().await > before {
+            return Some(());
+        }
+    }
+    None
 }
 
 /// Runs copies of the test `name` as clients, and kills them. `start` gives a URL and its server.
