@@ -118,6 +118,6 @@ macro_rules! conformance_tests {
     };
 }
 
-async fn next_free(store: &Store, key: &Key) -> i64 {
+pub(crate) async fn next_free(store: &dyn SegmentStore, key: &Key) -> i64 {
     store.get(key).await.expect("get").expect("the key exists").next_id()
 }

@@ -18,8 +18,11 @@ use leaf_core::{
 
 use super::{Link, Load, Proxy, load::report, many_keys::MAX_CONNECTIONS, rounds};
 use crate::{
-    Ledger, block_on, conformance::contract::heeds_the_floor, eventually, fresh_name, new_counter,
-    servers::Process, take, with_options,
+    Ledger, block_on,
+    conformance::{contract::heeds_the_floor, next_free},
+    eventually, fresh_name, new_counter,
+    servers::Process,
+    take, with_options,
 };
 
 pub(super) async fn connect<S: Backend>(url: &str) -> S {
@@ -75,7 +78,7 @@ pub async fn reply_is_lost_after_the_commit<S: Backend>(server: Process) {
         };
         futures_util::future::join(lost, load.expect_failures()).await;
         proxy.set(Link::Up);
-        let committed = direct.get(&key).await.unwrap().unwrap().next_id();
+        let committed = next_free(&direct, &key).await;
         assert!(committed > ranges[1].end, "the lost reservation did not commit");
         load.expect_progress().await;
     }
@@ -197,11 +200,10 @@ async fn cancelled_calls_leak_no_connection<S: Backend>(
 
 /// Drops a reservation as soon as `direct` sees its effect. `None` if its reply came first.
 async fn cancel_once_applied<S: Backend>(store: &S, direct: &S, key: &Key) -> Option<()> {
-    let next_id = async || direct.get(key).await.expect("get").expect("the key exists").next_id();
-    let (before, request) = (next_id().await, Request::new(key.clone(), 1));
+    let (before, request) = (next_free(direct, key).await, Request::new(key.clone(), 1));
     let mut call = pin!(store.reserve(&request));
     while call.as_mut().now_or_never().is_none() {
-        if next_id().await > before {
+        if next_free(direct, key).await > before {
             return Some(());
         }
     }
