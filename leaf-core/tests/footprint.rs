@@ -9,6 +9,7 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 const KEYS: usize = 100_000;
+const DAILY_KEYS: usize = 5000;
 
 fn kept_bytes(region: &Region<'_, System>) -> isize {
     let change = region.change();
@@ -40,6 +41,21 @@ async fn keys_are_small_and_ids_allocate_nothing() {
     println!("{per_key} bytes a key");
     assert!(per_key <= 1024);
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
+
+    // As with daily counters, each set of keys opens before the last one closes.
+    let (allocator, region) = (Allocator::new(store.clone()), Region::new(HEAP));
+    let keys_of =
+        |day: usize| (0..DAILY_KEYS).map(move |n| format!("key-{}", (day * DAILY_KEYS + n) % KEYS));
+    let mut kept = Vec::with_capacity(60);
+    for day in 1..=60 {
+        for key in keys_of(day) {
+            allocator.sequence(key).await.unwrap();
+        }
+        keys_of(day - 1).for_each(|key| _ = allocator.close(key));
+        tokio::task::yield_now().await;
+        kept.push(kept_bytes(&region));
+    }
+    assert!(kept[2..].iter().all(|bytes| *bytes < kept[1] + 4096), "{kept:?}");
 
     let allocator = Allocator::builder(store).policy(Policy::fixed(10_000_000)).build().unwrap();
     let mut local = allocator.sequence("key-0").await.unwrap().local();

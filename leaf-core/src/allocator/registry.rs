@@ -104,8 +104,9 @@ fn entry_of<'a>(entries: &'a mut Entries, sequence: &Sequence) -> Option<&'a mut
 
 fn remove(entries: &mut Entries, key: &str) -> Option<Entry> {
     let entry = entries.remove(key);
-    // A burst of names must not leave the map large.
-    if entries.capacity() / 8 > entries.len() {
+    // A burst of names must not leave the map large. Nor must names that come and go, whose
+    // deleted slots make the map double once.
+    if entries.capacity() / 4 > entries.len() {
         entries.shrink_to_fit();
     }
     entry
