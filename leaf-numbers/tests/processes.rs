@@ -28,12 +28,20 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 #[global_allocator]
 static HEAP: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 static SECONDS: AtomicU64 = AtomicU64::new(0);
-static PASSES: AtomicU64 = AtomicU64::new(0);
+static LAST_PASS: Mutex<Pass> = Mutex::new(Pass { number: 0, keys: 0, heap_bytes: 0 });
 
 const TENANTS: usize = 5000;
 const DAY: u64 = 86_400;
 /// 28 December 2026 in Shanghai, so that the year ends too.
 const MIDNIGHT: u64 = 1_798_387_200;
+
+/// What was left when every tenant had ordered once more.
+#[derive(Clone, Copy)]
+struct Pass {
+    number: u64,
+    keys: usize,
+    heap_bytes: usize,
+}
 
 fn series() -> Series {
     let series = Series::builder("orders", "ORD-{date:%Y%m%d}-{n:6}").restart(Restart::Day);
@@ -41,8 +49,8 @@ fn series() -> Series {
     series.time_zone("Asia/Shanghai").clock(clock).build().unwrap()
 }
 
-async fn keep_ordering(numbers: Numbers) {
-    loop {
+async fn keep_ordering(allocator: Allocator, numbers: Numbers) {
+    for number in 1.. {
         let order = |tenant| {
             let numbers = numbers.clone();
             async move {
@@ -53,8 +61,12 @@ async fn keep_ordering(numbers: Numbers) {
             "{}",
             stream::iter(0..TENANTS).map(order).buffer_unordered(500).collect::<String>().await
         );
-        PASSES.fetch_add(1, SeqCst);
+        let keys = allocator.stats().len();
+        // The heap is read after the pause, because a key is closed a moment before it is freed.
         tokio::time::sleep(Duration::from_millis(400)).await;
+        let heap = HEAP.stats();
+        let heap_bytes = heap.bytes_allocated - heap.bytes_deallocated;
+        *LAST_PASS.lock().unwrap() = Pass { number, keys, heap_bytes };
     }
 }
 
@@ -65,19 +77,17 @@ fn shop(url: &str) {
     let allocator = Allocator::new(runtime.block_on(PostgresStore::connect(url)).unwrap());
     SECONDS.store(MIDNIGHT, SeqCst);
     let numbers = runtime.block_on(Numbers::open_or_create(&allocator, &series())).unwrap();
-    let load = runtime.spawn(keep_ordering(numbers));
+    let load = runtime.spawn(keep_ordering(allocator, numbers));
     for line in stdin().lines().map(Result::unwrap) {
         let (seconds, keys) = line.split_once(' ').unwrap();
         SECONDS.store(seconds.parse().unwrap(), SeqCst);
-        let passes = PASSES.load(SeqCst);
-        runtime.block_on(eventually(&line, async || {
+        let before = LAST_PASS.lock().unwrap().number;
+        let pass = runtime.block_on(eventually(&line, async || {
             assert!(!load.is_finished(), "a call failed");
-            let is_done =
-                PASSES.load(SeqCst) > passes + 1 && allocator.stats().len().to_string() == keys;
-            is_done.then_some(())
+            let pass = *LAST_PASS.lock().unwrap();
+            (pass.number > before + 1 && pass.keys.to_string() == keys).then_some(pass)
         }));
-        let heap = HEAP.stats();
-        println!("heap {}", heap.bytes_allocated - heap.bytes_deallocated);
+        println!("heap {}", pass.heap_bytes);
     }
     std::process::exit(0);
 }
