@@ -113,8 +113,7 @@ impl Allocator {
     /// As [`crate::Allocator::reserve`].
     pub fn reserve(&self, key: impl AsRef<str>, count: u64) -> Result<Range<i64>> {
         let key = key.as_ref().to_owned();
-        // A forked child has yet to open the key with these.
-        let options = self.engine()?.options_of(&key);
+        let options = self.engine()?.inherited_options(&key);
         self.run(|allocator| async move { allocator.reserve_range(&key, count, options).await })
     }
 
@@ -130,7 +129,7 @@ impl Allocator {
     /// [Forgets a key](crate::Allocator::close) as a restart would, and says whether it was open.
     pub fn close(&self, key: impl AsRef<str>) -> bool {
         self.inner.engine.get().is_some_and(|engine| {
-            engine.options_mut().remove(key.as_ref());
+            engine.forget_options(key.as_ref());
             engine.allocator.close(key)
         })
     }
@@ -166,8 +165,8 @@ impl Allocator {
     }
 
     fn handle(&self, key: &str, new: Option<NewKey>, options: Option<Options>) -> Result<Sequence> {
-        let options = options.or(self.engine()?.options_of(key));
-        Ok(Sequence::new(self.open(key, new, options)?, options, self.clone()))
+        let sequence = self.open(key, new, options)?;
+        Ok(Sequence::new(sequence, options.or(self.engine()?.options_of(key)), self.clone()))
     }
 
     pub(super) fn open(
@@ -177,8 +176,7 @@ impl Allocator {
         options: Option<Options>,
     ) -> Result<crate::Sequence> {
         let engine = self.engine()?;
-        let known = engine.options_of(key);
-        let options = options.or(known);
+        let options = options.or(engine.inherited_options(key));
         let sequence = match engine.allocator.find_open(key, new.as_ref(), options)? {
             Some(sequence) => sequence,
             None => {
@@ -186,8 +184,8 @@ impl Allocator {
                 engine.run(|allocator| async move { allocator.open(&key, new, options).await })?
             }
         };
-        if let Some(options) = options.filter(|_| options != known) {
-            engine.options_mut().insert(key.to_owned(), options);
+        if let Some(options) = options {
+            engine.remember_options(key, options);
         }
         Ok(sequence)
     }

@@ -18,7 +18,14 @@ use crate::{Allocator, Error, ErrorKind, Options, Result};
 /// Connects to the store, and builds an allocator on it.
 pub(super) type Connect = Arc<dyn Fn() -> LocalBoxFuture<'static, Result<Allocator>> + Send + Sync>;
 
-type OptionsByKey = HashMap<String, Options>;
+type OptionsByKey = HashMap<String, OwnOptions>;
+
+#[derive(Clone, Copy, PartialEq)]
+struct OwnOptions {
+    options: Options,
+    /// Only an ancestor has opened the key with them.
+    is_inherited: bool,
+}
 
 pub(super) struct Engine {
     pub allocator: Allocator,
@@ -63,15 +70,38 @@ impl Engine {
     }
 
     pub fn options_of(&self, key: &str) -> Option<Options> {
+        self.look_up(key).map(|own| own.options)
+    }
+
+    /// The options with which this process has yet to open the key. Once it has, the allocator
+    /// knows best, since another thread may close the key and open it anew at any moment.
+    pub fn inherited_options(&self, key: &str) -> Option<Options> {
+        self.look_up(key).filter(|own| own.is_inherited).map(|own| own.options)
+    }
+
+    pub fn remember_options(&self, key: &str, options: Options) {
+        let own = OwnOptions { options, is_inherited: false };
+        if self.look_up(key) != Some(own) {
+            self.options_mut().insert(key.to_owned(), own);
+        }
+    }
+
+    pub fn forget_options(&self, key: &str) {
+        self.options_mut().remove(key);
+    }
+
+    fn look_up(&self, key: &str) -> Option<OwnOptions> {
         self.own_options.read().unwrap_or_else(PoisonError::into_inner).get(key).copied()
     }
 
-    pub fn options_mut(&self) -> RwLockWriteGuard<'_, OptionsByKey> {
+    fn options_mut(&self) -> RwLockWriteGuard<'_, OptionsByKey> {
         self.own_options.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn inherit_options(&self) -> Result<OptionsByKey> {
-        self.own_options.try_read().map(|options| options.clone()).map_err(|_| Error::forked())
+        let mut by_key = self.own_options.try_read().map_err(|_| Error::forked())?.clone();
+        by_key.values_mut().for_each(|own| own.is_inherited = true);
+        Ok(by_key)
     }
 }
 

@@ -38,6 +38,22 @@ fn failures_and_panics_are_errors() {
     assert_fails(nested, ErrorKind::InvalidInput, "own thread");
 }
 
+#[test]
+fn a_call_without_options_takes_the_key_as_it_is_open() {
+    let allocator = Allocator::connect(async || Ok(MemoryStore::new())).unwrap();
+    let frugal = Options::default().policy(Policy::fixed(5));
+    allocator.sequence_or_create_with("k", NewKey::default(), frugal).unwrap();
+    // What another thread can do between a call's look at the options and its open.
+    let reopen = async |inner: leaf_core::Allocator| {
+        inner.close("k");
+        inner.sequence("k").await.map(drop)
+    };
+    allocator.run(reopen).unwrap();
+    assert_eq!(allocator.sequence("k").unwrap().next_id().unwrap(), 6);
+    assert_eq!(allocator.sequence_or_create("k", NewKey::default()).unwrap().next_id().unwrap(), 7);
+    assert_eq!(allocator.reserve("k", 2).unwrap().count(), 2);
+}
+
 #[tokio::test]
 async fn it_also_works_on_the_only_thread_of_another_runtime() {
     let mock = Mock::default();
