@@ -47,10 +47,11 @@ impl Caller {
 
     /// Every right includes this one, since opening or creating a key starts with it.
     pub async fn get_many(&self, keys: Vec<Key>) -> BatchResult<Option<Counter>> {
-        let vet = |key: Key| {
-            let right = self.grant.rights.first().copied().unwrap_or(Right::Read);
-            self.check(right, key.as_str()).map(|()| key).map_err(Problem::into_error)
-        };
+        // Any right will do, so a refusal names the most modest one that the token has elsewhere.
+        let held = [Right::Issue, Right::Create].into_iter().find(|right| self.grant.has(*right));
+        let right = held.unwrap_or(Right::Read);
+        let vet =
+            |key: Key| self.check(right, key.as_str()).map(|()| key).map_err(Problem::into_error);
         let vetted = keys.into_iter().map(vet).collect();
         self.pass_on(vetted, |store, keys| async move { store.get_many(&keys).await }).await
     }

@@ -140,6 +140,12 @@ fn the_table_has_every_route() {
 }
 
 #[test]
+fn a_refused_read_does_not_ask_for_admin() {
+    let (_, reply) = try_as(&start(), "admin", r#"POST /v1/store/get {"keys":["theirs.k"]}"#);
+    assert!(reply.contains(r#"lacks the right \"issue\""#), "{reply}");
+}
+
+#[test]
 fn with_no_token_nothing_is_created_or_raised() {
     let running = Running::start("[[series]]\nname = 'ours.s'\npattern = '{n}'", &["ours.k"]);
     for (line, allowed) in TABLE {
