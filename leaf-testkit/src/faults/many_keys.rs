@@ -9,7 +9,7 @@ use leaf_core::{
 };
 
 use super::{Link, Proxy, scenarios::connect};
-use crate::{fresh_key, servers::Process, support::PATIENCE};
+use crate::{fresh_key, servers::Process, support::PATIENCE, with_options};
 
 /// The most that any store opens, counting those with which a driver watches its server.
 pub const MAX_CONNECTIONS: usize = 10;
@@ -36,7 +36,9 @@ pub async fn draw_from_each(sequences: &[Sequence]) -> Vec<Result<Ids>> {
 pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(server: Process) {
     const KEYS: usize = 1000;
     let proxy = Proxy::start(&server.url()).unwrap();
-    let builder = Allocator::builder(connect::<S>(proxy.url()).await).policy(Policy::on_demand(1));
+    // A write that times out on a busy machine may leave a gap, and only the outage is on trial.
+    let store = connect::<S>(&with_options(proxy.url(), "leaf_timeout_ms=20000")).await;
+    let builder = Allocator::builder(store).policy(Policy::on_demand(1));
     let allocator = builder.timeout(PATIENCE).build().unwrap();
     proxy.set_delay(Duration::from_millis(20));
     let open = |_| allocator.sequence_or_create(fresh_key(), NewKey::default());
