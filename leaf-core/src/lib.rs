@@ -4,6 +4,7 @@ mod allocator;
 pub mod backend;
 pub mod blocking;
 mod buffer;
+mod connect;
 mod dispatch;
 mod error;
 mod fork;
@@ -13,14 +14,16 @@ mod key_errors;
 #[cfg(feature = "metrics")]
 mod reported;
 mod sequence;
+mod witness;
 
 pub use allocator::{Allocator, AllocatorBuilder, Options};
-pub use backend::{memory::MemoryStore, witnessed::WitnessedStore};
+pub use backend::memory::MemoryStore;
 pub use buffer::{Policy, Stats};
 pub use error::{Error, ErrorKind, Result};
 pub use ids::Ids;
 pub use key::{Key, NewKey};
 pub use sequence::{Chained, Local, Sequence, TimeFormat, TimeOrdered};
+pub use witness::WitnessedStore;
 
 /// The highest ID. The counter holds the next free ID, so it needs the last `i64` for itself.
 pub const MAX_ID: i64 = i64::MAX - 1;

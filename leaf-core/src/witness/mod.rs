@@ -17,11 +17,13 @@ use futures_util::future::join;
 
 use self::pair::{Pair, higher};
 pub use self::{lag::Lag, member::Side};
-use super::{
-    Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
-    Reservation, SegmentStore, async_trait,
+use crate::{
+    Error, Key, NewKey, Result,
+    backend::{
+        Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
+        Reservation, SegmentStore, async_trait,
+    },
 };
-use crate::{Error, Key, NewKey, Result};
 
 /// A store that gives a range only if two independent stores have both granted it.
 ///

@@ -5,8 +5,11 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use super::{Audit, Finding, Safety, StoreUrl};
-use crate::{Error, ErrorKind, Result};
+use super::StoreUrl;
+use crate::{
+    Error, ErrorKind, Result,
+    backend::{Audit, Finding, Safety},
+};
 
 /// A fact can have a number in it that keeps changing.
 const MAX_REMEMBERED: usize = 100;

@@ -1,11 +1,14 @@
 use std::{fmt, marker::PhantomData, panic::AssertUnwindSafe, time::Duration};
 
 use super::{
-    Config, Layout, SegmentStore, StoreUrl, async_trait,
+    Config, Layout, StoreUrl,
     password::{FILE_OPTION, Provider},
     raw_options::RawOptions,
 };
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    backend::{SegmentStore, async_trait},
+};
 
 /// A store that is opened from a URL. Implementing this gives it a [`StoreBuilder`].
 ///

@@ -1,12 +1,12 @@
 use std::{error::Error as StdError, fmt, str::FromStr, sync::Arc, time::Duration};
 
 use super::{
-    Audit, Layout, StoreUrl,
+    Layout, StoreUrl,
     gate::Gate,
     password::{FILE_OPTION, Passwords, Provider, Source, redact},
     raw_options::{CUSTOM_OPTIONS, RawOptions, check_name},
 };
-use crate::{Error, ErrorKind, Result, key::check_up_to};
+use crate::{Error, ErrorKind, Result, backend::Audit, key::check_up_to};
 
 /// Under a caller's default deadline, so that a silent connection is replaced in time.
 const DEFAULT_TIMEOUT_MS: u64 = 3000;

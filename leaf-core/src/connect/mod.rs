@@ -1,0 +1,16 @@
+//! From a URL to a store that may hold counters: its options, its password and the audit's gate.
+
+mod builder;
+mod config;
+mod gate;
+mod layout;
+mod password;
+mod raw_options;
+mod url;
+
+pub use self::{
+    builder::{Backend, StoreBuilder},
+    config::Config,
+    layout::{Columns, CounterHolds, Layout},
+    url::StoreUrl,
+};
