@@ -34,7 +34,7 @@ impl Unreadable {
 
 /// Lists the keys that start with `prefix`.
 pub async fn all_counters(store: &Store, prefix: &str) -> leaf_any::Result<Listing> {
-    let mut request = PageRequest::default().with_limit(usize::MAX).with_unreadable();
+    let mut request = PageRequest::default().with_limit(usize::MAX);
     let (mut listing, progress) = (Listing::default(), Progress::new("Reading", None));
     let is_wanted = |key: &Key| key.as_str().starts_with(prefix);
     loop {

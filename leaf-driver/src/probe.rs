@@ -22,8 +22,7 @@ pub async fn try_writing(store: &dyn SegmentStore) -> Result<()> {
     // Another key each time, so that one locked row cannot fail every try.
     static TRIES: AtomicUsize = AtomicUsize::new(0);
     let write = async {
-        let page =
-            store.list(&PageRequest::default().with_limit(CANDIDATES).with_unreadable()).await?;
+        let page = store.list(&PageRequest::default().with_limit(CANDIDATES)).await?;
         let mut counters = page.counters().iter().cycle();
         let Some(counter) = counters.nth(TRIES.fetch_add(1, Relaxed) % CANDIDATES) else {
             return Ok(());

@@ -68,11 +68,7 @@ impl SegmentStore for Store {
             let key = Key::new(name).ok()?;
             Some((key.clone(), decode(&key, value)))
         };
-        Page::from_results(
-            request,
-            named.filter_map(entry),
-            cursor.map(|(name, _)| name.to_owned()),
-        )
+        Page::from_results(named.filter_map(entry), cursor.map(|(name, _)| name.to_owned()))
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {

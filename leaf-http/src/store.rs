@@ -41,7 +41,7 @@ impl SegmentStore for Store {
             page.counters.into_iter().map(Counter::from).map(|it| (it.key().clone(), Ok(it)));
         let unreadable = (page.unreadable.into_iter())
             .map(|it| (it.key.0, Err(Error::new(ErrorKind::InvalidData, it.message))));
-        Page::from_results(request, counters.chain(unreadable), page.cursor)
+        Page::from_results(counters.chain(unreadable), page.cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {

@@ -46,7 +46,7 @@ impl SegmentStore for Store {
         let (keys, cursor) = self.listings.page(&self.server, request).await?;
         let found = self.get_many(&keys).await?;
         let entry = |(key, found): (Key, Result<Option<Counter>>)| Some((key, found.transpose()?));
-        Page::from_results(request, keys.into_iter().zip(found).filter_map(entry), cursor)
+        Page::from_results(keys.into_iter().zip(found).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {

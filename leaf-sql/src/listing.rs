@@ -18,7 +18,7 @@ impl<D: Dialect> Rows<D> {
             let key = Key::new(ONLY_KEY)?;
             let found =
                 self.read(std::slice::from_ref(&key)).await?.pop().and_then(Result::transpose);
-            return Page::from_results(request, found.map(|found| (key, found)), None);
+            return Page::from_results(found.map(|found| (key, found)), None);
         };
         self.look_for_table().await?;
         // A cursor is text. A number or an enum sorts in another way, and without a unique index
@@ -40,13 +40,12 @@ impl<D: Dialect> Rows<D> {
         let last = rows.iter().rev().find_map(key_of);
         let cursor = last.filter(|_| rows.len() >= request.limit()).map(str::to_owned);
 
-        let is_same_key =
-            |a: &Row, b: &Row| request.includes_unreadable() && key_of(a) == key_of(b);
+        let is_same_key = |a: &Row, b: &Row| key_of(a) == key_of(b);
         let entry = |twins: &[Row]| {
             let key = Key::new(key_of(twins.first()?)?).ok()?;
             let row = self.only_row(&key, &Vec::from_iter(twins)).transpose()?;
             Some((key.clone(), row.and_then(|row| self.counter(key, row))))
         };
-        Page::from_results(request, rows.chunk_by(is_same_key).filter_map(entry), cursor)
+        Page::from_results(rows.chunk_by(is_same_key).filter_map(entry), cursor)
     }
 }

@@ -26,12 +26,11 @@ const MAX_LIMIT: usize = 10_000;
 pub struct PageRequest {
     cursor: Option<String>,
     limit: usize,
-    includes_unreadable: bool,
 }
 
 impl Default for PageRequest {
     fn default() -> Self {
-        Self { cursor: None, limit: DEFAULT_LIMIT, includes_unreadable: false }
+        Self { cursor: None, limit: DEFAULT_LIMIT }
     }
 }
 
@@ -46,22 +45,6 @@ impl PageRequest {
     #[must_use]
     pub fn with_limit(self, limit: usize) -> Self {
         Self { limit: limit.clamp(1, MAX_LIMIT), ..self }
-    }
-
-    /// Asks for keys that are no usable counters to be named in [`Page::unreadable`], which has an
-    /// example. Otherwise, and on a store that pays no heed to this, such a key fails its page.
-    #[must_use]
-    pub fn with_unreadable(self) -> Self {
-        Self { includes_unreadable: true, ..self }
-    }
-
-    /// Whether [`with_unreadable`](Self::with_unreadable) was called.
-    ///
-    /// ```
-    /// assert!(!leaf_core::backend::PageRequest::default().includes_unreadable());
-    /// ```
-    pub fn includes_unreadable(&self) -> bool {
-        self.includes_unreadable
     }
 
     /// Where to continue. Only the store knows what it means.
@@ -99,18 +82,15 @@ impl Page {
     /// A page of what reading each key gave. [`unreadable`](Self::unreadable) has an example.
     ///
     /// # Errors
-    /// A key's own error, unless that is `InvalidData` and the request takes such keys.
+    /// A key's own error, unless that is `InvalidData`, which lists the key as unreadable.
     pub fn from_results(
-        request: &PageRequest,
         results: impl IntoIterator<Item = (Key, Result<Counter>)>,
         cursor: Option<String>,
     ) -> Result<Self> {
         let mut page = Self::new(Vec::new(), cursor);
         for (key, result) in results {
             match result {
-                Err(error)
-                    if request.includes_unreadable && error.kind() == ErrorKind::InvalidData =>
-                {
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
                     page.unreadable.push((key, error.to_string()));
                 }
                 result => page.counters.push(result?),
@@ -134,12 +114,11 @@ impl Page {
     /// The keys that are no usable counters, each with the reason.
     ///
     /// ```
-    /// # use leaf_core::{Error, Key, backend::{Page, PageRequest}};
+    /// # use leaf_core::{Error, Key, backend::Page};
     /// let key = Key::new("orders")?;
     /// let read = [(key.clone(), Err(Error::invalid_counter(&key, "NULL")))];
-    /// let page = Page::from_results(&PageRequest::default().with_unreadable(), read.clone(), None)?;
+    /// let page = Page::from_results(read, None)?;
     /// assert_eq!(page.unreadable()[0].0, key);
-    /// assert!(Page::from_results(&PageRequest::default(), read, None).is_err());
     /// # Ok::<(), Error>(())
     /// ```
     pub fn unreadable(&self) -> &[(Key, String)] {

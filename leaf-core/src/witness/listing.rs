@@ -29,17 +29,12 @@ impl Pair {
         let (listed, next) = self.primary.list(request, cursor).await?;
         let on_witness = self.witness.get_each(&keys_of(&listed)).await;
         let merge = |((key, primary), witness): (Entry, Result<Option<Counter>>)| {
-            let witness = match witness {
-                // With no other way to be named, it is listed as the primary has it.
-                Err(error) if is_unreadable(&error) && !request.includes_unreadable() => Ok(None),
-                witness => witness,
-            };
             let both = primary.and_then(|primary| Ok((Some(primary), witness?)));
             Some((key, both.map(higher).transpose()?))
         };
         let entries: Vec<Entry> = listed.into_iter().zip(on_witness).filter_map(merge).collect();
         match next {
-            Some(next) => Page::from_results(request, entries, Some(format!("{IN_PRIMARY}{next}"))),
+            Some(next) => Page::from_results(entries, Some(format!("{IN_PRIMARY}{next}"))),
             None => self.fill_from_witness(request, entries, String::new()).await,
         }
     }
@@ -65,10 +60,10 @@ impl Pair {
                 break;
             }
             entries.append(&mut own);
-            let Some(next) = next else { return Page::from_results(request, entries, None) };
+            let Some(next) = next else { return Page::from_results(entries, None) };
             cursor = next;
         }
-        Page::from_results(request, entries, Some(format!("{IN_WITNESS}{cursor}")))
+        Page::from_results(entries, Some(format!("{IN_WITNESS}{cursor}")))
     }
 }
 
@@ -76,9 +71,6 @@ impl Member {
     /// A page of this store, and its cursor.
     async fn list(&self, like: &PageRequest, cursor: &str) -> Result<(Vec<Entry>, Option<String>)> {
         let mut request = PageRequest::default().with_limit(like.limit());
-        if like.includes_unreadable() {
-            request = request.with_unreadable();
-        }
         if !cursor.is_empty() {
             request = request.with_cursor(cursor);
         }

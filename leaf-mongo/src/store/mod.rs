@@ -77,14 +77,12 @@ impl SegmentStore for Store {
         let found = self.find(filter, options.collation(bytewise).build()).await?;
         let last = found.iter().rev().find_map(|document| self.shape.key_of(document));
         let cursor = last.filter(|_| found.len() >= request.limit()).map(str::to_owned);
-        let is_same_key = |a: &Document, b: &Document| {
-            request.includes_unreadable() && self.shape.key_of(a) == self.shape.key_of(b)
-        };
+        let is_same_key = |a: &Document, b: &Document| self.shape.key_of(a) == self.shape.key_of(b);
         let entry = |twins: &[Document]| {
             let key = Key::new(self.shape.key_of(twins.first()?)?).ok()?;
             Some((key.clone(), self.shape.only_counter(&key, &Vec::from_iter(twins)).transpose()?))
         };
-        Page::from_results(request, found.chunk_by(is_same_key).filter_map(entry), cursor)
+        Page::from_results(found.chunk_by(is_same_key).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {

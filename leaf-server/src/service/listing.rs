@@ -17,7 +17,7 @@ impl Caller {
         limit: usize,
     ) -> Result<Page, Problem> {
         self.check_right(Right::Read)?;
-        let request = PageRequest::default().with_limit(limit).with_unreadable();
+        let request = PageRequest::default().with_limit(limit);
         if !(prefix.is_empty() && self.grant.covers_all()) {
             return Ok(self.search(prefix, cursor.unwrap_or_default(), &request).await?);
         }
@@ -46,7 +46,7 @@ impl Caller {
             next = page.cursor().map(|cursor| reading.with_cursor(cursor));
         }
         let cursor = found.keys().next_back().filter(|_| has_more).map(Key::to_string);
-        Page::from_results(request, found, cursor)
+        Page::from_results(found, cursor)
     }
 
     async fn read_page(&self, request: PageRequest) -> Result<Page> {
