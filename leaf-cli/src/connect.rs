@@ -95,7 +95,7 @@ impl Urls {
         );
         let share_a_server = overlap == Overlap::SameServer;
         if share_a_server {
-            tracing::warn!("at risk: {SAME_SERVER}");
+            tracing::warn!(target: "leaf_core::audit", "at risk: {SAME_SERVER}");
         }
         let (primary, witness) =
             tokio::join!(leaf_any::connect(&self.primary), leaf_any::connect(witness));

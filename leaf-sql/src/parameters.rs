@@ -193,7 +193,7 @@ impl Parameters {
         let meant = taken.iter().find(|names| names.iter().any(is_near));
         let is_weighty = meant.is_some() || WEIGHTY.iter().any(|part| spelling.contains(part));
         if !is_weighty || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
-            tracing::warn!(store = %self.url, ?name, "ignoring an unknown URL parameter");
+            tracing::warn!(target: "leaf_core::audit", store = %self.url, ?name, "ignoring an unknown URL parameter");
             return Ok(());
         }
         let advice = match meant {

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The audit's warnings, and not the allocator's, which the one line of an error repeats.
-const AUDIT_LOG: &str = "off,leaf_core::connect::gate=warn,leaf_sql=warn,leaf::connect=warn";
+const AUDIT_LOG: &str = "off,leaf_core::audit=warn";
 const HEALING_LOG: &str = "leaf_core::witness=warn";
 
 #[derive(clap::Subcommand)]

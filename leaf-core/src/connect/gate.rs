@@ -37,7 +37,7 @@ impl Gate {
         for finding in found(Safety::Unsafe).chain(found(Safety::AtRisk)) {
             if self.is_news(finding) {
                 let text = finding.to_string().replace(char::is_control, " ");
-                tracing::warn!(store = %url, "{}: {text}", finding.safety());
+                tracing::warn!(target: "leaf_core::audit", store = %url, "{}: {text}", finding.safety());
             }
         }
         Ok(())
