@@ -176,8 +176,16 @@ impl Error {
         self.0.facts == Facts::Overloaded
     }
 
-    /// Whether the error could have met any key.
-    pub(crate) fn blames_the_store(&self) -> bool {
+    /// Whether the error could have met any key, because the store is away or refuses everything.
+    ///
+    /// ```
+    /// # use leaf_core::{Error, ErrorKind, Key};
+    /// let denial = Error::new(ErrorKind::Denied, "not yours");
+    /// assert!(denial.blames_the_store());
+    /// assert!(!denial.with_key(&Key::new("orders")?).blames_the_store());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn blames_the_store(&self) -> bool {
         (self.is_retryable() && !self.is_busy())
             || (matches!(self.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
                 && self.key().is_none())

@@ -80,7 +80,14 @@ impl Error {
             .about(key.as_str(), Facts::Exhausted { ids_left: 0 })
     }
 
-    pub(crate) fn moved_back(key: &Key, next: i64, mark: i64) -> Self {
+    /// The error for a counter that was found at `next`, though IDs below `mark` may be in use.
+    ///
+    /// ```
+    /// let error = leaf_core::Error::moved_back(&"orders".parse()?, 300, 500);
+    /// assert_eq!(error.ids_at_risk(), Some(300..500));
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn moved_back(key: &Key, next: i64, mark: i64) -> Self {
         let message = format!(
             "the counter of key {key:?} moved back: it is at {next}, and IDs below {mark} may be \
              in use; raise it to at least {mark}, with a margin for other processes, then resume"

@@ -23,7 +23,7 @@ pub use self::{
     page::{Page, PageRequest},
     reservation::{Request, Reservation},
     retry::backoff,
-    store::{BatchResult, SegmentStore},
+    store::{BatchResult, SegmentStore, only_result},
 };
 pub use crate::{
     connect::{Backend, Columns, Config, CounterHolds, Layout, StoreBuilder, StoreUrl},

@@ -3,7 +3,7 @@ use futures_util::{StreamExt, future::BoxFuture, stream};
 use super::{
     Audit, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation, async_trait,
 };
-use crate::{Key, NewKey, Result};
+use crate::{Error, Key, NewKey, Result};
 
 /// What a batch method gives: one result for each key, in the order asked, or else the error of
 /// a store that could answer for none of them.
@@ -32,7 +32,7 @@ pub type BatchResult<T> = Result<Vec<Result<T>>>;
 /// trip overrides them, and says so in [`limits`](Self::limits). Each key's change is atomic, but
 /// a batch need not be. One key that is unknown, corrupt, exhausted or locked must not fail or
 /// hold up the others, and two batches must not deadlock. So a batch waits for no lock: it
-/// answers such a key with [`Error::busy`](crate::Error::busy), and the allocator asks again. A
+/// answers such a key with [`Error::busy`], and the allocator asks again. A
 /// batch can have any length, and can name a key twice.
 ///
 /// ```
@@ -142,6 +142,27 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// How much an allocator may ask at once. It is read often, so it must not block.
     fn limits(&self) -> Limits {
         Limits::default()
+    }
+}
+
+/// The result of a batch of one key, for a store whose `get` or `create` is its batch method.
+///
+/// ```
+/// # use leaf_core::{Key, MemoryStore, backend::{SegmentStore, only_result}};
+/// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+/// let batch = MemoryStore::new().get_many(&[Key::new("orders")?]).await;
+/// assert_eq!(only_result(batch)?, None);
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+/// That of the batch or of its key, or `InvalidData` unless there is exactly one result.
+pub fn only_result<T>(batch: BatchResult<T>) -> Result<T> {
+    match <[Result<T>; 1]>::try_from(batch?) {
+        Ok([result]) => result,
+        Err(results) => {
+            Err(Error::backend_fault(format!("a batch of 1 key with {} results", results.len())))
+        }
     }
 }
 
