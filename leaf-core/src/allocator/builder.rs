@@ -85,6 +85,14 @@ impl AllocatorBuilder {
         self
     }
 
+    /// Checks a time for [`close_idle_after`](Self::close_idle_after), as `build` will.
+    ///
+    /// # Errors
+    /// `InvalidInput` unless it is from a millisecond to a year.
+    pub fn check_idle_time(time: Duration) -> Result<()> {
+        check_time_limit("the idle time", time)
+    }
+
     /// Runs all refills on this runtime, whichever runtime or executor opens a key. It needs its
     /// timer on, and I/O too for a store on a server.
     ///
@@ -114,8 +122,9 @@ impl AllocatorBuilder {
     /// `InvalidInput`, naming the option that is out of range.
     pub fn build(self) -> Result<Allocator> {
         let defaults = self.defaults.over(Settings::default())?;
-        let idle_time = self.setup.close_idle_after;
-        idle_time.map_or(Ok(()), |time| check_time_limit("the idle time", time))?;
+        if let Some(time) = self.setup.close_idle_after {
+            Self::check_idle_time(time)?;
+        }
         Ok(Allocator::with_settings(self.store, defaults, self.setup))
     }
 }

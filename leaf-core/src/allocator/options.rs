@@ -51,6 +51,18 @@ impl Options {
         Self { floor: Some(floor), ..self }
     }
 
+    /// Checks the limits, as opening a key would under the default options.
+    ///
+    /// ```
+    /// assert!(leaf_core::Options::default().floor(9).ceiling(5).validate().is_err());
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput`, naming the option that is out of range.
+    pub fn validate(&self) -> Result<()> {
+        self.over(Settings::default()).map(drop)
+    }
+
     pub(crate) fn over(self, defaults: Settings) -> Result<Settings> {
         let settings = Settings {
             policy: self.policy.unwrap_or(defaults.policy),
