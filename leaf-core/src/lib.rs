@@ -2,15 +2,17 @@
 
 mod allocator;
 pub mod backend;
+mod background;
 pub mod blocking;
 mod buffer;
 mod connect;
-mod dispatch;
 mod error;
+pub mod figures;
 mod fork;
 mod ids;
 mod key;
 mod key_errors;
+mod queue;
 #[cfg(feature = "metrics")]
 mod reported;
 mod sequence;

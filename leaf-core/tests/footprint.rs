@@ -40,7 +40,9 @@ async fn keys_are_small_and_ids_allocate_nothing() {
     let per_key = kept_bytes(&region) / KEYS as isize;
     println!("{per_key} bytes a key");
     assert!(per_key <= 1024);
-    assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
+    // With metrics, one task reports on all keys.
+    let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    assert_eq!(tasks, usize::from(cfg!(feature = "metrics")));
 
     // As with daily counters, each set of keys opens before the last one closes.
     let (allocator, region) = (Allocator::new(store.clone()), Region::new(HEAP));

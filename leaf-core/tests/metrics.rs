@@ -10,9 +10,9 @@ async fn the_services_figures_arrive_with_bounded_labels() {
     let recorder = DebuggingRecorder::new();
     let snapshotter = recorder.snapshotter();
     recorder.install().unwrap();
-    let primary = MemoryStore::new();
-    primary.create(&"old".parse().unwrap(), &NewKey::default().with_first_id(50)).await.unwrap();
-    let allocator = Allocator::builder(WitnessedStore::new(primary, MemoryStore::new()));
+    let witness = MemoryStore::new();
+    witness.create(&"old".parse().unwrap(), &NewKey::default().with_first_id(50)).await.unwrap();
+    let allocator = Allocator::builder(WitnessedStore::new(MemoryStore::new(), witness));
     let allocator = allocator.policy(Policy::on_demand(10)).ceiling(999).build().unwrap();
     allocator.reserve("old", 7).await.unwrap();
     for tenant in 0..2000 {
@@ -51,7 +51,7 @@ async fn the_services_figures_arrive_with_bounded_labels() {
         ("leaf_key_running", "tenant-0", 1),
         ("leaf_reservation_seconds", "", 2002),
         ("leaf_segment_ids_total", "", 7),
-        ("leaf_healed_total", "witness", 1),
+        ("leaf_healed_total", "primary", 1),
     ] {
         assert_eq!(
             seen[&(name.to_owned(), label.to_owned())],

@@ -40,7 +40,7 @@ pub fn judge_setting(
 /// assert!(finding.to_string().contains("witness"));
 /// ```
 pub fn failover_risk(fact: impl Into<String>, remedy: &str) -> Finding {
-    Finding::at_risk(fact, format!("{remedy}, or add a witness"))
+    Finding::at_risk_without_a_witness(fact, remedy)
 }
 
 /// A server that speaks the protocol of the `original`, whose settings may mean something else.

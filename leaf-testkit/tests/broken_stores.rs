@@ -45,7 +45,10 @@ impl Flawed {
 
     fn advance(&self, request: &Request, counter: Counter) -> (Reservation, Counter) {
         let (next, size) = (counter.next_id(), request.size() as i64);
-        let sound = request.against(&counter);
+        let sound = Request::new(request.key().clone(), request.size())
+            .with_ceiling(request.ceiling())
+            .try_against(&counter)
+            .unwrap();
         let end = request.ceiling() + 1;
         let (range, stored) = match (self.flaw, sound.range()) {
             (Flaw::Wrapping, None) if end == i64::MAX => {

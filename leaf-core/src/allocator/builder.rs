@@ -2,6 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use tokio::runtime::Handle;
 
+use super::registry::OnClose;
 use crate::{
     Allocator, Options, Policy, Result,
     backend::SegmentStore,
@@ -25,10 +26,11 @@ pub struct AllocatorBuilder {
 }
 
 /// The settings that are not a key's own.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Setup {
     pub close_idle_after: Option<Duration>,
     pub runtime: Option<Handle>,
+    pub on_idle_close: Option<OnClose>,
 }
 
 impl Allocator {
@@ -66,7 +68,8 @@ impl AllocatorBuilder {
     /// [Closes](Allocator::close) keys that nobody has used or held for this long, from a
     /// millisecond to a year. By default keys stay open.
     ///
-    /// A key stays open all the same if it has stopped, or has a ceiling or floor of its own.
+    /// A key stays open all the same if it has stopped, or has a ceiling or floor of its own that
+    /// is not [given at every open](Options::given_at_every_open).
     ///
     /// ```
     /// # use std::time::Duration;
@@ -109,6 +112,12 @@ impl AllocatorBuilder {
     /// ```
     pub fn runtime(mut self, runtime: Handle) -> Self {
         self.setup.runtime = Some(runtime);
+        self
+    }
+
+    /// Has `forget` called with each key that is closed as idle, before it can be opened again.
+    pub(crate) fn on_idle_close(mut self, forget: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.setup.on_idle_close = Some(Box::new(forget));
         self
     }
 

@@ -8,22 +8,21 @@ mod reporter;
 mod sweeper;
 mod watch;
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
 pub use self::{builder::AllocatorBuilder, options::Options};
 use self::{
     builder::Setup,
     registry::{Opener, Registry, Stage},
     sweeper::Sweeper,
-    watch::Watch,
 };
 use crate::{
     Error, ErrorKind, Key, NewKey, Result, Sequence, Stats,
     backend::SegmentStore,
     buffer::{Settings, Want},
-    dispatch::Dispatcher,
     fork::Origin,
-    sequence::{check_count, empty_reply},
+    queue::{StoreQueue, Wait, pause_after},
+    sequence::{Link, Links, check_count, empty_reply},
 };
 
 /// Opens keys on one store and keeps them open. Clones are cheap and share those keys.
@@ -49,13 +48,11 @@ pub struct Allocator {
 
 struct Inner {
     origin: Origin,
-    dispatcher: Dispatcher,
+    links: Arc<Links>,
     defaults: Settings,
-    setup: Setup,
+    close_idle_after: Option<Duration>,
     keys: Arc<Registry>,
     sweeper: Arc<Sweeper>,
-    #[cfg(feature = "metrics")]
-    reporter: Arc<reporter::Reporter>,
 }
 
 impl Allocator {
@@ -71,25 +68,16 @@ impl Allocator {
     }
 
     fn with_settings(store: Arc<dyn SegmentStore>, defaults: Settings, setup: Setup) -> Self {
-        let (dispatcher, keys) = (Dispatcher::new(store), Arc::default());
-        let sweeper = Sweeper::new(dispatcher.keys(), &keys);
-        let restart = sweeper.restarter();
-        #[cfg(feature = "metrics")]
-        let reporter = Arc::<reporter::Reporter>::default();
-        #[cfg(feature = "metrics")]
-        let restart = reporter.restarting_after(restart);
-        dispatcher.on_move(restart);
-        let inner = Arc::new(Inner {
-            origin: Origin::default(),
-            dispatcher,
-            defaults,
-            setup,
-            keys,
-            sweeper,
-            #[cfg(feature = "metrics")]
-            reporter,
+        let Setup { close_idle_after, runtime, on_idle_close } = setup;
+        let keys = Arc::new(Registry::new(on_idle_close));
+        let sweeper = Arc::new(Sweeper::new(&keys));
+        let links = Arc::new(Links {
+            queue: StoreQueue::on_runtime(store, runtime),
+            keys: sweeper.keys.clone(),
+            on_move: Box::new(sweeper.restarter()),
         });
-        Self { inner }
+        let origin = Origin::default();
+        Self { inner: Arc::new(Inner { origin, links, defaults, close_idle_after, keys, sweeper }) }
     }
 
     /// Opens a key that exists, reserving its first segment. Later calls are a map look-up.
@@ -230,7 +218,7 @@ impl Allocator {
         let ids = opener.sequence.shared.request(Want::Range(count)).await?;
         self.keep_open(opener, Stage::Reserved);
         #[cfg(feature = "metrics")]
-        metrics::counter!("leaf_segment_ids_total").increment(count);
+        metrics::counter!(crate::figures::SEGMENT_IDS.name).increment(count);
         ids.ranges().next().ok_or_else(empty_reply)
     }
 
@@ -247,11 +235,15 @@ impl Allocator {
     /// # Errors
     /// `InvalidInput` for a bad name, `TimedOut`, or the store's error if a retry cannot cure it.
     pub async fn exists(&self, key: impl AsRef<str>) -> Result<bool> {
-        let opener = self.enter(key.as_ref(), None)?;
-        match opener.sequence.shared.request(Want::Existence).await {
-            Err(error) if error.kind() == ErrorKind::UnknownKey => Ok(false),
-            result => result.map(|_| true),
+        let key = Key::new(key)?;
+        if self.keys()?.find(key.as_str(), Stage::Reserved).is_some() {
+            return Ok(true);
         }
+        let queue = self.queue().clone();
+        let timeout = self.inner.defaults.timeout;
+        // On the allocator's runtime, since the caller's executor may have no timer.
+        let look_up = self.queue().runtime()?.spawn(look_up(queue, key, timeout));
+        look_up.await.map_err(|_| Error::no_runtime())?
     }
 
     /// Forgets a key as a restart would, and says whether it was open. Its options, its stats and
@@ -319,7 +311,22 @@ impl Allocator {
     /// # Ok(()) }
     /// ```
     pub fn store(&self) -> &Arc<dyn SegmentStore> {
-        self.inner.dispatcher.store()
+        self.queue().store()
+    }
+
+    /// The queue in front of the store. Calls through it share batches and the store's limits with
+    /// the allocator's own, so it is the way to work on many keys.
+    ///
+    /// ```
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// assert!(allocator.queue().create(&"orders".parse()?, &NewKey::default()).await?);
+    /// assert!(allocator.exists("orders").await?);
+    /// # Ok(()) }
+    /// ```
+    pub fn queue(&self) -> &StoreQueue {
+        &self.inner.links.queue
     }
 
     /// The key's sequence if it is open already, after the checks that an open makes.
@@ -330,10 +337,12 @@ impl Allocator {
         options: Option<Options>,
     ) -> Result<Option<Sequence>> {
         let settings = self.settings(options)?;
-        new.into_iter().try_for_each(NewKey::validate)?;
-        let found = self.keys()?.find(key, Stage::Open);
-        found.iter().try_for_each(|sequence| check_settings(sequence, settings))?;
-        Ok(found)
+        if let Some(new) = new {
+            new.validate()?;
+        }
+        let Some(sequence) = self.keys()?.find(key, Stage::Open) else { return Ok(None) };
+        check_settings(&sequence, settings)?;
+        Ok(Some(sequence))
     }
 
     fn settings(&self, options: Option<Options>) -> Result<Option<Settings>> {
@@ -369,31 +378,46 @@ impl Allocator {
     }
 
     fn keep_open(&self, opener: Opener<'_>, stage: Stage) -> Sequence {
-        let Inner { defaults, sweeper, setup, .. } = &*self.inner;
+        let Inner { defaults, sweeper, close_idle_after, .. } = &*self.inner;
         let (sequence, is_first) = opener.succeed(stage);
-        #[cfg(feature = "metrics")]
         if is_first {
-            self.inner.reporter.add(&sequence);
-        }
-        // Closing a key would forget its own ceiling or floor, and the next open would ignore them.
-        let Settings { ceiling, floor, .. } = sequence.shared.buffer.settings();
-        let may_close = (ceiling, floor) == (defaults.ceiling, defaults.floor);
-        if is_first
-            && let Some(watch) = Watch::new(&sequence, setup.close_idle_after.filter(|_| may_close))
-        {
-            sweeper.add(watch, &sequence.shared.link.runtime());
+            // Closing a key would forget its own ceiling or floor, and the next open would ignore them.
+            let Settings { ceiling, floor, is_given_at_every_open, .. } =
+                sequence.shared.buffer.settings();
+            let may_close =
+                is_given_at_every_open || (ceiling, floor) == (defaults.ceiling, defaults.floor);
+            sweeper.look_after(&sequence, close_idle_after.filter(|_| may_close));
         }
         sequence
     }
 
     fn enter(&self, key: &str, settings: Option<Settings>) -> Result<Opener<'_>> {
-        let Inner { dispatcher, defaults, setup, .. } = &*self.inner;
-        let link = || dispatcher.link(setup.runtime.as_ref());
-        let start = |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), link()?));
+        let Inner { links, defaults, .. } = &*self.inner;
+        let start =
+            |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), Link::new(links)?));
         let opener = self.keys()?.enter(Key::new(key)?, start)?;
         check_settings(&opener.sequence, settings)?;
         Ok(opener)
     }
+}
+
+/// Whether the store has the key. A failure that can pass is retried until the `timeout`.
+async fn look_up(queue: StoreQueue, key: Key, timeout: Duration) -> Result<bool> {
+    let mut last_error: Option<Error> = None;
+    let tries = async {
+        let mut failures: u32 = 0;
+        loop {
+            match queue.get(&key).await {
+                Err(error) if error.is_retryable() => last_error = Some(error),
+                found => return found.map(|counter| counter.is_some()),
+            }
+            failures += 1;
+            tokio::time::sleep(pause_after(failures)).await;
+        }
+    };
+    tokio::time::timeout(timeout, tries).await.unwrap_or_else(|_| {
+        Err(queue.timed_out(Wait { key: &key, wanted: "the counter", time: timeout, last_error }))
+    })
 }
 
 fn check_first_id(key: &Key, first_id: i64, settings: Settings) -> Result<()> {
@@ -411,7 +435,9 @@ fn check_first_id(key: &Key, first_id: i64, settings: Settings) -> Result<()> {
 
 /// Ignoring a second caller's ceiling or floor would break a promise made to it.
 fn check_settings(sequence: &Sequence, wanted: Option<Settings>) -> Result<()> {
-    if wanted.is_none_or(|wanted| wanted == sequence.shared.buffer.settings()) {
+    let own = sequence.shared.buffer.settings();
+    let is_given_at_every_open = own.is_given_at_every_open;
+    if wanted.is_none_or(|wanted| Settings { is_given_at_every_open, ..wanted } == own) {
         return Ok(());
     }
     Err(Error::invalid(format!(

@@ -1,8 +1,6 @@
 use std::time::Duration;
 
-use crate::{Error, MAX_ID, Policy, Result, buffer::Settings, key::check_id};
-
-const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+use crate::{Error, MAX_ID, Policy, Result, buffer::Settings, key::check_id, queue::MAX_TIMEOUT};
 
 /// Settings for one key. Whatever is left unset comes from the allocator's defaults.
 ///
@@ -22,6 +20,7 @@ pub struct Options {
     timeout: Option<Duration>,
     ceiling: Option<i64>,
     floor: Option<i64>,
+    is_given_at_every_open: bool,
 }
 
 impl Options {
@@ -51,6 +50,14 @@ impl Options {
         Self { floor: Some(floor), ..self }
     }
 
+    /// Promises that the key is never opened without these options. It can then be
+    /// [closed when idle](crate::AllocatorBuilder::close_idle_after) though it has a ceiling or a
+    /// floor of its own, which closing forgets.
+    #[must_use]
+    pub fn given_at_every_open(self) -> Self {
+        Self { is_given_at_every_open: true, ..self }
+    }
+
     /// Checks the limits, as opening a key would under the default options.
     ///
     /// ```
@@ -69,8 +76,9 @@ impl Options {
             timeout: self.timeout.unwrap_or(defaults.timeout),
             ceiling: self.ceiling.map_or(defaults.ceiling, |ceiling| ceiling.min(MAX_ID)),
             floor: self.floor.unwrap_or(defaults.floor),
+            is_given_at_every_open: self.is_given_at_every_open,
         };
-        let Settings { policy, timeout, ceiling, floor } = settings;
+        let Settings { policy, timeout, ceiling, floor, .. } = settings;
         policy.validate()?;
         check_id("the ceiling", ceiling)?;
         check_id("the floor", floor)?;

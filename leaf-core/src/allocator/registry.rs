@@ -8,9 +8,12 @@ use std::{
 use crate::{Key, Result, Sequence};
 
 type Entries = HashMap<Key, Entry>;
+pub(super) type OnClose = Box<dyn Fn(&str) + Send + Sync>;
 
-#[derive(Default)]
-pub(super) struct Registry(RwLock<Entries>);
+pub(super) struct Registry {
+    entries: RwLock<Entries>,
+    on_idle_close: Option<OnClose>,
+}
 
 struct Entry {
     sequence: Sequence,
@@ -34,6 +37,10 @@ pub(super) struct Opener<'a> {
 }
 
 impl Registry {
+    pub fn new(on_idle_close: Option<OnClose>) -> Self {
+        Self { entries: RwLock::default(), on_idle_close }
+    }
+
     pub fn find(&self, key: &str, least: Stage) -> Option<Sequence> {
         let entries = self.read();
         entries.get(key).filter(|entry| entry.stage >= least).map(|entry| entry.sequence.clone())
@@ -81,18 +88,24 @@ impl Registry {
     pub fn close_if_unused(&self, sequence: &Sequence) -> bool {
         // Under this lock nobody can get a new handle.
         let mut entries = self.write();
-        entry_of(&mut entries, sequence).is_some()
+        let is_unused = entry_of(&mut entries, sequence).is_some()
             && !Self::is_held(sequence)
-            && !sequence.shared.buffer.is_stopped()
-            && remove(&mut entries, sequence.key().as_str()).is_some()
+            && !sequence.shared.buffer.is_stopped();
+        if is_unused {
+            remove(&mut entries, sequence.key().as_str());
+            if let Some(on_idle_close) = &self.on_idle_close {
+                on_idle_close(sequence.key().as_str());
+            }
+        }
+        is_unused
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Entries> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.entries.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, Entries> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
+        self.entries.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{runtime::Handle, time::Instant};
+use tokio::time::Instant;
 
 use super::registry::Registry;
 use crate::{Sequence, sequence::Shared};
@@ -29,7 +29,8 @@ impl Watch {
     pub fn new(sequence: &Sequence, close_idle_after: Option<Duration>) -> Option<Self> {
         let max_age = sequence.shared.buffer.settings().policy.age_limit();
         let interval = max_age.into_iter().chain(close_idle_after).min()? / VISITS_PER_LIMIT;
-        let (shared, active_at) = (Arc::downgrade(&sequence.shared), Instant::now());
+        let shared = Arc::downgrade(&sequence.shared);
+        let active_at = Instant::now();
         Some(Self { shared, close_idle_after, interval, issued: 0, reservations: 0, active_at })
     }
 
@@ -41,17 +42,14 @@ impl Watch {
         self.shared.strong_count() > 0
     }
 
-    pub fn runtime(&self) -> Option<Handle> {
-        self.shared.upgrade().map(|shared| shared.link.runtime())
-    }
-
     /// Gives the time of the next visit, or `None` if the key is gone.
     pub fn visit(&mut self, registry: &Weak<Registry>, now: Instant) -> Option<Instant> {
         let sequence = Sequence { shared: self.shared.upgrade()? };
         let stats = sequence.stats();
-        let has_issued = std::mem::replace(&mut self.issued, stats.issued()) != self.issued;
-        let has_reserved =
-            std::mem::replace(&mut self.reservations, stats.reservations()) != self.reservations;
+        let has_issued = stats.issued() != self.issued;
+        let has_reserved = stats.reservations() != self.reservations;
+        self.issued = stats.issued();
+        self.reservations = stats.reservations();
         if has_issued || has_reserved || Registry::is_held(&sequence) {
             self.active_at = now;
         }
@@ -61,6 +59,7 @@ impl Watch {
         }
         let (expiry, follow_up) = sequence.shared.buffer.drop_old_segments(has_issued);
         sequence.shared.follow_up(follow_up);
-        Some(expiry.into_iter().fold(now + self.interval, Instant::min))
+        let routine = now + self.interval;
+        Some(expiry.map_or(routine, |expiry| expiry.min(routine)))
     }
 }

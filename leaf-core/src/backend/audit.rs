@@ -1,5 +1,7 @@
 use std::fmt;
 
+const WITNESS_ADVICE: &str = ", or add a witness";
+
 /// How well a store keeps what it acknowledged, from best to worst.
 ///
 /// ```
@@ -52,6 +54,17 @@ impl Finding {
     /// See [`Safety::AtRisk`].
     pub fn at_risk(fact: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { safety: Safety::AtRisk, fact: fact.into(), remedy: Some(remedy.into()) }
+    }
+
+    /// A risk that a witness removes, such as that of a failover. The remedy also offers one,
+    /// unless the store has one.
+    pub fn at_risk_without_a_witness(fact: impl Into<String>, remedy: &str) -> Self {
+        Self::at_risk(fact, format!("{remedy}{WITNESS_ADVICE}"))
+    }
+
+    /// The remedy for a store that has a witness already, if the usual one offers that.
+    pub(crate) fn remedy_beside_a_witness(&self) -> Option<&str> {
+        self.remedy()?.strip_suffix(WITNESS_ADVICE)
     }
 
     /// See [`Safety::Unsafe`].

@@ -1,4 +1,4 @@
-const MAX_CALLS: usize = 1024;
+const MAX_CALLS: usize = 10_000;
 const MAX_BATCH_KEYS: usize = 10_000;
 
 /// How much an allocator may ask of a store at once.
@@ -25,7 +25,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Sets the most calls in flight, kept from 1 to 1024. More than the store has connections
+    /// Sets the most calls in flight, kept from 1 to 10,000. More than the store has connections
     /// would queue inside it, with their deadlines running.
     #[must_use]
     pub fn with_max_calls(self, calls: usize) -> Self {

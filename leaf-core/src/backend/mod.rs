@@ -28,5 +28,6 @@ pub use self::{
 pub use crate::{
     connect::{Backend, Columns, Config, CounterHolds, Layout, StoreBuilder, StoreUrl},
     fork::ProcessBound,
+    queue::StoreQueue,
     witness::{Lag, Side},
 };

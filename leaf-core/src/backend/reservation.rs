@@ -18,12 +18,19 @@ pub struct Request {
     size: u64,
     floor: i64,
     ceiling: i64,
+    read_at: Option<i64>,
 }
 
 impl Request {
     /// Asks for `size` IDs. The size is kept from 1 to `i64::MAX`, so that a store can cast it.
     pub fn new(key: Key, size: u64) -> Self {
-        Self { key, size: size.clamp(1, i64::MAX.cast_unsigned()), floor: 0, ceiling: MAX_ID }
+        Self {
+            key,
+            size: size.clamp(1, i64::MAX.cast_unsigned()),
+            floor: 0,
+            ceiling: MAX_ID,
+            read_at: None,
+        }
     }
 
     /// Lowers the highest ID that the range may include.
@@ -37,6 +44,22 @@ impl Request {
     #[must_use]
     pub fn with_floor(self, floor: i64) -> Self {
         Self { floor: floor.max(self.floor), ..self }
+    }
+
+    /// Marks this as the first request of a key that is being opened, whose counter was just read.
+    pub(crate) fn after_reading(self, next_id: i64) -> Self {
+        Self { read_at: Some(next_id), ..self }
+    }
+
+    /// What [`after_reading`](Self::after_reading) was given.
+    pub(crate) fn read_at(&self) -> Option<i64> {
+        self.read_at
+    }
+
+    /// A request of the same caller, which a store grants only if its counter is at `range.start`.
+    pub(crate) fn for_exactly(&self, range: Range<i64>) -> Self {
+        let exact = Self::new(self.key.clone(), ids::len(&range));
+        Self { read_at: self.read_at, ..exact.with_floor(range.start).with_ceiling(range.end - 1) }
     }
 
     /// The key.
@@ -84,17 +107,12 @@ impl Request {
         if counter.next_id() < self.floor {
             return Err(Error::moved_back(&self.key, counter.next_id(), self.floor));
         }
-        Ok(self.against(counter))
-    }
-
-    /// [`try_against`](Self::try_against) for a store that pays no heed to the floor.
-    pub fn against(&self, counter: &Counter) -> Reservation {
         let next = counter.next_id();
         let left = ids::room(next, self.ceiling.min(counter.ceiling()));
         if left < self.size {
-            return Reservation::short(left);
+            return Ok(Reservation::short(left));
         }
-        Reservation::granted(next..next + self.size.cast_signed()).with_step(counter.step())
+        Ok(Reservation::granted(next..next + self.size.cast_signed()).with_step(counter.step()))
     }
 }
 

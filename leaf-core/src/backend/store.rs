@@ -56,12 +56,12 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// Advances the counter by the request's size, atomically and durably, and returns the range
     /// it passed over. With too little room it changes nothing and says how much is left.
     ///
-    /// Uncontended success should take one round trip. It never creates a key, and it should leave
+    /// Uncontended success should take one round trip. It never creates a key, and it must leave
     /// alone a counter that is below the request's [floor](Request::floor).
     ///
     /// # Errors
-    /// `UnknownKey`, `CounterMovedBack` from [`Request::try_against`], or the store's failure. A failure may have consumed a range: never read the
-    /// counter back and assume that the range is yours.
+    /// `UnknownKey`, `CounterMovedBack` from [`Request::try_against`], or the store's failure. A
+    /// failure may have consumed a range: never read the counter back and assume that the range is yours.
     async fn reserve(&self, request: &Request) -> Result<Reservation>;
 
     /// Creates the key if it is missing, and says whether this call did. It is safe to race, never

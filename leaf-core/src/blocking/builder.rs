@@ -76,7 +76,10 @@ impl AllocatorBuilder {
             let builder = make_store();
             Box::pin(async move {
                 let builder = builder.await?.defaults(defaults);
-                close_idle_after.into_iter().fold(builder, |it, t| it.close_idle_after(t)).build()
+                Ok(match close_idle_after {
+                    Some(time) => builder.close_idle_after(time),
+                    None => builder,
+                })
             })
         });
         Allocator::start(connect)

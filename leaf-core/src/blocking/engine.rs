@@ -13,10 +13,11 @@ use tokio::{
     sync::oneshot,
 };
 
-use crate::{Allocator, Error, ErrorKind, Options, Result};
+use crate::{Allocator, AllocatorBuilder, Error, ErrorKind, Options, Result};
 
-/// Connects to the store, and builds an allocator on it.
-pub(super) type Connect = Arc<dyn Fn() -> LocalBoxFuture<'static, Result<Allocator>> + Send + Sync>;
+/// Connects to the store, and sets up an allocator on it.
+pub(super) type Connect =
+    Arc<dyn Fn() -> LocalBoxFuture<'static, Result<AllocatorBuilder>> + Send + Sync>;
 
 type OptionsByKey = HashMap<String, OwnOptions>;
 
@@ -30,7 +31,7 @@ struct OwnOptions {
 pub(super) struct Engine {
     pub allocator: Allocator,
     /// The keys that were opened with options, which a forked child must not open without them.
-    own_options: RwLock<OptionsByKey>,
+    own_options: Arc<RwLock<OptionsByKey>>,
     runtime: Handle,
     /// Last, so that the store is dropped on its own thread.
     thread: Thread,
@@ -46,13 +47,18 @@ impl Engine {
     /// Connects. In a forked child, `parent` is the engine that was inherited.
     pub fn start(connect: &Connect, parent: Option<&Self>) -> Result<Self> {
         let own_options = parent.map(Self::inherit_options).transpose()?.unwrap_or_default();
-        let ((stop, stopped), (report, connected)) = (oneshot::channel(), mpsc::channel());
+        let own_options = Arc::new(RwLock::new(own_options));
+        let (stop, stopped) = oneshot::channel();
+        let (report, connected) = mpsc::channel();
         let connect = Arc::clone(connect);
+        let options = Arc::clone(&own_options);
+        let build =
+            async move || connect().await?.on_idle_close(move |key| forget(&options, key)).build();
         let spawned = thread::Builder::new().name("leaf".into());
-        let spawned = spawned.spawn(move || drive(&connect, &report, stopped));
+        let spawned = spawned.spawn(move || drive(build(), &report, stopped));
         let thread = Thread { stop: Some(stop), handle: Some(spawned.map_err(cannot_start)?) };
         let (allocator, runtime) = connected.recv().map_err(|_| panicked())??;
-        Ok(Self { allocator, own_options: own_options.into(), runtime, thread })
+        Ok(Self { allocator, own_options, runtime, thread })
     }
 
     /// Runs a call on the engine's thread, and waits for it.
@@ -64,7 +70,8 @@ impl Engine {
         if self.thread.is_current() {
             return Err(Error::invalid("a blocking call on the allocator's own thread would hang"));
         }
-        let ((reply, result), call) = (mpsc::sync_channel(1), call(self.allocator.clone()));
+        let (reply, result) = mpsc::sync_channel(1);
+        let call = call(self.allocator.clone());
         self.runtime.spawn(async move { _ = reply.send(call.await) });
         result.recv().map_err(|_| panicked())?
     }
@@ -82,32 +89,43 @@ impl Engine {
     pub fn remember_options(&self, key: &str, options: Options) {
         let own = OwnOptions { options, is_inherited: false };
         if self.look_up(key) != Some(own) {
-            self.options_mut().insert(key.to_owned(), own);
+            write(&self.own_options).insert(key.to_owned(), own);
         }
     }
 
     pub fn forget_options(&self, key: &str) {
-        self.options_mut().remove(key);
+        forget(&self.own_options, key);
     }
 
     fn look_up(&self, key: &str) -> Option<OwnOptions> {
         self.own_options.read().unwrap_or_else(PoisonError::into_inner).get(key).copied()
     }
 
-    fn options_mut(&self) -> RwLockWriteGuard<'_, OptionsByKey> {
-        self.own_options.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn inherit_options(&self) -> Result<OptionsByKey> {
         let mut by_key = self.own_options.try_read().map_err(|_| Error::forked())?.clone();
-        by_key.values_mut().for_each(|own| own.is_inherited = true);
+        for own in by_key.values_mut() {
+            own.is_inherited = true;
+        }
         Ok(by_key)
     }
 }
 
+fn forget(options: &RwLock<OptionsByKey>, key: &str) {
+    let mut options = write(options);
+    options.remove(key);
+    // A burst of names must not leave the map large.
+    if options.capacity() / 4 > options.len() {
+        options.shrink_to_fit();
+    }
+}
+
+fn write(options: &RwLock<OptionsByKey>) -> RwLockWriteGuard<'_, OptionsByKey> {
+    options.write().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The thread's whole life.
 fn drive(
-    connect: &Connect,
+    build: impl Future<Output = Result<Allocator>>,
     report: &mpsc::Sender<Result<(Allocator, Handle)>>,
     stopped: oneshot::Receiver<()>,
 ) {
@@ -116,7 +134,7 @@ fn drive(
         Err(error) => return drop(report.send(Err(cannot_start(error)))),
     };
     runtime.block_on(async {
-        let allocator = connect().await;
+        let allocator = build.await;
         let _ = report.send(allocator.clone().map(|allocator| (allocator, Handle::current())));
         let _ = stopped.await;
     });

@@ -15,7 +15,7 @@ impl Buffer {
             return;
         }
         let mut state = self.lock();
-        state.stock.clear(&self.cursor);
+        state.segments.clear(&self.cursor);
         self.cursor.void_chunks_below(state.reserved_end);
         if let Some(refill) = &mut state.refill {
             refill.is_outdated = true;
@@ -29,16 +29,18 @@ impl Buffer {
         let mut state = self.lock();
         let (policy, now) = (state.settings.policy, now());
         let Some(max_age) = policy.age_limit() else { return (None, FollowUp::default()) };
-        state.stock.drop_while(&self.cursor, &policy, |reserved_at| now >= reserved_at + max_age);
-        let lowest = state.stock.segments().next().map(|oldest| oldest.ids.start);
+        state
+            .segments
+            .drop_while(&self.cursor, &policy, |reserved_at| now >= reserved_at + max_age);
+        let lowest = state.segments.iter().next().map(|oldest| oldest.ids.start);
         self.cursor.void_chunks_below(lowest.unwrap_or(state.reserved_end));
 
-        let newest = state.stock.segments().last().map(|newest| newest.reserved_at);
+        let newest = state.segments.iter().last().map(|newest| newest.reserved_at);
         let is_ageing = newest.is_some_and(|reserved_at| now >= reserved_at + max_age / 2);
         if is_in_use && is_ageing && policy.prefetches() {
             state.prefetch = Prefetch::Now;
         }
-        let expiry = state.stock.segments().next().map(|oldest| oldest.reserved_at + max_age);
+        let expiry = state.segments.iter().next().map(|oldest| oldest.reserved_at + max_age);
         (expiry, state.start_refill_if_needed(&self.cursor))
     }
 }

@@ -4,8 +4,8 @@
 //! held across a store call. The buffer is in one of three states:
 //!
 //! - **Idle.** The cursor's checkpoint is at the prefetch point. The first caller who reaches it,
-//!   or who finds the buffer empty, is told to start a refill, and hands it to the dispatcher.
-//! - **Refilling.** The dispatcher asks for a [`Need`], meets it and reports back, until nothing
+//!   or who finds the buffer empty, is told to start a refill.
+//! - **Refilling.** The refill's task asks for a [`Need`], meets it and reports back, until nothing
 //!   is needed. The checkpoint now tells busy tasks when to yield to it.
 //! - **Stopped.** The counter moved back. The buffer is empty and calls fail until `resume`.
 //!
@@ -18,12 +18,12 @@ mod dropping;
 mod meter;
 mod needs;
 mod policy;
-mod queue;
+mod segments;
 mod settings;
 mod state;
 mod stats;
-mod stock;
 mod sync;
+mod waiters;
 
 use std::{ops::Range, sync::PoisonError};
 
@@ -35,11 +35,11 @@ use self::{
     sync::{Mutex, MutexGuard},
 };
 pub(crate) use self::{
-    needs::{Need, Plan, Progress},
+    needs::{Need, Progress},
     policy::check_time_limit,
-    queue::{Ticket, Want},
     settings::Settings,
     state::FollowUp,
+    waiters::{Ticket, Want},
 };
 pub use self::{policy::Policy, stats::Stats};
 use crate::{Error, Ids, Key, Result, fork::Origin};
@@ -128,35 +128,35 @@ impl Buffer {
     fn serve_or_queue(&self, state: &mut State, want: Want) -> Reply {
         // Creating a key again that has vanished would repeat its IDs.
         let is_known = !matches!(state.phase, Phase::Unread);
-        if is_known && matches!(want, Want::Existence | Want::Create(_)) {
+        if is_known && matches!(want, Want::Create(_)) {
             return Reply::Now(Ok(Ids::default()));
         }
         if let Phase::Stopped(error) = &state.phase {
             return Reply::Now(Err(error.clone()));
         }
         match want {
-            Want::Open if state.stock.has_received() => return Reply::Now(Ok(Ids::default())),
-            Want::Existence | Want::Create(_) | Want::Open | Want::Range(_) => {}
+            Want::Open if state.segments.has_received() => return Reply::Now(Ok(Ids::default())),
+            Want::Create(_) | Want::Open | Want::Range(_) => {}
             Want::Ids(count) => {
                 if let Some(ids) = state.take(&self.cursor, count) {
                     return Reply::Now(Ok(ids));
                 }
                 let left =
-                    state.stock.buffered(&self.cursor) + state.room_in(state.settings.ceiling);
+                    state.segments.buffered(&self.cursor) + state.room_in(state.settings.ceiling);
                 if count > left {
                     return Reply::Now(Err(Error::exhausted(&self.key, left)));
                 }
                 state.tally.waits += 1;
             }
         }
-        let (ticket, receiver) = state.queue.join(want);
+        let (ticket, receiver) = state.waiters.join(want);
         Reply::Later(ticket, receiver)
     }
 
     /// Removes a caller who timed out or was cancelled.
     pub fn leave(&self, ticket: Ticket) {
         if !self.is_inherited() {
-            self.update(|state| state.queue.leave(ticket));
+            self.update(|state| state.waiters.leave(ticket));
         }
     }
 
@@ -164,11 +164,6 @@ impl Buffer {
     pub fn current_error(&self) -> Option<Error> {
         let tally = &self.lock().tally;
         tally.last_error.clone().filter(|_| tally.failures_in_a_row > 0)
-    }
-
-    /// How many batches in a row have found the key held by another client.
-    pub fn skips(&self) -> u32 {
-        self.lock().refill.as_ref().map_or(0, |refill| refill.skips)
     }
 
     pub fn has_reserved(&self) -> bool {
@@ -201,12 +196,12 @@ impl Buffer {
         }
         let state = self.lock();
         let segment_left = self.cursor.left();
-        let issued = state.stock.issued(&self.cursor);
+        let issued = state.segments.issued(&self.cursor);
         Stats {
             key: self.key.clone(),
-            segment: state.stock.current(),
+            segment: state.segments.current(),
             segment_left,
-            prefetched: state.stock.prefetched(),
+            prefetched: state.segments.prefetched(),
             issued,
             ids_per_second: state.meter.rate(issued),
             step: state.settings.policy.base_step(state.stored_step),
@@ -221,7 +216,7 @@ impl Buffer {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
         let value = change(&mut state);
-        let answers = state.queue.take_answers();
+        let answers = state.waiters.take_answers();
         drop(state);
         answers.send();
         value

@@ -1,14 +1,16 @@
-//! The dispatcher's side of the buffer: what to ask the store, and what to make of its answer.
+//! The refill's side of the buffer: what to ask the store, and what to make of its answer.
 
 use std::{ops::Range, time::Duration};
+
+use tokio::sync::oneshot;
 
 use super::{
     Buffer,
     cursor::Cursor,
     policy::Observed,
-    queue::{Ticket, Want},
-    state::{Phase, Prefetch, Purpose, State},
+    state::{Phase, Plan, Prefetch, Purpose, State},
     sync::now,
+    waiters::Want,
 };
 use crate::{
     Error, ErrorKind, Ids, Key, MAX_BATCH, NewKey, Result,
@@ -28,69 +30,75 @@ pub(crate) enum Need {
     Create(Box<NewKey>),
     /// Read the counter, for its step and to check the floor without moving it.
     Read,
-    Reserve(Request, Plan),
+    /// Reserve for the first time, as [`Buffer::plan_reservation`] says.
+    FirstRange,
+    NextRange,
 }
 
-/// What a reserved range will become.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Plan {
-    Segment,
-    /// A segment that was cut down to the step, because the last try may have burnt its range.
-    CautiousSegment,
-    /// The direct ranges of the callers up to this ticket.
-    Ranges {
-        last: Ticket,
-    },
-}
-
-/// Where a refill stands after a turn.
+/// Where a refill stands after a call to the store.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Progress {
     Done,
     NeedsMore,
-    /// It should pause, having had this many tries in a row without success.
+    /// It should pause, after this many failures in a row.
     Retry {
-        tries: u32,
+        failures: u32,
     },
 }
 
 impl Buffer {
-    /// The next thing to ask for, if anything. The refill goes on until [`Self::progress`] ends it.
-    pub fn next_need(&self) -> Option<Need> {
-        let mut state = self.lock();
-        if let Some(new) = state.queue.creation() {
-            return Some(Need::Create(new.clone().into()));
+    /// Gives a receiver that resolves once the refill under way has ended, or the buffer is dropped.
+    pub fn watch_refill(&self) -> oneshot::Receiver<()> {
+        let (sender, receiver) = oneshot::channel();
+        if let Some(refill) = &mut self.lock().refill {
+            refill.watcher = Some(sender);
         }
-        let (size, plan) = match state.queue.first() {
-            Some(_) if matches!(state.phase, Phase::Unread) => return Some(Need::Read),
-            Some(Want::Range(_)) => state.take_turns(&self.cursor),
+        receiver
+    }
+
+    /// The next thing to ask for. The refill goes on until [`Self::progress`] ends it.
+    pub fn next_need(&self) -> Need {
+        let state = self.lock();
+        match state.waiters.creation() {
+            Some(new) => Need::Create(new.clone().into()),
+            None if matches!(state.phase, Phase::Unread) => Need::Read,
+            None if state.tally.reservations == 0 => Need::FirstRange,
+            None => Need::NextRange,
+        }
+    }
+
+    /// The request for what is needed at this moment, if anything is.
+    pub fn plan_reservation(&self) -> Option<Request> {
+        let mut state = self.lock();
+        let (size, plan) = match state.waiters.first() {
+            Some(Want::Range(_)) => state.plan_ranges_or_segment(&self.cursor),
             Some(_) => state.plan_segment(&self.cursor),
             None if state.prefetch_is_due(&self.cursor) => state.plan_segment(&self.cursor),
             None => return None,
         };
         if let Some(refill) = &mut state.refill {
+            refill.plan = plan;
             refill.is_outdated = false;
         }
         let request = Request::new(self.key.clone(), size).with_ceiling(state.settings.ceiling);
-        // Not a counter that was only read: a witnessed store takes one below this for a loss.
-        let has_reserved = state.tally.reservations > 0;
-        let floor = if has_reserved { state.reserved_end } else { state.settings.floor };
-        Some(Need::Reserve(request.with_floor(floor), plan))
+        // A counter that was only read is no floor. Its latest range may still be on the way to a
+        // witness, which would then seem to have lost it.
+        Some(if state.tally.reservations == 0 {
+            request.with_floor(state.settings.floor).after_reading(state.reserved_end)
+        } else {
+            request.with_floor(state.reserved_end)
+        })
     }
 
     /// Ends the refill if it has nothing more to do.
     pub fn progress(&self) -> Progress {
         let mut state = self.lock();
-        let (failures, skips) =
-            state.refill.as_ref().map_or((0, 0), |it| (it.failed_tries, it.skips));
-        let is_unattended = state.queue.first().is_none();
+        let failures = state.refill.as_ref().map_or(0, |refill| refill.failed_tries);
+        let is_unattended = state.waiters.first().is_none();
         if is_unattended && failures >= MAX_UNATTENDED_TRIES {
             state.postpone(&self.cursor);
         } else if !is_unattended || state.prefetch_is_due(&self.cursor) {
-            return match failures.saturating_add(skips) {
-                0 => Progress::NeedsMore,
-                tries => Progress::Retry { tries },
-            };
+            return if failures == 0 { Progress::NeedsMore } else { Progress::Retry { failures } };
         }
         state.end_refill(&self.cursor);
         Progress::Done
@@ -101,7 +109,7 @@ impl Buffer {
         self.update(|state| {
             state.note_answer();
             state
-                .queue
+                .waiters
                 .answer(|_, want| matches!(want, Want::Create(_)).then(|| Ok(Ids::default())));
         });
     }
@@ -109,7 +117,6 @@ impl Buffer {
     /// Takes in the counter that [`Need::Read`] found.
     pub fn accept_counter(&self, counter: &Counter) -> Result<()> {
         self.update(|state| {
-            state.queue.answer(|_, want| (*want == Want::Existence).then(|| Ok(Ids::default())));
             state.advance(&self.key, counter.next_id()..counter.next_id())?;
             state.phase = Phase::Running;
             state.ceiling = state.ceiling.min(counter.ceiling());
@@ -118,17 +125,18 @@ impl Buffer {
         })
     }
 
-    /// Takes in the store's answer to [`Need::Reserve`].
-    pub fn accept_reservation(&self, plan: Plan, answer: &Reservation) -> Result<()> {
+    /// Takes in the store's answer to [`Self::plan_reservation`].
+    pub fn accept_reservation(&self, answer: &Reservation) -> Result<()> {
         let Some(range) = answer.range() else { return self.accept_refusal(answer.left()) };
         self.update(|state| {
             state.advance(&self.key, range.clone())?;
             state.learn_step(answer.step());
             state.tally.reservations += 1;
+            let plan = state.refill.as_ref().map_or(Plan::Segment, |refill| refill.plan);
             if state.refill.as_ref().is_some_and(|refill| refill.is_outdated) {
                 // It may be from before a raise or a snapshot. Those who wait get the next one.
             } else if let Plan::Ranges { last } = plan {
-                state.queue.serve_ranges(last, range);
+                state.waiters.serve_ranges(last, range);
             } else {
                 // A bare step may be gone in an instant, so follow it with a full segment.
                 let is_cautious = plan == Plan::CautiousSegment;
@@ -143,9 +151,9 @@ impl Buffer {
     /// Takes in that the store refused a request, because it has room for only `left` IDs.
     fn accept_refusal(&self, left: u64) -> Result<()> {
         self.update(|state| {
-            let for_batches = left + state.stock.buffered(&self.cursor);
+            let for_batches = left + state.segments.buffered(&self.cursor);
             // Those who cannot be served must not use up what smaller callers could have.
-            state.queue.answer(|_, want| match *want {
+            state.waiters.answer(|_, want| match *want {
                 Want::Ids(count) if count > for_batches => {
                     Some(Err(Error::exhausted(&self.key, for_batches)))
                 }
@@ -162,30 +170,25 @@ impl Buffer {
         })
     }
 
-    /// Takes in that a batch passed the key over, because another client held it.
-    pub fn accept_skip(&self) {
-        if let Some(refill) = &mut self.lock().refill {
-            refill.skips = refill.skips.saturating_add(1);
-        }
-    }
-
     /// Takes in a failure. The callers hear of it unless a retry may cure it.
     pub fn accept_failure(&self, error: Error) {
         self.update(|state| {
             // For a key that is being opened this is an answer, and its creation may be next.
             if error.kind() == ErrorKind::UnknownKey && matches!(state.phase, Phase::Unread) {
                 let is_creator = |want: &Want| matches!(want, Want::Create(_));
-                state.queue.answer(|_, want| (!is_creator(want)).then(|| Err(error.clone())));
+                state.waiters.answer(|_, want| (!is_creator(want)).then(|| Err(error.clone())));
                 return state.note_answer();
             }
             state.tally.failures += 1;
             state.tally.failures_in_a_row = state.tally.failures_in_a_row.saturating_add(1);
             state.tally.last_error = Some(error.clone());
-            if let (true, Some(refill)) = (error.is_retryable(), &mut state.refill) {
+            if error.is_retryable()
+                && let Some(refill) = &mut state.refill
+            {
                 refill.failed_tries = refill.failed_tries.saturating_add(1);
                 return;
             }
-            state.queue.fail_all(&error);
+            state.waiters.fail_all(&error);
             // A key that never opened has issued nothing, so its next open may simply look again.
             if error.kind() == ErrorKind::CounterMovedBack && !matches!(state.phase, Phase::Unread)
             {
@@ -198,7 +201,7 @@ impl Buffer {
     /// Ends a refill whose runtime has shut down.
     pub fn abandon_refill(&self, error: &Error) {
         self.update(|state| {
-            state.queue.fail_all(error);
+            state.waiters.fail_all(error);
             state.postpone(&self.cursor);
             state.end_refill(&self.cursor);
         });
@@ -207,13 +210,13 @@ impl Buffer {
 
 impl State {
     /// Alternates direct ranges with prefetches, so that a stream of either starves neither.
-    fn take_turns(&mut self, cursor: &Cursor) -> (u64, Plan) {
+    fn plan_ranges_or_segment(&mut self, cursor: &Cursor) -> (u64, Plan) {
         if self.last_reserved_for == Purpose::DirectRanges && self.prefetch_is_due(cursor) {
             self.last_reserved_for = Purpose::Segment;
             return self.plan_segment(cursor);
         }
         self.last_reserved_for = Purpose::DirectRanges;
-        let (size, last) = self.queue.ranges_within(self.largest_request().min(MAX_BATCH));
+        let (size, last) = self.waiters.ranges_within(self.largest_request().min(MAX_BATCH));
         (size, Plan::Ranges { last })
     }
 
@@ -225,9 +228,9 @@ impl State {
         let policy = self.settings.policy;
         // If smaller callers emptied the buffer while the last segment came, they may do so again.
         let has_fallen_short = self.refill.as_ref().is_some_and(|refill| refill.has_fallen_short);
-        let in_hand = if has_fallen_short { 0 } else { self.stock.buffered(cursor) };
-        let demand = self.queue.demand_within(u64::MAX).saturating_sub(in_hand);
-        let issued = self.stock.issued(cursor);
+        let in_hand = if has_fallen_short { 0 } else { self.segments.buffered(cursor) };
+        let demand = self.waiters.demand_within(u64::MAX).saturating_sub(in_hand);
+        let issued = self.segments.issued(cursor);
         let recovering = self.tally.failures_in_a_row > 0;
         let size = policy.size(&Observed {
             stored_step: self.stored_step,
@@ -265,7 +268,8 @@ impl State {
         self.prefetch.unpause();
         self.tally.failures_in_a_row = 0;
         if let Some(refill) = &mut self.refill {
-            (refill.failed_tries, refill.skips, refill.largest_request) = (0, 0, u64::MAX);
+            refill.failed_tries = 0;
+            refill.largest_request = u64::MAX;
         }
     }
 
@@ -275,30 +279,30 @@ impl State {
     }
 
     fn add_segment(&mut self, cursor: &Cursor, segment: Range<i64>) {
-        self.stock.add(segment);
+        self.segments.add(segment);
         // This repeats only if others drew from the cursor in between, which cannot go on for long.
         let served = loop {
-            let demand = self.queue.demand_within(self.stock.buffered(cursor));
+            let demand = self.waiters.demand_within(self.segments.buffered(cursor));
             if let Some(ids) = self.take(cursor, demand) {
                 break ids;
             }
         };
-        self.queue.serve(served);
+        self.waiters.serve(served);
         if let Some(refill) = &mut self.refill {
-            refill.has_fallen_short = self.queue.demand_within(u64::MAX) > 0;
+            refill.has_fallen_short = self.waiters.demand_within(u64::MAX) > 0;
         }
-        self.stock.switch_if_used_up(cursor, &self.settings.policy);
+        self.segments.switch_if_used_up(cursor, &self.settings.policy);
     }
 
     fn stop(&mut self, cursor: &Cursor, error: Error) {
-        self.stock.clear(cursor);
+        self.segments.clear(cursor);
         self.phase = Phase::Stopped(error);
     }
 
     /// Puts the prefetch off until more IDs have been drawn.
     fn postpone(&mut self, cursor: &Cursor) {
         let rest = cursor.rest();
-        self.stock.delay_trigger(rest.start + (rest.end - rest.start) / REARM_SHARES);
+        self.segments.delay_trigger(rest.start + (rest.end - rest.start) / REARM_SHARES);
         self.prefetch = Prefetch::PausedUntil(now() + QUIET_PERIOD);
     }
 

@@ -10,6 +10,7 @@ pub(crate) struct Settings {
     pub timeout: Duration,
     pub ceiling: i64,
     pub floor: i64,
+    pub is_given_at_every_open: bool,
 }
 
 impl Default for Settings {
@@ -19,6 +20,7 @@ impl Default for Settings {
             timeout: Duration::from_secs(5),
             ceiling: MAX_ID,
             floor: 1,
+            is_given_at_every_open: false,
         }
     }
 }

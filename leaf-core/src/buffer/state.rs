@@ -1,24 +1,24 @@
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     cursor::{Cursor, NEVER},
     meter::{Meter, Pacer},
-    queue::Queue,
+    segments::Segments,
     settings::Settings,
     stats::Tally,
-    stock::Stock,
     sync::now,
+    waiters::{Ticket, Waiters},
 };
 use crate::{Error, Ids, ids};
 
 /// All of a buffer that is behind its lock.
 pub(super) struct State {
     pub settings: Settings,
-    pub stock: Stock,
+    pub segments: Segments,
     pub prefetch: Prefetch,
-    pub queue: Queue,
+    pub waiters: Waiters,
     /// `None` while the buffer needs nothing from the store.
-    pub refill: Option<Refill>,
+    pub refill: Option<Box<Refill>>,
     pub last_reserved_for: Purpose,
     pub phase: Phase,
 
@@ -65,12 +65,26 @@ pub(super) enum Purpose {
     DirectRanges,
 }
 
+/// What a reserved range will become.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Plan {
+    Segment,
+    /// A segment that was cut down to the step, because the last try may have burnt its range.
+    CautiousSegment,
+    /// The direct ranges of the callers up to this ticket.
+    Ranges {
+        last: Ticket,
+    },
+}
+
 /// The refill that is under way.
 pub(super) struct Refill {
     pacer: Pacer,
     pub failed_tries: u32,
-    /// Batches in a row that found the key held by another client.
-    pub skips: u32,
+    /// What the range that was last asked for will become.
+    pub plan: Plan,
+    /// Dropping it tells the refill's task to end.
+    pub watcher: Option<oneshot::Sender<()>>,
     /// The room that the store last reported, or no limit once a request has fitted.
     pub largest_request: u64,
     /// Whether the buffer was discarded after the latest request was made.
@@ -92,9 +106,9 @@ impl State {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            stock: Stock::empty(),
+            segments: Segments::empty(),
             prefetch: Prefetch::AtTrigger,
-            queue: Queue::default(),
+            waiters: Waiters::default(),
             refill: None,
             last_reserved_for: Purpose::Segment,
             phase: Phase::Unread,
@@ -112,7 +126,7 @@ impl State {
 
     /// Takes exactly `count` IDs, or none if there are fewer.
     pub fn take(&mut self, cursor: &Cursor, count: u64) -> Option<Ids> {
-        self.stock.take(cursor, &self.settings.policy, count)
+        self.segments.take(cursor, &self.settings.policy, count)
     }
 
     pub fn note_miss(&mut self) {
@@ -126,7 +140,7 @@ impl State {
     }
 
     pub fn prefetch_is_due(&self, cursor: &Cursor) -> bool {
-        let triggered = cursor.rest().start > self.stock.trigger();
+        let triggered = cursor.rest().start > self.segments.trigger();
         (triggered || self.prefetch == Prefetch::Now) && self.may_prefetch()
     }
 
@@ -136,17 +150,18 @@ impl State {
 
     /// Starts a refill if one is needed, and moves the checkpoint on.
     pub fn start_refill_if_needed(&mut self, cursor: &Cursor) -> FollowUp {
-        let should_start_refill =
-            self.refill.is_none() && (self.queue.first().is_some() || self.prefetch_is_due(cursor));
+        let should_start_refill = self.refill.is_none()
+            && (self.waiters.first().is_some() || self.prefetch_is_due(cursor));
         if should_start_refill {
-            self.refill = Some(Refill {
+            self.refill = Some(Box::new(Refill {
                 pacer: Pacer::new(),
                 failed_tries: 0,
-                skips: 0,
+                plan: Plan::Segment,
+                watcher: None,
                 is_outdated: false,
                 has_fallen_short: false,
                 largest_request: u64::MAX,
-            });
+            }));
         }
         self.set_checkpoint(cursor);
         FollowUp { should_start_refill, should_yield: self.refill.is_some() }
@@ -159,7 +174,7 @@ impl State {
                 let rest = cursor.rest();
                 rest.start + refill.pacer.stride(rest.end - rest.start) - 1
             }
-            None if may_prefetch => self.stock.trigger(),
+            None if may_prefetch => self.segments.trigger(),
             None => NEVER,
         });
     }

@@ -1,4 +1,4 @@
-//! Loom explores every interleaving of the shipped buffer with a stand-in for the dispatcher.
+//! Loom explores every interleaving of the shipped buffer with a stand-in for the refill's task.
 
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::SeqCst};
 
@@ -10,7 +10,7 @@ use crate::{
     backend::{Counter, Reservation},
 };
 
-/// A buffer and a counter. Whoever is told to start a refill does the dispatcher's work.
+/// A buffer and a counter. Whoever is told to start a refill does its work.
 struct Rig {
     buffer: Buffer,
     counter: AtomicI64,
@@ -28,22 +28,23 @@ impl Rig {
 
     fn follow_up(&self, follow_up: FollowUp) {
         if follow_up.should_start_refill {
-            while self.take_turn() != Progress::Done {}
+            while self.call_the_store() != Progress::Done {}
         }
     }
 
-    fn take_turn(&self) -> Progress {
+    fn call_the_store(&self) -> Progress {
         assert_eq!(self.refills.fetch_add(1, SeqCst), 0, "two reservations are in flight");
         let result = match self.buffer.next_need() {
-            Some(Need::Read) => {
-                self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1))
-            }
-            Some(Need::Reserve(request, plan)) => {
-                let size = request.size() as i64;
-                let start = self.counter.fetch_add(size, SeqCst);
-                self.buffer.accept_reservation(plan, &Reservation::granted(start..start + size))
-            }
-            Some(Need::Create(_)) | None => Ok(()),
+            Need::Read => self.buffer.accept_counter(&Counter::new(self.buffer.key.clone(), 1)),
+            Need::FirstRange | Need::NextRange => match self.buffer.plan_reservation() {
+                Some(request) => {
+                    let size = request.size() as i64;
+                    let start = self.counter.fetch_add(size, SeqCst);
+                    self.buffer.accept_reservation(&Reservation::granted(start..start + size))
+                }
+                None => Ok(()),
+            },
+            Need::Create(_) => Ok(()),
         };
         if let Err(error) = result {
             self.buffer.accept_failure(error);
@@ -240,7 +241,7 @@ fn loom_an_abandoned_refill_forgets_nobody_and_can_be_started_again() {
     let start_and_abandon = |rig: &Rig| {
         let (reply, follow_up) = rig.buffer.request(Want::Ids(3));
         if follow_up.should_start_refill {
-            rig.buffer.next_need();
+            rig.buffer.plan_reservation();
             rig.buffer.abandon_refill(&Error::no_runtime());
         }
         reply
@@ -297,7 +298,7 @@ fn loom_whoever_sees_the_new_end_sees_the_new_start() {
 fn a_top_up_never_overtakes_the_prefetched_segment() {
     loom::model(|| {
         let rig = Rig::open(Policy::on_demand(1));
-        let add = |ids| rig.buffer.accept_reservation(Plan::Segment, &Reservation::granted(ids));
+        let add = |ids| rig.buffer.accept_reservation(&Reservation::granted(ids));
         add(10..11).unwrap();
         assert_eq!(rig.try_next(), Some(1));
         add(20..21).unwrap();

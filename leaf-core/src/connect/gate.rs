@@ -14,14 +14,21 @@ use crate::{
 /// A fact can have a number in it that keeps changing.
 const MAX_REMEMBERED: usize = 100;
 
+tokio::task_local! {
+    /// Set while the two stores of a pair connect, which happens before the pair exists.
+    pub(crate) static IS_FOR_A_PAIR: ();
+}
+
 pub(super) struct Gate {
     allows_unsafe: bool,
+    is_in_a_pair: bool,
     logged: Mutex<HashSet<String>>,
 }
 
 impl Gate {
     pub fn new(allows_unsafe: bool) -> Self {
-        Self { allows_unsafe, logged: Mutex::default() }
+        let is_in_a_pair = IS_FOR_A_PAIR.try_get().is_ok();
+        Self { allows_unsafe, is_in_a_pair, logged: Mutex::default() }
     }
 
     pub fn admit(&self, url: &StoreUrl, audit: &Audit) -> Result<()> {
@@ -35,7 +42,8 @@ impl Gate {
             return Err(Error::new(ErrorKind::UnsafeStore, message));
         }
         for finding in found(Safety::Unsafe).chain(found(Safety::AtRisk)) {
-            if self.is_news(finding) {
+            let is_covered = self.is_in_a_pair && finding.remedy_beside_a_witness().is_some();
+            if !is_covered && self.is_news(finding) {
                 let text = finding.to_string().replace(char::is_control, " ");
                 tracing::warn!(target: "leaf_core::audit", store = %url, "{}: {text}", finding.safety());
             }

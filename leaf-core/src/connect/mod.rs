@@ -8,6 +8,7 @@ mod password;
 mod raw_options;
 mod url;
 
+pub(crate) use self::gate::IS_FOR_A_PAIR;
 pub use self::{
     builder::{Backend, StoreBuilder},
     config::Config,

@@ -1,25 +1,34 @@
 //! The handles that callers draw IDs from.
 
 mod chained;
+mod link;
 mod local;
 mod next_id;
+mod ranges_log;
+mod refill;
+mod request;
 mod shared;
 mod time_ordered;
-mod wait;
+mod waiter;
 
 use std::{fmt, sync::Arc};
 
-pub(crate) use self::{chained::Chain, shared::Shared, time_ordered::Stamper, wait::empty_reply};
+pub(crate) use self::{
+    chained::Chain,
+    link::{Link, Links},
+    request::empty_reply,
+    shared::Shared,
+    time_ordered::Stamper,
+};
 pub use self::{
     chained::Chained,
     local::Local,
     time_ordered::{TimeFormat, TimeOrdered},
 };
-use self::{next_id::NextId, wait::only_id};
+use self::{next_id::NextId, request::only_id};
 use crate::{
     Error, Ids, Key, MAX_BATCH, Result, Stats,
     buffer::{Buffer, Settings, Want},
-    dispatch::Link,
     key::check_up_to,
 };
 
@@ -205,14 +214,24 @@ impl Sequence {
     /// Cancelling leaves the sequence stopped.
     ///
     /// ```
-    /// # use leaf_core::*;
+    /// # use std::sync::Mutex;
+    /// # use leaf_core::{*, backend::Change};
+    /// # struct Restorable(&'static Mutex<MemoryStore>);
+    /// # impl Restorable { fn now(&self) -> MemoryStore { self.0.lock().unwrap().clone() } }
+    /// # forward_segment_store!([] Restorable, |self| self.now());
     /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
-    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// # let database: &Mutex<MemoryStore> = Box::leak(Box::default());
+    /// # let allocator = Allocator::new(Restorable(database));
     /// # let orders = allocator.sequence_or_create("orders", NewKey::default()).await?;
-    /// let safe = orders.stats().highest_reserved() + 1_000_000;
-    /// allocator.store().update(orders.key(), &backend::Change::default().with_next_id(safe)).await?;
+    /// # *database.lock().unwrap() = MemoryStore::new();
+    /// # allocator.queue().create(orders.key(), &NewKey::default()).await?;
+    /// // The database was restored to when the counter was at 1.
+    /// let error = orders.next_ids(5000).await.unwrap_err();
+    /// assert_eq!(error.ids_at_risk(), Some(1..1001));
+    ///
+    /// allocator.queue().update(orders.key(), &Change::default().with_next_id(1_000_000)).await?;
     /// orders.resume().await?;
-    /// assert!(!orders.stats().is_stopped());
+    /// assert_eq!(orders.next_id().await?, 1_000_000);
     /// # Ok(()) }
     /// ```
     ///
@@ -226,7 +245,9 @@ impl Sequence {
         if !buffer.is_stopped() {
             return Ok(());
         }
-        let counter = link.dispatcher.read_now(&buffer.key, buffer.settings().timeout).await?;
+        let queue = link.queue().with_deadline(buffer.settings().timeout);
+        let counter =
+            queue.get(&buffer.key).await?.ok_or_else(|| Error::unknown_key(&buffer.key))?;
         buffer.resume(counter.next_id())
     }
 }

@@ -10,7 +10,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{shared::Shared, wait::only_id};
+use super::{request::only_id, shared::Shared};
 use crate::{Error, Result, buffer::Want};
 
 /// The rest of a call that has to wait for the store, or to let a refill run.

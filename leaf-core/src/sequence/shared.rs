@@ -1,9 +1,7 @@
 use std::sync::Arc;
 
-use crate::{
-    buffer::{Buffer, FollowUp},
-    dispatch::{Link, Owner},
-};
+use super::{link::Link, refill};
+use crate::buffer::{Buffer, FollowUp};
 
 /// One open key, which all of its handles share.
 pub(crate) struct Shared {
@@ -28,7 +26,7 @@ impl Shared {
     /// Does the caller's part, and says whether it should also yield.
     pub fn follow_up(self: &Arc<Self>, follow_up: FollowUp) -> bool {
         if follow_up.should_start_refill {
-            self.link.start_refill(self);
+            refill::start(self);
         }
         follow_up.should_yield
     }
@@ -43,11 +41,5 @@ impl Shared {
         let (id, follow_up) = self.buffer.take_after_miss();
         self.follow_up(follow_up);
         id
-    }
-}
-
-impl Owner for Shared {
-    fn buffer(&self) -> &Buffer {
-        &self.buffer
     }
 }

@@ -13,16 +13,18 @@ pub(super) fn of_pair(primary: &Audit, witness: &Audit) -> Audit {
             "make one of them safe, or see that no power cut, restart or failover hits both",
         ),
     };
+    let of_primary = primary.findings().iter();
+    let of_witness = witness.findings().iter();
     Audit::new(format!("{}, with the witness {}", primary.server(), witness.server()))
         .with(summary)
-        .with_all(primary.findings().iter().map(|it| covered(it, Side::Primary, witness.safety())))
-        .with_all(witness.findings().iter().map(|it| covered(it, Side::Witness, primary.safety())))
+        .with_all(of_primary.map(|finding| covered(finding, Side::Primary, witness.safety())))
+        .with_all(of_witness.map(|finding| covered(finding, Side::Witness, primary.safety())))
 }
 
 /// A weakness of one store counts only as far as the other store has one too.
 fn covered(finding: &Finding, side: Side, other: Safety) -> Finding {
     let fact = format!("in {side}: {}", finding.fact());
-    let remedy = finding.remedy().unwrap_or_default();
+    let remedy = finding.remedy_beside_a_witness().or(finding.remedy()).unwrap_or_default();
     match finding.safety().min(other) {
         Safety::Safe if finding.safety() == Safety::Safe => Finding::safe(fact),
         Safety::Safe => Finding::safe(format!(

@@ -1,9 +1,8 @@
 //! The primary's keys, and after them those that only the witness has.
 
-use super::{
-    member::Member,
-    pair::{Pair, higher},
-};
+use futures_util::future::join_all;
+
+use super::{member::Member, pair::Pair};
 use crate::{
     Error, ErrorKind, Key, Result,
     backend::{Counter, Page, PageRequest},
@@ -27,12 +26,13 @@ impl Pair {
             Error::invalid("the cursor is not from a store with a witness: start the listing again")
         })?;
         let (listed, next) = self.primary.list(request, cursor).await?;
-        let on_witness = self.witness.get_each(&keys_of(&listed)).await;
-        let merge = |((key, primary), witness): (Entry, Result<Option<Counter>>)| {
-            let both = primary.and_then(|primary| Ok((Some(primary), witness?)));
-            Some((key, both.map(higher).transpose()?))
+        let merge = async |(key, on_primary): Entry| {
+            let both = async { Ok((on_primary?, self.witness.get(&key).await?)) }.await;
+            let higher = both.map(|(primary, witness)| Self::higher(Some(primary), witness));
+            Some((key, higher.transpose()?))
         };
-        let entries: Vec<Entry> = listed.into_iter().zip(on_witness).filter_map(merge).collect();
+        let entries: Vec<Entry> =
+            join_all(listed.into_iter().map(merge)).await.into_iter().flatten().collect();
         match next {
             Some(next) => Page::from_results(entries, Some(format!("{IN_PRIMARY}{next}"))),
             None => self.fill_from_witness(request, entries, String::new()).await,
@@ -47,12 +47,12 @@ impl Pair {
     ) -> Result<Page> {
         for _ in 0..MAX_WITNESS_PAGES {
             let (listed, next) = self.witness.list(request, &cursor).await?;
-            let on_primary = self.primary.get_each(&keys_of(&listed)).await;
+            let on_primary = join_all(listed.iter().map(|(key, _)| self.primary.get(key))).await;
             let mut own: Vec<Entry> = Vec::new();
             for (entry, primary) in listed.into_iter().zip(on_primary) {
                 match primary {
                     Ok(None) => own.push(entry),
-                    Err(error) if !is_unreadable(&error) => return Err(error),
+                    Err(error) if error.kind() != ErrorKind::InvalidData => return Err(error),
                     _ => {}
                 }
             }
@@ -74,19 +74,12 @@ impl Member {
         if !cursor.is_empty() {
             request = request.with_cursor(cursor);
         }
-        let page = self.store.list(&request).await.map_err(|error| self.blame(error))?;
-        let good = page.counters().iter().map(|it| (it.key().clone(), Ok(it.clone())));
+        let page = self.queue.list(&request).await.map_err(|error| self.blame(error))?;
+        let good =
+            page.counters().iter().map(|counter| (counter.key().clone(), Ok(counter.clone())));
         let bad = page.unreadable().iter().map(|(key, why)| {
             (key.clone(), Err(self.blame(Error::new(ErrorKind::InvalidData, why))))
         });
         Ok((good.chain(bad).collect(), page.cursor().map(str::to_owned)))
     }
-}
-
-fn is_unreadable(error: &Error) -> bool {
-    error.kind() == ErrorKind::InvalidData
-}
-
-fn keys_of(entries: &[Entry]) -> Vec<Key> {
-    entries.iter().map(|(key, _)| key.clone()).collect()
 }

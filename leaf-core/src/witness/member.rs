@@ -1,4 +1,4 @@
-//! One store of a pair, with calls that give a result for each key, come what may.
+//! One store of a pair, behind its queue.
 
 use std::{
     fmt,
@@ -7,8 +7,12 @@ use std::{
 
 use crate::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{BatchResult, Counter, Request, Reservation, SegmentStore},
+    backend::{Change, Counter, Request, Reservation, SegmentStore},
+    queue::{IfLocked, StoreQueue},
 };
+
+/// With more calls waiting for a store than this, keys are being served in bulk.
+const CROWD: usize = 256;
 
 /// One of the two stores of a [`WitnessedStore`](crate::WitnessedStore).
 ///
@@ -26,7 +30,10 @@ pub enum Side {
 }
 
 impl Side {
-    pub(super) const BOTH: [Self; 2] = [Self::Primary, Self::Witness];
+    /// `primary` or `witness`.
+    pub fn name(self) -> &'static str {
+        if self == Self::Primary { "primary" } else { "witness" }
+    }
 
     pub(super) fn other(self) -> Self {
         if self == Self::Primary { Self::Witness } else { Self::Primary }
@@ -35,36 +42,39 @@ impl Side {
 
 impl fmt::Display for Side {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Primary { "the primary" } else { "the witness" })
+        f.pad(&format!("the {}", self.name()))
     }
 }
 
 pub(super) struct Member {
-    pub store: Box<dyn SegmentStore>,
-    pub side: Side,
+    pub queue: StoreQueue,
+    side: Side,
     pub healed: AtomicU64,
 }
 
 impl Member {
     pub fn new(store: impl SegmentStore, side: Side) -> Self {
-        Self { store: Box::new(store), side, healed: AtomicU64::new(0) }
+        Self { queue: StoreQueue::in_a_pair(store), side, healed: AtomicU64::new(0) }
     }
 
-    /// Counts and logs that this store had lost writes, or never had them, and is level again.
-    pub fn note_healing(&self, key: &Key, found: Option<i64>, other_had: i64) {
-        self.healed.fetch_add(1, Relaxed);
-        let (key, side) = (key.as_str(), self.side);
-        #[cfg(feature = "metrics")]
-        {
-            let store = if side == Side::Primary { "primary" } else { "witness" };
-            metrics::counter!("leaf_healed_total", "store" => store).increment(1);
-        }
-        match found {
-            Some(found) => {
-                tracing::warn!(key, found, other_had, "{side} was behind, and is healed")
-            }
-            None => tracing::warn!(key, other_had, "{side} lacked a key, and is healed"),
-        }
+    pub async fn reserve(&self, request: Request, if_locked: IfLocked) -> Result<Reservation> {
+        self.queue.reserve_as(request, if_locked).await.map_err(|error| self.blame(error))
+    }
+
+    pub async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        self.queue.create(key, new).await.map_err(|error| self.blame(error))
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        self.queue.get(key).await.map_err(|error| self.blame(error))
+    }
+
+    pub async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
+        self.queue.update(key, change).await.map_err(|error| self.blame(error))
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.queue.calls_waiting() > CROWD
     }
 
     /// Both stores give the same messages for a bad counter, so the error must say which it was.
@@ -75,53 +85,21 @@ impl Member {
         }
     }
 
-    pub async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.store.get(key).await.map_err(|error| self.blame(error))
-    }
-
-    pub async fn get_each(&self, keys: &[Key]) -> Vec<Result<Option<Counter>>> {
-        match keys {
-            [] => Vec::new(),
-            _ => self.one_for_each(keys.len(), self.store.get_many(keys).await),
-        }
-    }
-
-    pub async fn create_each(&self, keys: &[(Key, NewKey)]) -> Vec<Result<bool>> {
-        match keys {
-            [] => Vec::new(),
-            _ => self.one_for_each(keys.len(), self.store.create_many(keys).await),
-        }
-    }
-
-    /// Only a request that `is_lone` may wait for a lock.
-    pub async fn reserve_each(
-        &self,
-        requests: &[Request],
-        is_lone: bool,
-    ) -> Vec<Result<Reservation>> {
-        let batch = match requests {
-            [] => return Vec::new(),
-            [request] if is_lone => Ok(vec![self.store.reserve(request).await]),
-            _ => self.store.reserve_many(requests).await,
-        };
-        self.one_for_each(requests.len(), batch)
-    }
-
-    fn one_for_each<T>(&self, count: usize, batch: BatchResult<T>) -> Vec<Result<T>> {
-        let error = match batch {
-            Ok(results) if results.len() == count => {
-                return results
-                    .into_iter()
-                    .map(|it| it.map_err(|error| self.blame(error)))
-                    .collect();
+    /// Counts and logs that this store had lost writes, and is level again.
+    pub fn note_healing(&self, key: &Key, found: Option<i64>, other_had: i64) {
+        const TARGET: &str = "leaf_core::witness";
+        self.healed.fetch_add(1, Relaxed);
+        let key = key.as_str();
+        let side = self.side;
+        #[cfg(feature = "metrics")]
+        metrics::counter!(crate::figures::HEALED.name, "store" => side.name()).increment(1);
+        match found {
+            Some(found) => {
+                tracing::warn!(target: TARGET, key, found, other_had, "{side} was behind, and is healed")
             }
-            Ok(results) => Error::backend_fault(format!(
-                "a batch of {count} keys with {} results",
-                results.len()
-            )),
-            Err(error) => error,
-        };
-        let error = self.blame(error);
-        (0..count).map(|_| Err(error.clone())).collect()
+            None => {
+                tracing::warn!(target: TARGET, key, other_had, "{side} lacked a key, and is healed")
+            }
+        }
     }
 }

@@ -1,28 +1,34 @@
 //! Two stores as one, which repeats no ID when either of them loses writes.
+//!
+//! All of it is written for one key, since each store has a queue in front of it that makes the
+//! batches. `reserve.rs` has the argument, and the loop.
 
 mod audit;
-mod claim;
 mod lag;
 mod listing;
 mod member;
 mod pair;
-mod rounds;
+mod records;
+mod reserve;
+mod standstill;
 
 use std::{
-    fmt, slice,
+    fmt,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use futures_util::future::join;
+use futures_util::future::{join, join_all};
 
-use self::pair::{Pair, higher};
 pub use self::{lag::Lag, member::Side};
+use self::{pair::Pair, reserve::Attempt};
 use crate::{
-    Error, Key, NewKey, Result,
+    Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait,
     },
+    connect::IS_FOR_A_PAIR,
+    queue::{IfLocked, StoreQueue},
 };
 
 /// A store that gives a range only if two independent stores have both granted it.
@@ -60,8 +66,37 @@ impl WitnessedStore {
         Self { pair: Arc::new(Pair::new(primary, witness)) }
     }
 
-    /// How often this store has found a key behind or missing on that side, and has healed it.
-    /// An ordinary race between two clients does not count.
+    /// Connects to two stores at once, and pairs them. Unlike stores that were connected apart,
+    /// these do not warn of the risks that a witness removes. Cancelling changes nothing.
+    ///
+    /// ```
+    /// # use leaf_core::{Result, WitnessedStore, backend::{Backend, StoreBuilder}};
+    /// async fn connect<S: Backend>(primary: &str, witness: &str) -> Result<WitnessedStore> {
+    ///     let connect = |url: &str| StoreBuilder::<S>::new(url).connect();
+    ///     WitnessedStore::connect(connect(primary), connect(witness)).await
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// The primary's failure to connect, or else the witness's.
+    pub async fn connect<P: SegmentStore, W: SegmentStore>(
+        primary: impl Future<Output = Result<P>>,
+        witness: impl Future<Output = Result<W>>,
+    ) -> Result<Self> {
+        let (primary, witness) = IS_FOR_A_PAIR.scope((), join(primary, witness)).await;
+        Ok(Self::new(primary?, witness.map_err(|error| error.within(Side::Witness))?))
+    }
+
+    /// The queue in front of one of the two stores. What is done through it, the other store does
+    /// not see.
+    pub fn queue(&self, side: Side) -> &StoreQueue {
+        &self.pair.member(side).queue
+    }
+
+    /// How often this store has found that a side had lost writes to a key, and has healed it.
+    ///
+    /// A witness counts only if it is below where this process left it. One that is just below the
+    /// primary is raised too, but it may be new, or some process may not have it yet.
     pub fn healed(&self, side: Side) -> u64 {
         self.pair.member(side).healed.load(Relaxed)
     }
@@ -85,7 +120,7 @@ impl WitnessedStore {
     /// # Ok(()) }
     /// ```
     pub async fn lags(&self, keys: &[Key]) -> Vec<Result<Option<Lag>>> {
-        self.pair.lags(keys).await
+        join_all(keys.iter().map(|key| self.pair.lag(key))).await
     }
 
     /// Raises the store that is behind, for each of the [`lags`](Self::lags). A reservation does
@@ -94,27 +129,42 @@ impl WitnessedStore {
     /// A counter that is retired, or at its column's limit, is not copied and gives `Exhausted`.
     /// There is one result for each lag, in order. Cancelling may leave some raised, and a repeat is safe.
     pub async fn sync(&self, lags: &[Lag]) -> Vec<Result<()>> {
-        self.pair.level(lags).await
+        join_all(lags.iter().map(|lag| self.pair.level(lag, IfLocked::Wait))).await
     }
-}
 
-fn only<T>(key: &Key, mut results: Vec<Result<T>>) -> Result<T> {
-    results.pop().unwrap_or_else(|| Err(Error::busy(key)))
+    /// Makes sure that the two are not one store under two names, which no URL can rule out. It
+    /// skips an ID of this key on the primary, and looks whether the witness has moved too.
+    ///
+    /// ```
+    /// # use leaf_core::{Key, MemoryStore, NewKey, WitnessedStore, backend::SegmentStore};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let (store, key) = (MemoryStore::new(), Key::new("orders")?);
+    /// store.create(&key, &NewKey::default()).await?;
+    /// assert!(WitnessedStore::new(store.clone(), store).check_distinct(&key).await.is_err());
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` if they are one, `Exhausted` if the key has no ID left, or a store's failure.
+    pub async fn check_distinct(&self, key: &Key) -> Result<()> {
+        self.pair.check_distinct(key).await
+    }
 }
 
 #[async_trait]
 #[deny(clippy::missing_trait_methods)]
 impl SegmentStore for WitnessedStore {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        only(request.key(), self.pair.reserve_each(slice::from_ref(request), true).await)
+        Attempt::new(&self.pair, request, IfLocked::Wait)?.reserve().await
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        only(key, self.pair.create_each(&[(key.clone(), new.clone())]).await)
+        self.pair.create(key, new).await
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        only(key, self.pair.read_both(slice::from_ref(key)).await).map(higher)
+        let (primary, witness) = self.pair.read_both(key).await?;
+        Ok(Pair::higher(primary, witness))
     }
 
     /// A key that the primary gains or loses during a listing can be missed, or be given twice.
@@ -128,7 +178,7 @@ impl SegmentStore for WitnessedStore {
 
     async fn audit(&self) -> Result<Audit> {
         let Pair { primary, witness, .. } = &*self.pair;
-        let (of_primary, of_witness) = join(primary.store.audit(), witness.store.audit()).await;
+        let (of_primary, of_witness) = join(primary.queue.audit(), witness.queue.audit()).await;
         Ok(audit::of_pair(
             &of_primary.map_err(|error| primary.blame(error))?,
             &of_witness.map_err(|error| witness.blame(error))?,
@@ -136,28 +186,34 @@ impl SegmentStore for WitnessedStore {
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
-        Ok(self.pair.reserve_each(requests, false).await)
+        let reserve =
+            async |request| Attempt::new(&self.pair, request, IfLocked::Fail)?.reserve().await;
+        Ok(join_all(requests.iter().map(reserve)).await)
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        Ok(self.pair.create_each(keys).await)
+        Ok(join_all(keys.iter().map(|(key, new)| self.create(key, new))).await)
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
-        Ok(self.pair.read_both(keys).await.into_iter().map(|both| both.map(higher)).collect())
+        Ok(join_all(keys.iter().map(|key| self.get(key))).await)
     }
 
     /// Those of the primary.
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
-        self.pair.primary.store.neighbours().await.map_err(|error| self.pair.primary.blame(error))
+        let primary = &self.pair.primary;
+        primary.queue.neighbours().await.map_err(|error| primary.blame(error))
     }
 
+    /// Each key is a call of its own, so that none waits for another's races or healing. There
+    /// are enough calls at once to fill both stores' batches.
     fn limits(&self) -> Limits {
-        let (one, other) = (self.pair.primary.store.limits(), self.pair.witness.store.limits());
-        let limits = Limits::default()
-            .with_max_calls(one.max_calls().min(other.max_calls()))
-            .with_max_batch_keys(one.max_batch_keys().min(other.max_batch_keys()));
-        if one.has_own_timeout() && other.has_own_timeout() {
+        let primary = self.pair.primary.queue.store().limits();
+        let witness = self.pair.witness.queue.store().limits();
+        let keys_at_once = |limits: Limits| limits.max_calls() * limits.max_batch_keys();
+        let calls = 2 * keys_at_once(primary).min(keys_at_once(witness));
+        let limits = Limits::default().with_max_calls(calls);
+        if primary.has_own_timeout() && witness.has_own_timeout() {
             limits.with_own_timeout()
         } else {
             limits

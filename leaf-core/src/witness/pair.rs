@@ -1,40 +1,36 @@
-//! The two stores, and the calls that simply go to both.
-
-use std::sync::atomic::AtomicBool;
+//! The two stores, and all that is done to one key on both of them but reserving.
 
 use futures_util::future::join;
+use tokio::time::sleep;
 
 use super::{
-    lag::{Lag, SETTLING_TIME},
+    lag::{Lag, SETTLING_TIME, copy_of},
     member::{Member, Side},
+    records::{Confirmed, Unanswered},
 };
 use crate::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{Change, Counter, SegmentStore},
+    backend::{Change, Counter, Request, SegmentStore},
+    queue::IfLocked,
 };
+
+/// Stores that move together this often are one.
+const SAMENESS_PROBES: usize = 3;
 
 pub(super) struct Pair {
     pub primary: Member,
     pub witness: Member,
-    /// Whether the two have ever been seen to hold different counters.
-    pub are_distinct: AtomicBool,
-    /// While it is, it is asked first, so that no range is burnt on the primary in vain.
-    pub witness_is_away: AtomicBool,
-    /// Such a witness grants ranges out of turn, which can make a race look like a loss.
-    pub witness_ignores_floors: AtomicBool,
+    pub confirmed: Confirmed,
+    pub unanswered: Unanswered,
 }
-
-/// A key's counters on the primary and on the witness.
-type Both = (Option<Counter>, Option<Counter>);
 
 impl Pair {
     pub fn new(primary: impl SegmentStore, witness: impl SegmentStore) -> Self {
         Self {
             primary: Member::new(primary, Side::Primary),
             witness: Member::new(witness, Side::Witness),
-            are_distinct: false.into(),
-            witness_is_away: false.into(),
-            witness_ignores_floors: false.into(),
+            confirmed: Confirmed::default(),
+            unanswered: Unanswered::default(),
         }
     }
 
@@ -42,137 +38,146 @@ impl Pair {
         if side == Side::Primary { &self.primary } else { &self.witness }
     }
 
-    pub async fn read_both(&self, keys: &[Key]) -> Vec<Result<Both>> {
-        let (primary, witness) =
-            join(self.primary.get_each(keys), self.witness.get_each(keys)).await;
-        primary
-            .into_iter()
-            .zip(witness)
-            .map(|(primary, witness)| Ok((primary?, witness?)))
-            .collect()
+    /// The primary's counter, with the higher next ID and the lower ceiling of the two.
+    pub fn higher(primary: Option<Counter>, witness: Option<Counter>) -> Option<Counter> {
+        match (primary, witness) {
+            (Some(primary), Some(witness)) => {
+                let next_id = primary.next_id().max(witness.next_id());
+                Some(primary.with_next_id(next_id).with_ceiling(witness.ceiling()))
+            }
+            (primary, witness) => primary.or(witness),
+        }
+    }
+
+    /// The key's counters on the primary and on the witness.
+    pub async fn read_both(&self, key: &Key) -> Result<(Option<Counter>, Option<Counter>)> {
+        let (primary, witness) = join(self.primary.get(key), self.witness.get(key)).await;
+        Ok((primary?, witness?))
     }
 
     /// A key is new only if neither store has it. The primary decides who created it.
-    pub async fn create_each(&self, keys: &[(Key, NewKey)]) -> Vec<Result<bool>> {
-        let names = Vec::from_iter(keys.iter().map(|(key, _)| key.clone()));
-        let mut results: Vec<Result<bool>> = vec![Ok(false); keys.len()];
-        let (mut fresh, mut lags): (Vec<usize>, Vec<(usize, Lag)>) = Default::default();
-        for (index, both) in self.read_both(&names).await.into_iter().enumerate() {
-            match keys[index].1.validate().and(both) {
-                Ok((None, None)) => fresh.push(index),
-                Ok((Some(_), Some(_))) => {}
-                Ok((primary, witness)) => {
-                    lags.extend(Lag::between(primary, witness).map(|lag| (index, lag)))
+    pub async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        new.validate()?;
+        match self.read_both(key).await? {
+            (None, None) => {
+                let is_new = self.primary.create(key, new).await?;
+                if is_new {
+                    self.witness.create(key, new).await?;
                 }
-                Err(error) => results[index] = Err(error),
+                Ok(is_new)
+            }
+            (Some(_), Some(_)) => Ok(false),
+            (primary, witness) => {
+                let lag = Lag::between(primary, witness);
+                if let Some(lag) = lag.filter(|lag| lag.check_copyable().is_ok()) {
+                    self.copy_to(lag.side, &lag.ahead).await?;
+                }
+                Ok(false)
             }
         }
-        for member in Side::BOTH.map(|side| self.member(side)) {
-            let own = lags
-                .iter()
-                .filter(|(_, lag)| lag.side == member.side && lag.check_copyable().is_ok());
-            let counters = Vec::from_iter(own.clone().map(|(_, lag)| lag.ahead.clone()));
-            for ((index, lag), copied) in own.zip(member.copy_each(&counters).await) {
-                // At its first ID, it is more likely that another client is just creating it.
-                if matches!(copied, Ok(true)) && lag.ahead.next_id() != keys[*index].1.first_id() {
-                    member.note_healing(lag.key(), None, lag.ahead.next_id());
-                }
-                results[*index] = copied.map(|_| false);
-            }
-        }
-        let pick = |indexes: &[usize]| Vec::from_iter(indexes.iter().map(|at| keys[*at].clone()));
-        for (index, created) in fresh.iter().zip(self.primary.create_each(&pick(&fresh)).await) {
-            results[*index] = created;
-        }
-        fresh.retain(|index| matches!(results[*index], Ok(true)));
-        for (index, created) in fresh.iter().zip(self.witness.create_each(&pick(&fresh)).await) {
-            results[*index] = created.map(|_| true);
-        }
-        results
     }
 
     /// The primary goes first, so that the witness is never ahead of one that lost nothing.
     pub async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
-        change.validate()?;
-        let primary = self.update_one(Side::Primary, key, change).await?;
-        let has_no_step = change.step().is_some()
+        let primary = self.update_on(Side::Primary, key, change).await?;
+        let witness_has_no_step = change.step().is_some()
             && self.witness.get(key).await?.is_some_and(|counter| counter.step().is_none());
         let change = match change.next_id() {
-            _ if !has_no_step => change.clone(),
+            _ if !witness_has_no_step => change.clone(),
             Some(next_id) => Change::default().with_next_id(next_id),
             None => Change::default(),
         };
-        let witness = self.update_one(Side::Witness, key, &change).await?;
-        higher((primary, witness)).ok_or_else(|| Error::unknown_key(key))
+        let witness = self.update_on(Side::Witness, key, &change).await?;
+        Self::higher(primary, witness).ok_or_else(|| Error::unknown_key(key))
     }
 
     /// `None` if the store lacks the key, and the other's counter must not be copied.
-    async fn update_one(&self, side: Side, key: &Key, change: &Change) -> Result<Option<Counter>> {
-        let member = self.member(side);
-        match member.store.update(key, change).await {
+    async fn update_on(&self, side: Side, key: &Key, change: &Change) -> Result<Option<Counter>> {
+        match self.member(side).update(key, change).await {
             Err(error) if error.kind() == ErrorKind::UnknownKey => {
                 let ahead = self.member(side.other()).get(key).await?.ok_or(error)?;
                 let lag = Lag { side, behind: None, ahead };
                 if lag.check_copyable().is_err() {
                     return Ok(None);
                 }
-                self.level(&[lag]).await.into_iter().collect::<Result<()>>()?;
-                member.store.update(key, change).await
+                self.level(&lag, IfLocked::Wait).await?;
+                self.member(side).update(key, change).await.map(Some)
             }
-            result => result,
+            result => result.map(Some),
         }
-        .map(Some)
-        .map_err(|error| member.blame(error))
     }
 
-    pub async fn lags(&self, keys: &[Key]) -> Vec<Result<Option<Lag>>> {
-        let to_lag =
-            |both: Result<Both>| both.map(|(primary, witness)| Lag::between(primary, witness));
-        let mut lags = Vec::from_iter(self.read_both(keys).await.into_iter().map(to_lag));
-        let differing = Vec::from_iter(lags.iter_mut().filter(|lag| matches!(lag, Ok(Some(_)))));
-        if differing.is_empty() {
-            return lags;
-        }
+    /// Compares a key on the two stores.
+    pub async fn lag(&self, key: &Key) -> Result<Option<Lag>> {
+        let (primary, witness) = self.read_both(key).await?;
+        let Some(Lag { side, ahead, .. }) = Lag::between(primary, witness) else { return Ok(None) };
         // A key in use differs for a moment with each reservation.
-        tokio::time::sleep(SETTLING_TIME).await;
-        let names = Vec::from_iter(
-            differing.iter().flat_map(|it| it.iter().flatten()).map(|lag| lag.key().clone()),
-        );
-        for (first, now) in differing.into_iter().zip(self.read_both(&names).await) {
-            let Ok(Some(Lag { side, ahead, .. })) = first.clone() else { continue };
-            *first = now.map(|(primary, witness)| {
-                let behind = if side == Side::Primary { primary } else { witness };
-                let is_behind = behind.as_ref().is_none_or(|it| it.next_id() < ahead.next_id());
-                is_behind.then_some(Lag { side, behind, ahead })
-            });
-        }
-        lags
+        sleep(SETTLING_TIME).await;
+        let behind = self.member(side).get(key).await?;
+        let is_behind = behind.as_ref().is_none_or(|behind| behind.next_id() < ahead.next_id());
+        Ok(is_behind.then_some(Lag { side, behind, ahead }))
     }
 
-    pub async fn level(&self, lags: &[Lag]) -> Vec<Result<()>> {
-        let mut results: Vec<Result<()>> = vec![Ok(()); lags.len()];
-        for member in Side::BOTH.map(|side| self.member(side)) {
-            let own = lags.iter().cloned().enumerate().filter(|(_, lag)| lag.side == member.side);
-            let (indexes, own): (Vec<usize>, Vec<Lag>) = own.unzip();
-            for (index, result) in indexes.into_iter().zip(member.catch_up(&own).await) {
-                let Lag { behind, ahead, .. } = &lags[index];
-                if result.is_ok() {
-                    member.note_healing(
-                        ahead.key(),
-                        behind.as_ref().map(Counter::next_id),
-                        ahead.next_id(),
-                    );
+    /// Raises the store that is behind to the other's counter.
+    pub async fn level(&self, lag: &Lag, if_locked: IfLocked) -> Result<()> {
+        lag.check_copyable()?;
+        let member = self.member(lag.side);
+        let key = lag.key();
+        let to = lag.ahead.next_id().max(1);
+        let is_level = match lag.behind.as_ref().map(Counter::next_id) {
+            None => self.copy_to(lag.side, &lag.ahead).await?,
+            // Updates come in no batches, but reserving the difference does the same.
+            Some(from) => {
+                let difference = Request::new(key.clone(), to.abs_diff(from)).with_ceiling(to - 1);
+                let is_level =
+                    member.reserve(difference, if_locked).await?.range() == Some(from..to);
+                if is_level {
+                    self.note_levelling(lag.side, key, Some(from), to);
                 }
-                results[index] = result;
+                is_level
+            }
+        };
+        // Another client has changed the counter meanwhile, and has most likely healed it too.
+        if !is_level && member.get(key).await?.is_none_or(|counter| counter.next_id() < to) {
+            member.update(key, &Change::default().with_next_id(to)).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives one store a key that the other has, and says whether this call did.
+    pub async fn copy_to(&self, side: Side, counter: &Counter) -> Result<bool> {
+        let is_new = self.member(side).create(counter.key(), &copy_of(counter)).await?;
+        if is_new {
+            self.note_levelling(side, counter.key(), None, counter.next_id());
+        }
+        Ok(is_new)
+    }
+
+    /// A primary below its witness has always lost writes, but a low witness need not have.
+    fn note_levelling(&self, side: Side, key: &Key, found: Option<i64>, other_had: i64) {
+        if side == Side::Primary || found.unwrap_or(0) < self.confirmed.get(key) {
+            self.member(side).note_healing(key, found, other_had);
+        }
+    }
+
+    /// Reserves single IDs on the primary alone, and looks whether the witness moves with it.
+    pub async fn check_distinct(&self, key: &Key) -> Result<()> {
+        if self.confirmed.has_any() {
+            return Ok(());
+        }
+        for _ in 0..SAMENESS_PROBES {
+            let probe = self.primary.reserve(Request::new(key.clone(), 1), IfLocked::Wait).await?;
+            let lowest = probe.range().ok_or_else(|| Error::exhausted(key, 0))?.end;
+            let witness_at = self.witness.get(key).await?.map(|counter| counter.next_id());
+            // Other clients may be reserving too.
+            let highest = self.primary.get(key).await?.map_or(lowest, |counter| counter.next_id());
+            if witness_at.is_none_or(|at| at < lowest || at > highest) {
+                return Ok(());
             }
         }
-        results
+        Err(Error::invalid(
+            "the primary and the witness are the same store, which cannot vouch for itself: give \
+             as the witness a database that shares no backup or failover with the primary",
+        ))
     }
-}
-
-/// The primary's counter, with the higher next ID and the lower ceiling of the two.
-pub(super) fn higher((primary, witness): Both) -> Option<Counter> {
-    let (Some(primary), Some(witness)) = (&primary, &witness) else { return primary.or(witness) };
-    let next_id = primary.next_id().max(witness.next_id());
-    Some(primary.clone().with_next_id(next_id).with_ceiling(witness.ceiling()))
 }

@@ -49,6 +49,7 @@ async fn only_keys_that_are_idle_and_lose_nothing_by_it_are_closed() {
     let held = open("held", plain).await.local();
     open("capped", plain.ceiling(99)).await;
     open("floored", plain.floor(5)).await;
+    open("capped at every open", plain.ceiling(99).given_at_every_open()).await;
     open("idle", plain).await.next_id().await.unwrap();
     open("ranges", plain).await;
     for second in 0..30 {

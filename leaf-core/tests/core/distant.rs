@@ -20,6 +20,8 @@ pub struct Server {
     pub failure: Option<ErrorKind>,
     pub is_silent: bool,
     pub locked: HashSet<Key>,
+    /// Whether every key of a batch loses a race, which a lone reservation cannot.
+    pub has_a_nearer_rival: bool,
     pub calls: usize,
     pub cancelled: usize,
     pub keys_asked: usize,
@@ -120,6 +122,9 @@ impl SegmentStore for Distant {
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         self.travel(requests.len()).await?;
+        if self.server().has_a_nearer_rival {
+            return Ok(requests.iter().map(|request| Err(Error::busy(request.key()))).collect());
+        }
         let each = requests.iter().map(|request| self.reserve_unless_locked(request));
         Ok(futures_util::future::join_all(each).await)
     }

@@ -42,7 +42,7 @@ async fn unattended_retries_stop_burn_little_and_are_rearmed() {
     sequence.next_ids(sequence.stats().buffered() / 2).await.unwrap();
     sleep(3600 * SECOND).await;
     assert_eq!(mock.script().sizes[1..], [1000; 4]);
-    assert_eq!(alive_tasks(), 0);
+    assert_eq!(alive_tasks(), TASKS_FOR_METRICS);
 
     mock.script().always = None;
     sequence.next_id().await.unwrap();

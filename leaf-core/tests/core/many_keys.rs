@@ -1,4 +1,4 @@
-//! The dispatcher, on paused time.
+//! The queue, on paused time.
 
 use std::ops::Range;
 
@@ -221,4 +221,40 @@ async fn a_race_lost_in_a_crowd_is_not_called_a_lock() {
     let errors = Vec::from_iter(calls.join_all().await.into_iter().filter_map(Result::err));
     // A lone call does wait for its lock.
     assert!(errors.len() > 1000 && errors.iter().filter(|error| error.is_busy()).count() <= 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn direct_calls_and_refills_share_one_limit_and_their_batches() {
+    let store = Distant::with_keys(6000, 500).await;
+    let allocator = Allocator::new(store.clone());
+    let burst = start_opening(&allocator, 0..3000);
+    let reserve = |number| allocator.queue().reserve(backend::Request::new(name(number), 5));
+    for answer in futures_util::future::join_all((3000..6000).map(reserve)).await {
+        assert_eq!(answer.unwrap().range(), Some(1..6));
+    }
+    assert!(burst.join_all().await.iter().all(Result::is_ok));
+    let server = store.server();
+    assert!(server.most_in_flight <= 6 && server.calls < 60, "{} calls", server.calls);
+}
+
+#[tokio::test(start_paused = true)]
+async fn direct_calls_do_not_wait_for_ever_for_a_store_that_is_away() {
+    let store = Distant::with_keys(5000, 500).await;
+    store.server().failure = Some(ErrorKind::Unavailable);
+    let queue = backend::StoreQueue::new(store.clone());
+    let started = Instant::now();
+    let read = async |number| queue.get(&name(number)).await;
+    for result in futures_util::future::join_all((0..5000).map(read)).await {
+        leaf_testkit::assert_fails(result, ErrorKind::Unavailable, "own words");
+    }
+    assert!(started.elapsed() < 6 * SECOND && store.server().calls < 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_that_lose_every_batch_are_served_alone() {
+    let store = Distant::with_keys(100, 500).await;
+    let sequences = open_all(&on_demand(&store), 0..100).await;
+    store.server().has_a_nearer_rival = true;
+    assert!(draw_from_each(&sequences, 2).join_all().await.iter().all(Result::is_ok));
+    assert!(sequences.iter().all(|sequence| sequence.stats().failures() == 0));
 }

@@ -76,6 +76,9 @@ pub fn kind<T: std::fmt::Debug>(result: Result<T>) -> ErrorKind {
     result.unwrap_err().kind()
 }
 
+/// With metrics, an allocator's sweeper runs for as long as it has an open key.
+pub const TASKS_FOR_METRICS: usize = if cfg!(feature = "metrics") { 1 } else { 0 };
+
 pub fn alive_tasks() -> usize {
     tokio::runtime::Handle::current().metrics().num_alive_tasks()
 }

@@ -61,6 +61,18 @@ async fn options_are_fixed_when_a_key_is_first_opened() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn asking_whether_a_key_exists_does_not_fix_its_options() {
+    let mock = Mock::default();
+    mock.restore(1).await;
+    let allocator = Allocator::new(mock);
+    let capped = Options::default().ceiling(100);
+    let (exists, opened) =
+        tokio::join!(allocator.exists("k"), allocator.sequence_with("k", capped));
+    assert!(exists.unwrap());
+    assert_eq!(opened.unwrap().stats().buffered(), 100);
+}
+
 #[tokio::test]
 async fn bad_names_and_options_are_refused() {
     let allocator = Allocator::new(Mock::default());
@@ -101,7 +113,7 @@ async fn dropping_the_last_handle_ends_background_work() {
     mock.script().always = Some(Fault::Hang);
     sequence.next_ids(500).await.unwrap();
     sleep(MS).await;
-    assert_eq!((alive_tasks(), mock.script().in_flight), (1, 1));
+    assert_eq!((alive_tasks(), mock.script().in_flight), (2 + TASKS_FOR_METRICS, 1));
     drop(sequence);
     sleep(MS).await;
     assert_eq!((alive_tasks(), mock.script().in_flight), (0, 0));

@@ -1,12 +1,16 @@
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use leaf_core::{
     Allocator, ErrorKind, Key, MAX_ID, MemoryStore, NewKey, Policy, WitnessedStore,
     backend::{Change, PageRequest, Request, Safety, SegmentStore, Side},
 };
 use leaf_testkit::{assert_fails, list_all, take};
 
-use crate::mock::{Fault, Mock, key};
+use crate::{
+    distant::{Distant, name},
+    mock::{Fault, Mock, key},
+};
 
 async fn connect() -> WitnessedStore {
     static STORES: std::sync::LazyLock<[MemoryStore; 2]> =
@@ -50,9 +54,9 @@ async fn the_store_that_is_behind_is_healed_alone_and_in_a_batch() {
             (Some(495), Some(500), 0, [1, 0]),
             (Some(100), Some(500), 500, [1, 0]),
             (None, Some(500), 0, [1, 0]),
-            (Some(500), Some(100), 500, [0, 1]),
-            (Some(500), None, 0, [0, 1]),
-            // Another client's range may be on its way, or that client may have no witness.
+            // The witness may be new, or some client may have none yet.
+            (Some(500), Some(100), 500, [0, 0]),
+            (Some(500), None, 0, [0, 0]),
             (Some(500), Some(100), 100, [0, 0]),
         ] {
             let (store, stores) = pair(primary, witness).await;
@@ -74,10 +78,93 @@ async fn the_store_that_is_behind_is_healed_alone_and_in_a_batch() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_process_knows_a_low_witness_by_its_standing_still() {
-    let (store, _) = pair(Some(500), Some(100)).await;
-    assert_eq!(take(&store, &key(), 10).await, 500..510);
-    assert_eq!(healed(&store), [0, 1]);
+async fn a_witness_below_where_this_process_left_it_is_counted_as_healed() {
+    for backup in [Some(100), None] {
+        let witness = Mock::default();
+        let store = WitnessedStore::new(at(Some(490)).await, witness.clone());
+        assert_eq!(take(&store, &key(), 10).await, 490..500);
+        assert_eq!(healed(&store), [0, 0]);
+        witness.script().memory = at(backup).await;
+        assert_eq!(take(&store, &key(), 10).await, 500..510);
+        assert_eq!((witness.next_free().await, healed(&store)), (510, [0, 1]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn adding_a_witness_to_one_process_after_another_is_no_loss() {
+    let (store, [primary, witness]) = pair(Some(500), None).await;
+    let early = Allocator::builder(store.clone()).policy(Policy::on_demand(10)).build().unwrap();
+    early.reserve("k", 10).await.unwrap();
+    let unwitnessed = take(&primary, &key(), 10).await;
+    let late = WitnessedStore::new(primary.clone(), witness);
+    late.reserve(&Request::new(key(), 10).with_floor(unwitnessed.end)).await.unwrap();
+
+    let idle = Key::new("idle").unwrap();
+    primary.create(&idle, &NewKey::default().with_first_id(70)).await.unwrap();
+    let lag = store.lags(&[idle]).await.remove(0).unwrap().unwrap();
+    store.sync(&[lag]).await.remove(0).unwrap();
+    assert_eq!([healed(&store), healed(&late)], [[0, 0]; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_key_of_a_burst_is_healed_at_its_first_try() {
+    const KEYS: usize = 20_000;
+    for behind in [0, 1] {
+        let stores = [Distant::with_keys(KEYS, 500).await, Distant::with_keys(KEYS, 500).await];
+        let raise = Change::default().with_next_id(1_000_001);
+        for number in 0..KEYS {
+            stores[1 - behind].memory.update(&name(number), &raise).await.unwrap();
+        }
+        let store = WitnessedStore::new(stores[0].clone(), stores[1].clone());
+        let allocator = Allocator::new(store.clone());
+        let first_id = async |number| allocator.sequence(name(number)).await?.next_id().await;
+        for id in join_all((0..KEYS).map(first_id)).await {
+            assert_eq!(id.unwrap(), 1_000_001);
+        }
+        assert_eq!(store.healed(Side::Primary), if behind == 0 { KEYS as u64 } else { 0 });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_heals_a_primary_that_is_far_behind() {
+    let stores = [Distant::with_keys(2, 500).await, Distant::with_keys(2, 500).await];
+    let requests = [0, 1].map(|number| Request::new(name(number), 10));
+    for request in &requests {
+        take(&stores[1].memory, request.key(), 1_000_000).await;
+    }
+    let store = WitnessedStore::new(stores[0].clone(), stores[1].clone());
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().range(), Some(1_000_001..1_000_011));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_locked_key_holds_up_no_batch_on_either_store() {
+    for side in [0, 1] {
+        let stores = [Distant::with_keys(2, 500).await, Distant::with_keys(2, 500).await];
+        stores[side].server().locked.insert(name(0));
+        let store = WitnessedStore::new(stores[0].clone(), stores[1].clone());
+        let requests = [0, 1].map(|number| Request::new(name(number), 10));
+        let answers = store.reserve_many(&requests).await.unwrap();
+        assert!(answers[0].as_ref().unwrap_err().is_busy() && answers[1].is_ok());
+        assert_eq!(stores[side].server().most_waiting_for_locks, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_witness_that_reads_but_cannot_write_costs_one_range() {
+    let (primary, witness) = (at(Some(1)).await, Mock::default());
+    let store = WitnessedStore::new(primary, witness.clone());
+    let allocator = Allocator::builder(store).policy(Policy::on_demand(10)).build().unwrap();
+    allocator.sequence("k").await.unwrap().next_ids(10).await.unwrap();
+    witness.script().always = Some(Fault::Fail);
+    for _ in 0..6 {
+        let drawn = async { allocator.sequence("k").await?.next_id().await };
+        assert_fails(drawn.await, ErrorKind::TimedOut, "in the witness");
+        allocator.close("k");
+    }
+    witness.script().always = None;
+    assert_eq!(allocator.sequence("k").await.unwrap().next_id().await.unwrap(), 21);
 }
 
 #[tokio::test(start_paused = true)]

@@ -18,14 +18,26 @@ struct Shared {
     journals: Vec<Vec<Counters>>,
     /// Whether calls fail, before or after they take effect.
     is_flaky: bool,
+    writes: Writes,
+}
+
+/// What becomes of a write, while reads go on working.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writes {
+    Succeed,
+    /// As on a replica, or with a full disk.
+    AreRefused,
+    /// As while a transaction holds every row.
+    FindKeysLocked,
 }
 
 /// One node's view of the store.
 #[derive(Clone)]
 pub struct LossyStore {
     node: usize,
-    /// Without it, the store is like one that was written for the first release.
-    heeds_floors: bool,
+    /// What each way to the store takes, beyond a random few milliseconds.
+    distance: Duration,
+    most_jitter_ms: u64,
     limits: Limits,
     shared: Arc<Mutex<Shared>>,
 }
@@ -33,17 +45,46 @@ pub struct LossyStore {
 impl LossyStore {
     pub fn new(mut rng: Rng) -> Self {
         let limits = Limits::default().with_max_calls(4).with_max_batch_keys(rng.usize(1..8));
-        let heeds_floors = rng.u8(..4) > 0;
-        let shared = Shared { rng, journals: vec![vec![Counters::new()]], is_flaky: false };
-        Self { node: 0, heeds_floors, limits, shared: Arc::new(Mutex::new(shared)) }
+        let shared = Shared {
+            rng,
+            journals: vec![vec![Counters::new()]],
+            is_flaky: false,
+            writes: Writes::Succeed,
+        };
+        Self {
+            node: 0,
+            distance: Duration::ZERO,
+            most_jitter_ms: 14,
+            limits,
+            shared: Arc::new(Mutex::new(shared)),
+        }
     }
 
     pub fn for_node(&self, node: usize) -> Self {
         Self { node, ..self.clone() }
     }
 
-    pub fn heeds_floors(&self) -> bool {
-        self.heeds_floors
+    /// The view of a node whose round trips take this long, and hardly vary.
+    pub fn at_round_trip(&self, time: Duration) -> Self {
+        Self { distance: time / 2, most_jitter_ms: 1, ..self.clone() }
+    }
+
+    pub fn set_writes(&self, writes: Writes) {
+        self.lock().writes = writes;
+    }
+
+    /// The sum of all counters.
+    pub fn total(&self) -> i64 {
+        self.lock().journals[0].last().unwrap().values().map(Counter::next_id).sum()
+    }
+
+    /// How many states it has been in.
+    pub fn age(&self) -> usize {
+        self.lock().journals[0].len()
+    }
+
+    pub fn restore_to(&self, age: usize) {
+        self.lock().journals[0].truncate(age);
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
@@ -77,10 +118,11 @@ impl LossyStore {
     async fn call<T>(&self, action: impl FnOnce(&mut Counters) -> Result<T>) -> Result<T> {
         let (before, after, fault) = {
             let Shared { rng, is_flaky, .. } = &mut *self.lock();
-            (rng.u64(..15), rng.u64(..15), if *is_flaky { rng.u8(..10) } else { 9 })
+            let jitter = ..=self.most_jitter_ms;
+            (rng.u64(jitter), rng.u64(jitter), if *is_flaky { rng.u8(..10) } else { 9 })
         };
         let failure = || Err(Error::new(ErrorKind::Unavailable, "simulated"));
-        sleep(Duration::from_millis(before)).await;
+        sleep(self.distance + Duration::from_millis(before)).await;
         if fault == 0 {
             return failure();
         }
@@ -95,8 +137,22 @@ impl LossyStore {
             }
             result
         };
-        sleep(Duration::from_millis(after)).await;
+        sleep(self.distance + Duration::from_millis(after)).await;
         if fault == 1 { failure() } else { result }
+    }
+
+    async fn write<T>(
+        &self,
+        key: &Key,
+        action: impl FnOnce(&mut Counters) -> Result<T>,
+    ) -> Result<T> {
+        let writes = self.lock().writes;
+        self.call(|counters| match writes {
+            Writes::Succeed => action(counters),
+            Writes::AreRefused => Err(Error::new(ErrorKind::Unavailable, "read-only")),
+            Writes::FindKeysLocked => Err(Error::busy(key)),
+        })
+        .await
     }
 }
 
@@ -107,13 +163,9 @@ fn existing<'a>(counters: &'a mut Counters, key: &Key) -> Result<&'a mut Counter
 #[async_trait]
 impl SegmentStore for LossyStore {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        self.call(|counters| {
+        self.write(request.key(), |counters| {
             let counter = existing(counters, request.key())?;
-            let answer = if self.heeds_floors {
-                request.try_against(counter)?
-            } else {
-                request.against(counter)
-            };
+            let answer = request.try_against(counter)?;
             if let Some(range) = answer.range() {
                 *counter = counter.clone().with_next_id(range.end);
             }
@@ -123,7 +175,7 @@ impl SegmentStore for LossyStore {
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.call(|counters| {
+        self.write(key, |counters| {
             let is_missing = !counters.contains_key(key);
             counters.entry(key.clone()).or_insert_with(|| Counter::starting(key, new));
             Ok(is_missing)
@@ -140,7 +192,7 @@ impl SegmentStore for LossyStore {
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
-        self.call(|counters| {
+        self.write(key, |counters| {
             let counter = existing(counters, key)?;
             *counter = change.applied_to(counter.clone());
             Ok(counter.clone())

@@ -5,6 +5,7 @@
 mod client;
 mod history;
 mod lossy;
+mod recovery;
 mod store;
 mod witness;
 

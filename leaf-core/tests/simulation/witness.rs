@@ -7,7 +7,11 @@ use leaf_core::{backend::Side, *};
 use leaf_testkit::Ledger;
 use tokio::{task::JoinSet, time::sleep};
 
-use crate::{halt, lossy::LossyStore, on_paused_time, seeds};
+use crate::{
+    halt,
+    lossy::{LossyStore, Writes},
+    on_paused_time, seeds,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Setup {
@@ -98,7 +102,14 @@ async fn simulate(seed: u64, setup: Setup) -> Outcome {
     for _ in 0..8 {
         sleep(Duration::from_millis(rng.u64(..700))).await;
         if setup != Setup::WitnessedWithNoLoss {
-            stores.iter().for_each(|store| store.set_flaky(rng.u8(..4) == 0));
+            for store in &stores {
+                store.set_flaky(rng.u8(..4) == 0);
+                store.set_writes(match rng.u8(..10) {
+                    0 => Writes::AreRefused,
+                    1 => Writes::FindKeysLocked,
+                    _ => Writes::Succeed,
+                });
+            }
             victim.lose(&mut rng);
             losses += 1;
             if rng.bool() {
@@ -107,7 +118,10 @@ async fn simulate(seed: u64, setup: Setup) -> Outcome {
             }
         }
     }
-    stores.iter().for_each(|store| store.set_flaky(false));
+    for store in &stores {
+        store.set_flaky(false);
+        store.set_writes(Writes::Succeed);
+    }
     sleep(Duration::from_secs(1)).await;
     let (allocators, tasks): (Vec<_>, Vec<_>) = nodes.into_iter().unzip();
     for tasks in tasks {
@@ -121,7 +135,7 @@ async fn simulate(seed: u64, setup: Setup) -> Outcome {
     }
     let healed =
         pairs.iter().map(|pair| pair.healed(Side::Primary) + pair.healed(Side::Witness)).sum();
-    if setup == Setup::WitnessedWithNoLoss && stores[1].heeds_floors() {
+    if setup == Setup::WitnessedWithNoLoss {
         assert_eq!(healed, 0, "a race was taken for a loss");
     }
     let issued = tally.ledgers.values().map(Ledger::count).sum();

@@ -7,8 +7,6 @@ use crate::{Error, Ids, NewKey, Result, ids};
 /// What a caller needs.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) enum Want {
-    /// To know that the store has the key.
-    Existence,
     /// That the store has the key, starting like this if it is new.
     Create(Box<NewKey>),
     /// The key's first segment in the buffer.
@@ -29,8 +27,8 @@ struct Waiter {
 
 /// The callers that wait for the store, in order of arrival.
 #[derive(Default)]
-pub(super) struct Queue {
-    waiters: BTreeMap<Ticket, Waiter>,
+pub(super) struct Waiters {
+    by_ticket: BTreeMap<Ticket, Waiter>,
     last_ticket: Ticket,
     answered: Answers,
 }
@@ -48,25 +46,25 @@ impl Answers {
     }
 }
 
-impl Queue {
+impl Waiters {
     pub fn join(&mut self, want: Want) -> (Ticket, oneshot::Receiver<Result<Ids>>) {
         let (reply, receiver) = oneshot::channel();
         self.last_ticket += 1;
-        self.waiters.insert(self.last_ticket, Waiter { want, reply });
+        self.by_ticket.insert(self.last_ticket, Waiter { want, reply });
         (self.last_ticket, receiver)
     }
 
     pub fn leave(&mut self, ticket: Ticket) {
-        self.waiters.remove(&ticket);
+        self.by_ticket.remove(&ticket);
     }
 
     pub fn first(&self) -> Option<&Want> {
-        self.waiters.first_key_value().map(|(_, waiter)| &waiter.want)
+        self.by_ticket.first_key_value().map(|(_, waiter)| &waiter.want)
     }
 
     /// How the first caller who wants the key created would have it start.
     pub fn creation(&self) -> Option<&NewKey> {
-        self.waiters.values().find_map(|waiter| match &waiter.want {
+        self.by_ticket.values().find_map(|waiter| match &waiter.want {
             Want::Create(new) => Some(&**new),
             _ => None,
         })
@@ -75,7 +73,7 @@ impl Queue {
     /// The IDs that it takes to serve those who wait on the buffer, in order of arrival, passing
     /// over any who would bring the total above `most`.
     pub fn demand_within(&self, most: u64) -> u64 {
-        self.waiters.values().fold(0, |total, waiter| match waiter.want {
+        self.by_ticket.values().fold(0, |total, waiter| match waiter.want {
             Want::Ids(count) if count <= most - total => total + count,
             _ => total,
         })
@@ -98,7 +96,7 @@ impl Queue {
     /// one range at least, and then as many as keep it within `most`.
     pub fn ranges_within(&self, most: u64) -> (u64, Ticket) {
         let (mut total, mut last) = (0, 0);
-        for (ticket, waiter) in &self.waiters {
+        for (ticket, waiter) in &self.by_ticket {
             match waiter.want {
                 Want::Range(size) if total > 0 && total + size > most => break,
                 Want::Range(size) => (total, last) = (total + size, *ticket),
@@ -124,18 +122,18 @@ impl Queue {
 
     /// Removes the callers that `decide` has an answer for, in order of arrival.
     pub fn answer(&mut self, mut decide: impl FnMut(Ticket, &Want) -> Option<Result<Ids>>) {
-        for (ticket, waiter) in std::mem::take(&mut self.waiters) {
+        for (ticket, waiter) in std::mem::take(&mut self.by_ticket) {
             match decide(ticket, &waiter.want) {
                 Some(result) => self.answered.0.push((waiter.reply, result)),
-                None => _ = self.waiters.insert(ticket, waiter),
+                None => _ = self.by_ticket.insert(ticket, waiter),
             }
         }
     }
 
     pub fn take_answers(&mut self) -> Answers {
-        if self.waiters.is_empty() {
+        if self.by_ticket.is_empty() {
             // An emptied map keeps a node, which would double an idle key's memory.
-            self.waiters = BTreeMap::new();
+            self.by_ticket = BTreeMap::new();
         }
         std::mem::take(&mut self.answered)
     }

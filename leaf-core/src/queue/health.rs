@@ -1,20 +1,11 @@
 //! Whether the store answers. While it does not, one probe at a time stands in for all keys.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
 
 use tokio::time::Instant;
 
-use crate::{Error, backend::backoff};
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(10);
-const MAX_BACKOFF: Duration = Duration::from_millis(500);
-/// A store that keeps coming and going must not fill the log.
-const WARNING_INTERVAL: Duration = Duration::from_secs(5);
-
-/// How long a key, or the store, is left alone after this many failures in a row.
-pub(super) fn pause_after(failures: u32) -> Duration {
-    backoff(failures, FIRST_BACKOFF, MAX_BACKOFF)
-}
+use super::tuning::{WARNING_INTERVAL, pause_after};
+use crate::Error;
 
 #[derive(Default)]
 pub(super) struct Health {
@@ -35,12 +26,12 @@ struct Outage {
 }
 
 /// What to log once the schedule's lock is released.
-pub(super) enum News {
+pub(super) enum HealthChange {
     Failing(Error),
     Back,
 }
 
-impl News {
+impl HealthChange {
     pub fn log(self) {
         match self {
             Self::Failing(error) => tracing::warn!(%error, "a call to the store failed"),
@@ -89,11 +80,11 @@ impl Health {
         }
     }
 
-    pub fn note_answer(&mut self, now: Instant) -> Option<News> {
+    pub fn note_answer(&mut self, now: Instant) -> Option<HealthChange> {
         self.answers += 1;
         let Outage { error, since, is_logged, .. } = self.outage.take()?;
         self.past_outage = Some((error, since..now));
-        is_logged.then_some(News::Back)
+        is_logged.then_some(HealthChange::Back)
     }
 
     /// Takes in the failure of a turn that started when there had been `answers_before` answers.
@@ -102,7 +93,7 @@ impl Health {
         error: Error,
         answers_before: u64,
         now: Instant,
-    ) -> Option<News> {
+    ) -> Option<HealthChange> {
         // If others were answered meanwhile, the fault was with these keys or their connection.
         if self.outage.is_none() && self.answers == answers_before {
             let next_probe_at = now + pause_after(1);
@@ -120,9 +111,10 @@ impl Health {
             should_warn &= !outage.is_logged;
             outage.is_logged |= should_warn;
         }
-        should_warn.then(|| {
-            self.warned_at = Some(now);
-            News::Failing(error)
-        })
+        if !should_warn {
+            return None;
+        }
+        self.warned_at = Some(now);
+        Some(HealthChange::Failing(error))
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Segment {
     pub reserved_at: Instant,
 }
 
-pub(super) struct Stock {
+pub(super) struct Segments {
     current: Option<Segment>,
     /// Usually one at most. A retry, a batch or old age can call for another.
     prefetched: VecDeque<Segment>,
@@ -26,7 +26,7 @@ pub(super) struct Stock {
     received: u64,
 }
 
-impl Stock {
+impl Segments {
     pub fn empty() -> Self {
         Self { current: None, prefetched: VecDeque::new(), trigger: NEVER, received: 0 }
     }
@@ -36,7 +36,7 @@ impl Stock {
     }
 
     /// Oldest first.
-    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+    pub fn iter(&self) -> impl Iterator<Item = &Segment> {
         self.current.iter().chain(&self.prefetched)
     }
 
