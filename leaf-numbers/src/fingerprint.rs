@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use leaf_core::{Error, ErrorKind, Key, NewKey, Result, backend::SegmentStore};
+use leaf_core::{Error, ErrorKind, Key, NewKey, Result, backend::StoreQueue};
 
 use crate::series::Definition;
 
@@ -15,14 +15,10 @@ use crate::series::Definition;
 const LOOKS: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(100);
 
-pub(crate) async fn agree(
-    store: &dyn SegmentStore,
-    series: &Definition,
-    may_create: bool,
-) -> Result<()> {
+pub(crate) async fn agree(store: &StoreQueue, series: &Definition, may_create: bool) -> Result<()> {
     let Definition { name, fingerprint, summary, .. } = series;
-    let (claim, approval) =
-        (Key::new(format!("{name}#"))?, Key::new(format!("{name}#{fingerprint}"))?);
+    let claim = Key::new(format!("{name}#"))?;
+    let approval = Key::new(format!("{name}#{fingerprint}"))?;
     let description = format!("{fingerprint} {summary}");
     let new = NewKey::default().with_description(&description);
     let mut found: Option<String> = None;
@@ -37,10 +33,8 @@ pub(crate) async fn agree(
                 return Err(Error::new(ErrorKind::UnknownKey, message));
             }
             Some(claim) => {
-                found = claim
-                    .description()
-                    .and_then(|it| it.split_once(' '))
-                    .map(|(_, it)| it.to_owned());
+                let parts = claim.description().and_then(|text| text.split_once(' '));
+                found = parts.map(|(_fingerprint, summary)| summary.to_owned());
                 claim.description() == Some(&description)
             }
         };

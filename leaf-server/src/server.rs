@@ -57,7 +57,8 @@ pub struct ServerBuilder {
 impl Server {
     /// Starts a service on a store.
     pub fn builder(store: impl SegmentStore) -> ServerBuilder {
-        let (timeout, idle_timeout) = (Duration::from_secs(5), Duration::from_secs(10));
+        let timeout = Duration::from_secs(5);
+        let idle_timeout = Duration::from_secs(10);
         ServerBuilder {
             pair: None,
             store: Arc::new(store),
@@ -174,10 +175,11 @@ impl ServerBuilder {
             return Err(Error::invalid("the idle timeout must be above zero and at most a day"));
         }
         let metrics = Metrics::new(pair);
-        let builder =
+        let mut builder =
             Allocator::builder(Timed::new(store, &metrics)).policy(policy).timeout(limits.timeout);
-        let builder =
-            close_idle_after.into_iter().fold(builder, |it, time| it.close_idle_after(time));
+        if let Some(time) = close_idle_after {
+            builder = builder.close_idle_after(time);
+        }
         let allocator = builder.ceiling(limits.ceiling).floor(limits.floor).build()?;
         let service = Arc::new(Service::new(allocator, metrics, limits));
         service.reload(settings).await?;

@@ -34,7 +34,9 @@ impl Timed {
         let started = Instant::now();
         let result = call.await;
         let seconds = started.elapsed().as_secs_f64();
-        (0..reservations).for_each(|_| self.seconds.observe(seconds));
+        for _ in 0..reservations {
+            self.seconds.observe(seconds);
+        }
         result
     }
 }

@@ -40,7 +40,7 @@ impl Counters {
         if self.series.0.restart == Restart::Never {
             let key = self.series.0.key(None, Period::default())?;
             if !self.allocator.exists(&key).await? {
-                self.allocator.store().create(&key, &NewKey::default()).await?;
+                self.allocator.queue().create(&key, &NewKey::default()).await?;
             }
         }
         Ok(())

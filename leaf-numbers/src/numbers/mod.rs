@@ -63,7 +63,7 @@ impl Numbers {
         series: &Series,
         may_create: bool,
     ) -> Result<Self> {
-        fingerprint::agree(&**allocator.store(), &series.0, may_create).await?;
+        fingerprint::agree(allocator.queue(), &series.0, may_create).await?;
         let counters = Counters::new(allocator.clone(), series.clone());
         if may_create {
             counters.create_lasting().await?;

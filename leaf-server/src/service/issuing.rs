@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use leaf_core::{Error, ErrorKind, Sequence};
+use leaf_core::{Error, ErrorKind, Options, Sequence};
 
 use super::{Caller, Service, parse_key};
-use crate::{access::Right, problem::Problem, settings::KeyRule};
+use crate::{access::Right, problem::Problem};
 
 pub(crate) const MAX_COUNT: u64 = 100_000;
 pub(crate) const MAX_SIZE: u64 = 10_000_000;
@@ -21,24 +21,24 @@ impl Service {
 
     async fn open(&self, key: &str) -> Result<Sequence, Problem> {
         let _settings_stay = self.opening.read().await;
-        Ok(self.allocator.sequence_with(key, self.rule_for(key)?.options()).await?)
+        Ok(self.allocator.sequence_with(key, self.options_for(key)?).await?)
     }
 
     async fn reserve(&self, key: &str, size: u64) -> Result<Range<i64>, Problem> {
         let _settings_stay = self.opening.read().await;
-        Ok(self.allocator.reserve_with(key, size, self.rule_for(key)?.options()).await?)
+        Ok(self.allocator.reserve_with(key, size, self.options_for(key)?).await?)
     }
 
-    fn rule_for(&self, key: &str) -> Result<KeyRule, Problem> {
+    fn options_for(&self, key: &str) -> Result<Options, Problem> {
         self.refuse_a_series_key(parse_key(key)?.as_str())?;
-        Ok(self.current().settings.rule_for(key))
+        Ok(self.current().settings.rule_for(key).options().given_at_every_open())
     }
 
     fn refuse_a_series_key(&self, key: &str) -> Result<(), Problem> {
-        self.current().settings.series_of(key).map_or(Ok(()), |series| {
-            let route = format!("/v1/series/{}/numbers", series.name());
-            Err(Problem::bad_input(format_args!("key {key:?} belongs to a series: ask {route}")))
-        })
+        let current = self.current();
+        let Some(series) = current.settings.series_of(key) else { return Ok(()) };
+        let route = format!("/v1/series/{}/numbers", series.name());
+        Err(Problem::bad_input(format_args!("key {key:?} belongs to a series: ask {route}")))
     }
 }
 
@@ -55,24 +55,19 @@ impl Caller {
     /// Fails unless the key exists, and reserves nothing.
     pub async fn find(&self, key: &str) -> Result<(), Problem> {
         self.check(Right::Read, key).or_else(|_| self.check(Right::Issue, key))?;
-        let (key, service) = (parse_key(key)?, &self.service);
-        let settings = &service.current().settings;
-        let has_options = settings.rule_for(key.as_str()) != KeyRule::default()
-            || settings.series_of(key.as_str()).is_some();
-        let exists = if has_options {
-            // Asking the allocator would make a racing open find the key held under other options.
-            service.allocator.opened(&key).is_some()
-                || self.get(key.as_str()).await.map(|_| true)?
-        } else {
-            service.allocator.exists(&key).await?
-        };
-        exists.then_some(()).ok_or_else(|| Error::unknown_key(&key).into())
+        let key = parse_key(key)?;
+        if self.service.allocator.exists(&key).await? {
+            return Ok(());
+        }
+        Err(Error::unknown_key(&key).into())
     }
 
     /// A range straight from the store, for a client that counts by itself.
     pub async fn reserve(&self, key: &str, size: u64) -> Result<Range<i64>, Problem> {
         self.check(Right::Issue, key)?;
-        self.service.reserve(key, size).await.inspect(|ids| self.log_range(key, ids))
+        let ids = self.service.reserve(key, size).await?;
+        self.log_range(key, &ids);
+        Ok(ids)
     }
 
     /// From the buffer where it has them, so that they keep rising and outlast the store.
@@ -80,7 +75,8 @@ impl Caller {
         let sequence = self.sequence(key).await?;
         // IDs that span two segments become a gap, and the next try starts in the second.
         for _ in 0..2 {
-            if let [ids] = &Vec::from_iter(sequence.next_ids(count).await?.ranges())[..] {
+            let ranges: Vec<Range<i64>> = sequence.next_ids(count).await?.ranges().collect();
+            if let [ids] = &ranges[..] {
                 return Ok(ids.clone());
             }
         }
@@ -108,13 +104,14 @@ impl Caller {
     /// Restarts a key whose counter moved back, once that has been raised.
     pub async fn resume(&self, key: &str) -> Result<(), Problem> {
         self.check(Right::Resume, key)?;
-        let sequence = self.service.sequence(key).await?;
-        Ok(self.service.turns.operator.run(|_| async move { sequence.resume().await }).await?)
+        Ok(self.service.sequence(key).await?.resume().await?)
     }
 
     pub async fn discard(&self, key: &str) -> Result<(), Problem> {
         self.check(Right::Admin, key)?;
-        self.service.allocator.opened(key).inspect(Sequence::discard);
+        if let Some(sequence) = self.service.allocator.opened(key) {
+            sequence.discard();
+        }
         self.find(key).await
     }
 }

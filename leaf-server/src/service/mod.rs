@@ -6,19 +6,19 @@ mod listing;
 mod passing_through;
 mod readiness;
 mod reload;
-mod turns;
 
 use std::{
     collections::HashMap,
+    ops::Range,
     sync::{Arc, PoisonError, RwLock},
     time::Duration,
 };
 
-use leaf_core::{Allocator, Key, Stats};
+use leaf_core::{Allocator, Key, Stats, backend::StoreQueue};
 use leaf_numbers::Numbers;
 
 pub(crate) use self::issuing::{MAX_COUNT, MAX_SIZE};
-use self::{readiness::Readiness, turns::Turns};
+use self::readiness::Readiness;
 use crate::{
     Settings,
     access::{Digest, Grant, Right},
@@ -35,7 +35,8 @@ pub(crate) struct Service {
     /// Held for writing while the settings change, so that no key opens under the old ones.
     opening: tokio::sync::RwLock<()>,
     reloading: tokio::sync::Mutex<()>,
-    turns: Turns,
+    /// The allocator's queue, with a request's deadline.
+    queue: StoreQueue,
     readiness: Readiness,
 }
 
@@ -67,9 +68,16 @@ pub(crate) struct Caller {
 
 impl Service {
     pub fn new(allocator: Allocator, metrics: Metrics, limits: Limits) -> Self {
-        let turns = Turns::new(&allocator, limits.timeout);
-        let (current, opening, reloading, readiness) = Default::default();
-        Self { allocator, metrics, limits, current, opening, reloading, turns, readiness }
+        Self {
+            queue: allocator.queue().with_deadline(limits.timeout),
+            allocator,
+            metrics,
+            limits,
+            current: RwLock::default(),
+            opening: Default::default(),
+            reloading: Default::default(),
+            readiness: Readiness::default(),
+        }
     }
 
     pub fn admit(self: &Arc<Self>, token: Option<&Digest>) -> Result<Caller, Problem> {
@@ -111,10 +119,10 @@ impl Caller {
     }
 
     pub fn check_right(&self, right: Right) -> Result<(), Problem> {
-        self.grant
-            .has(right)
-            .then_some(())
-            .ok_or_else(|| Problem::forbidden(&self.grant.name, right, None))
+        if self.grant.has(right) {
+            return Ok(());
+        }
+        Err(Problem::forbidden(&self.grant.name, right, None))
     }
 
     /// The open keys that the caller may read, in the order of their names.
@@ -136,9 +144,10 @@ impl Caller {
         (self.grant.has(Right::Read) && self.grant.covers_all()).then_some(&self.service.metrics)
     }
 
-    fn log_range(&self, key: &str, ids: &std::ops::Range<i64>) {
+    fn log_range(&self, key: &str, ids: &Range<i64>) {
         self.service.metrics.segment_ids.inc_by(ids.end.abs_diff(ids.start));
-        let (start, end, token) = (ids.start, ids.end, self.grant.name.as_str());
+        let Range { start, end } = *ids;
+        let token = self.grant.name.as_str();
         tracing::info!(target: "leaf_core::ranges", key, start, end, token, "gave out a range");
     }
 }

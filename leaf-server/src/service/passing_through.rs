@@ -1,11 +1,12 @@
 //! The store's own methods, for remote allocators and for operators.
 
+use futures_util::future::join_all;
 use leaf_core::{
     Error, ErrorKind, Key, MAX_BATCH, NewKey, Result,
     backend::{Audit, BatchResult, Change, Counter, Request, Reservation},
 };
 
-use super::{Caller, parse_key, turns::Store};
+use super::{Caller, parse_key};
 use crate::{access::Right, problem::Problem};
 
 impl Caller {
@@ -15,85 +16,75 @@ impl Caller {
         requests: Vec<Request>,
         may_wait: bool,
     ) -> BatchResult<Reservation> {
-        let vetted = Vec::from_iter(requests.iter().map(|request| self.vet(request)));
-        let turns = &self.service.turns;
-        let batch = |store: Store, requests: Vec<Request>| async move {
-            store.reserve_many(&requests).await
+        let may_wait = may_wait && requests.len() == 1;
+        Ok(join_all(requests.iter().map(|request| self.reserve_on_store(request, may_wait))).await)
+    }
+
+    pub async fn get_many(&self, keys: Vec<Key>) -> BatchResult<Option<Counter>> {
+        Ok(join_all(keys.iter().map(|key| self.get_from_store(key))).await)
+    }
+
+    pub async fn create_many(&self, keys: Vec<(Key, NewKey)>) -> BatchResult<bool> {
+        Ok(join_all(keys.iter().map(|(key, new)| self.create_on_store(key, new))).await)
+    }
+
+    async fn reserve_on_store(&self, request: &Request, may_wait: bool) -> Result<Reservation> {
+        let queue = &self.service.queue;
+        let allowed = self.limit_request(request)?;
+        let answer = if may_wait {
+            queue.reserve(allowed).await?
+        } else {
+            queue.reserve_unless_locked(allowed).await?
         };
-        let answers = match &vetted[..] {
-            [Ok(request)] if may_wait => {
-                let lone = request.clone();
-                let wait = |store: Store| async move { Ok(vec![store.reserve(&lone).await]) };
-                // Locked keys may hold every patient turn, so then it is tried without waiting first.
-                let hurried = match turns.patient.is_free() {
-                    true => None,
-                    false => Some(self.pass_on(vetted.clone(), batch).await?),
-                };
-                match hurried
-                    .filter(|it| !it.iter().any(|it| it.as_ref().is_err_and(Error::is_busy)))
-                {
-                    Some(answers) => answers,
-                    None => turns.patient.run(wait).await?,
-                }
-            }
-            _ => self.pass_on(vetted, batch).await?,
-        };
-        for (request, answer) in requests.iter().zip(&answers) {
-            let ids = answer.as_ref().ok().and_then(Reservation::range);
-            ids.inspect(|ids| self.log_range(request.key().as_str(), ids));
+        if let Some(ids) = answer.range() {
+            self.log_range(request.key().as_str(), &ids);
         }
-        Ok(answers)
+        Ok(answer)
     }
 
     /// Every right includes this one, since opening or creating a key starts with it.
-    pub async fn get_many(&self, keys: Vec<Key>) -> BatchResult<Option<Counter>> {
-        // Any right will do, so a refusal names the most modest one that the token has elsewhere.
+    async fn get_from_store(&self, key: &Key) -> Result<Option<Counter>> {
+        // A refusal names the most modest right that the token has on other keys.
         let held = [Right::Issue, Right::Create].into_iter().find(|right| self.grant.has(*right));
-        let right = held.unwrap_or(Right::Read);
-        let vet =
-            |key: Key| self.check(right, key.as_str()).map(|()| key).map_err(Problem::into_error);
-        let vetted = keys.into_iter().map(vet).collect();
-        self.pass_on(vetted, |store, keys| async move { store.get_many(&keys).await }).await
+        self.check(held.unwrap_or(Right::Read), key.as_str()).map_err(Problem::into_error)?;
+        self.service.queue.get(key).await
     }
 
     /// A key that exists needs no right to create it, since nothing changes.
-    pub async fn create_many(&self, keys: Vec<(Key, NewKey)>) -> BatchResult<bool> {
-        let vetted = Vec::from_iter(keys.iter().map(|(key, new)| self.vet_new_key(key, new)));
-        let refused =
-            keys.into_iter().zip(&vetted).filter(|(_, it)| it.is_err()).map(|((key, _), _)| key);
-        let mut found = self.get_many(refused.collect()).await?.into_iter();
-        let create =
-            |store: Store, keys: Vec<(Key, NewKey)>| async move { store.create_many(&keys).await };
-        let created = self.pass_on(vetted.clone(), create).await?;
-        let result = |(vetted, created): (&Result<(Key, NewKey)>, Result<bool>)| match vetted {
-            Err(_) if matches!(found.next(), Some(Ok(Some(_)))) => Ok(false),
-            _ => created,
+    async fn create_on_store(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        let Err(refusal) = self.check_new_key(key, new) else {
+            return self.service.queue.create(key, new).await;
         };
-        Ok(vetted.iter().zip(created).map(result).collect())
+        match self.get_from_store(key).await {
+            Ok(Some(_)) => Ok(false),
+            Err(error) if error.blames_the_store() => Err(error),
+            _ => Err(refusal),
+        }
     }
 
-    fn vet_new_key(&self, key: &Key, new: &NewKey) -> Result<(Key, NewKey)> {
+    fn check_new_key(&self, key: &Key, new: &NewKey) -> Result<()> {
         self.check(Right::Create, key.as_str()).map_err(Problem::into_error)?;
         new.validate()?;
-        // Not started at the floor, which is there to stop a lost key from being made again.
+        // It is not started at the floor, which is there to stop a lost key from being made again.
         let (floor, ceiling) = self.service.bounds(key.as_str());
         if !(floor..=ceiling).contains(&new.first_id()) {
             let why = format!("key {key:?} must be created with a start from {floor} to {ceiling}");
             return Err(Error::invalid(why).with_key(key));
         }
-        Ok((key.clone(), new.clone()))
+        Ok(())
     }
 
     pub async fn get(&self, key: &str) -> Result<Counter, Problem> {
         let key = parse_key(key)?;
-        only(self.get_many(vec![key.clone()]).await)?.ok_or_else(|| Error::unknown_key(&key).into())
+        let found = self.get_from_store(&key).await.map_err(as_problem)?;
+        Ok(found.ok_or_else(|| Error::unknown_key(&key))?)
     }
 
     /// Says whether this call created the key. Success promises that no ID below the first can come.
     pub async fn create(&self, key: &str, new: NewKey) -> Result<(bool, Counter), Problem> {
         new.validate().map_err(Problem::bad_input)?;
         let first_id = new.first_id();
-        let is_new = only(self.create_many(vec![(parse_key(key)?, new)]).await)?;
+        let is_new = self.create_on_store(&parse_key(key)?, &new).await.map_err(as_problem)?;
         match self.get(key).await? {
             counter if counter.next_id().max(1) >= first_id => Ok((is_new, counter)),
             counter => Err(Problem::Conflict(format!(
@@ -115,14 +106,12 @@ impl Caller {
                 "key {key:?} would pass its ceiling, {ceiling}"
             )));
         }
-        let (name, token) = (key.to_string(), self.grant.name.as_str());
-        let update = |store: Store| async move { store.update(&key, &change).await };
-        let counter = self.service.turns.client.run(update).await?;
+        let counter = self.service.queue.update(&key, &change).await?;
         tracing::info!(
-            key = name,
+            key = key.as_str(),
             next_id = counter.next_id(),
             step = counter.step(),
-            token,
+            token = self.grant.name.as_str(),
             "changed a counter"
         );
         Ok(counter)
@@ -130,10 +119,11 @@ impl Caller {
 
     /// Any caller may know how safe its IDs are.
     pub async fn audit(&self) -> Result<Audit> {
-        self.service.turns.client.run(|store| async move { store.audit().await }).await
+        self.service.queue.audit().await
     }
 
-    fn vet(&self, request: &Request) -> Result<Request> {
+    /// The request within the key's floor and ceiling, if the caller may make it.
+    fn limit_request(&self, request: &Request) -> Result<Request> {
         let key = request.key();
         self.check(Right::Issue, key.as_str()).map_err(Problem::into_error)?;
         // One call could otherwise raise a counter as far as it liked.
@@ -146,37 +136,13 @@ impl Caller {
         // Some layouts start at 0, which an allocator reserves in order to skip it.
         Ok(request.clone().with_ceiling(ceiling).with_floor(if floor > 1 { floor } else { 0 }))
     }
-
-    /// Sends the items that passed as one batch, and gives a result for each item.
-    async fn pass_on<I: Clone, T, F>(
-        &self,
-        vetted: Vec<Result<I>>,
-        call: impl FnOnce(Store, Vec<I>) -> F,
-    ) -> BatchResult<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = BatchResult<T>> + Send + 'static,
-    {
-        let passed = Vec::from_iter(vetted.iter().flatten().cloned());
-        let mut answers = match passed.is_empty() {
-            true => Vec::new().into_iter(),
-            false => self.service.turns.client.run(|store| call(store, passed)).await?.into_iter(),
-        };
-        Ok(vetted
-            .into_iter()
-            .map(|item| item.and_then(|_| answers.next().unwrap_or_else(no_result)))
-            .collect())
-    }
 }
 
-fn only<T>(batch: BatchResult<T>) -> Result<T, Problem> {
-    batch?.pop().unwrap_or_else(no_result).map_err(|error| match error.key() {
+/// An error that the service itself made about a key is the request's fault, and not the store's.
+fn as_problem(error: Error) -> Problem {
+    match error.key() {
         Some(_) if error.kind() == ErrorKind::Denied => Problem::Forbidden(error),
         Some(_) if error.kind() == ErrorKind::InvalidInput => Problem::bad_input(error),
         _ => Problem::Store(error),
-    })
-}
-
-fn no_result<T>() -> Result<T> {
-    Err(Error::new(ErrorKind::InvalidData, "the store gave no result for a key"))
+    }
 }

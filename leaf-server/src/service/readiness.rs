@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use leaf_core::Key;
-use leaf_driver::try_writing;
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
@@ -25,11 +24,11 @@ impl Service {
         if let Some((_, verdict)) = last.filter(|(at, _)| at.elapsed() < LIFE) {
             return verdict;
         }
-        let probe = self.turns.client.run(|store| async move {
+        let probe = async {
             // Unlike the write, a read also fails if the login is refused.
-            store.get(&Key::new("readyz")?).await?;
-            try_writing(&*store).await
-        });
+            self.queue.get(&Key::new("readyz")?).await?;
+            self.queue.try_writing().await
+        };
         let verdict = self.allocator.stats().iter().any(|stats| stats.buffered() > 0)
             || matches!(timeout(PATIENCE, probe).await, Ok(Ok(())));
         *last = Some((Instant::now(), verdict));

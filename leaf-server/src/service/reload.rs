@@ -37,8 +37,9 @@ impl Service {
             None => Ok(settings.rule_for(key)),
         };
         let mut changed: Vec<Stats> = self.allocator.stats();
-        changed.retain(|it| {
-            options(&settings, it.key().as_str()) != options(&old.settings, it.key().as_str())
+        changed.retain(|stats| {
+            let key = stats.key().as_str();
+            options(&settings, key) != options(&old.settings, key)
         });
         // Closing it would forget that its counter moved back.
         if let Some(key) = changed.iter().find(|stats| stats.is_stopped()).map(Stats::key) {
@@ -48,7 +49,9 @@ impl Service {
         }
         *self.current.write().unwrap_or_else(PoisonError::into_inner) =
             Arc::new(Current { settings, series });
-        changed.iter().for_each(|stats| _ = self.allocator.close(stats.key()));
+        for stats in &changed {
+            self.allocator.close(stats.key());
+        }
         Ok(())
     }
 
@@ -59,7 +62,8 @@ impl Service {
     ) -> Result<HashMap<String, Numbers>> {
         let mut open: HashMap<String, Numbers> = HashMap::new();
         for series in &settings.series {
-            let numbers = match old.series.get(series.name()).filter(|it| it.series() == series) {
+            let numbers = match old.series.get(series.name()).filter(|open| open.series() == series)
+            {
                 Some(unchanged) => unchanged.clone(),
                 None => Numbers::open_or_create(&self.allocator, series).await?,
             };
