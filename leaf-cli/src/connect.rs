@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use anyhow::ensure;
-use leaf_any::{WitnessedStore, backend::StoreUrl};
+use leaf_any::{
+    WitnessedStore,
+    backend::{SegmentStore, StoreQueue, StoreUrl},
+};
 
 use crate::{
     complaint,
     place::{Overlap, overlap},
-    store::Store,
 };
 
 const DEFAULT_FILE: &str = "leaf.db";
 /// Parts of the names of parameters.
-const OF_THE_LAYOUT: [&str; 4] = ["leaf_layout", "leaf_table", "leaf_counter_holds", "_column"];
-const NO_SECRETS: [&str; 13] = [
+const LAYOUT_PARAMETERS: [&str; 4] = ["leaf_layout", "leaf_table", "leaf_counter_holds", "_column"];
+const PUBLIC_PARAMETERS: [&str; 13] = [
     "leaf_", "ssl", "tls", "host", "port", "socket", "dbname", "user", "schema", "path", "direct",
     "replica", "source",
 ];
@@ -28,10 +30,16 @@ pub struct Urls {
 
 pub struct Stores {
     /// The pair if there is a witness, and otherwise the primary.
-    pub store: Store,
-    pub primary: Store,
+    pub store: Arc<dyn SegmentStore>,
     pub pair: Option<WitnessedStore>,
     pub share_a_server: bool,
+}
+
+impl Stores {
+    /// For a command that has no allocator, whose own queue it would otherwise use.
+    pub fn queue(&self) -> StoreQueue {
+        StoreQueue::new(Arc::clone(&self.store))
+    }
 }
 
 impl Urls {
@@ -53,10 +61,11 @@ impl Urls {
             let (name, value) = pair.split_once('=')?;
             let has =
                 |parts: &[&str]| parts.iter().any(|part| name.to_ascii_lowercase().contains(part));
-            let value = if has(&NO_SECRETS) && !has(&["pass"]) { value } else { "***" };
-            (!has(&OF_THE_LAYOUT)).then(|| format!("{name}={value}&"))
+            let value = if has(&PUBLIC_PARAMETERS) && !has(&["pass"]) { value } else { "***" };
+            (!has(&LAYOUT_PARAMETERS)).then(|| format!("{name}={value}&"))
         };
-        Ok(format!("{url}?{}{parameters}", String::from_iter(pairs.filter_map(shown))))
+        let kept: String = pairs.filter_map(shown).collect();
+        Ok(format!("{url}?{kept}{parameters}"))
     }
 
     pub fn schema(&self) -> leaf_any::Result<String> {
@@ -76,17 +85,12 @@ impl Urls {
 
     pub async fn connect(&self) -> anyhow::Result<Stores> {
         let Some(witness) = &self.witness else {
-            let primary = leaf_any::connect(&self.primary).await?;
-            return Ok(Stores {
-                store: Arc::clone(&primary),
-                primary,
-                pair: None,
-                share_a_server: false,
-            });
+            let store = leaf_any::connect(&self.primary).await?;
+            return Ok(Stores { store, pair: None, share_a_server: false });
         };
-        let (one, other) =
-            (StoreUrl::parse(&self.primary)?, StoreUrl::parse(witness).map_err(of_witness)?);
-        let overlap = overlap(&one, &other).await?;
+        let primary_url = StoreUrl::parse(&self.primary)?;
+        let witness_url = StoreUrl::parse(witness).map_err(of_witness)?;
+        let overlap = overlap(&primary_url, &witness_url).await?;
         // The pair itself notices one store behind two proxies, but only once it reserves.
         ensure!(
             overlap != Overlap::SameStore,
@@ -97,11 +101,9 @@ impl Urls {
         if share_a_server {
             tracing::warn!(target: "leaf_core::audit", "at risk: {SAME_SERVER}");
         }
-        let (primary, witness) =
-            tokio::join!(leaf_any::connect(&self.primary), leaf_any::connect(witness));
-        let primary = primary?;
-        let pair = WitnessedStore::new(Arc::clone(&primary), witness.map_err(of_witness)?);
-        Ok(Stores { store: Arc::new(pair.clone()), primary, pair: Some(pair), share_a_server })
+        let primary = leaf_any::connect(&self.primary);
+        let pair = WitnessedStore::connect(primary, leaf_any::connect(witness)).await?;
+        Ok(Stores { store: Arc::new(pair.clone()), pair: Some(pair), share_a_server })
     }
 }
 

@@ -1,14 +1,10 @@
-use std::sync::Arc;
-
 use leaf_any::{
     Key,
-    backend::{Counter, PageRequest, SegmentStore},
+    backend::{Counter, PageRequest, StoreQueue},
 };
 use serde::Serialize;
 
 use crate::progress::Progress;
-
-pub type Store = Arc<dyn SegmentStore>;
 
 /// What a store has, as far as it can be read.
 #[derive(Default)]
@@ -33,13 +29,15 @@ impl Unreadable {
 }
 
 /// Lists the keys that start with `prefix`.
-pub async fn all_counters(store: &Store, prefix: &str) -> leaf_any::Result<Listing> {
+pub async fn all_counters(store: &StoreQueue, prefix: &str) -> leaf_any::Result<Listing> {
     let mut request = PageRequest::default().with_limit(usize::MAX);
-    let (mut listing, progress) = (Listing::default(), Progress::new("Reading", None));
+    let mut listing = Listing::default();
+    let progress = Progress::new("Reading", None);
     let is_wanted = |key: &Key| key.as_str().starts_with(prefix);
     loop {
         let page = store.list(&request).await?;
-        listing.counters.extend(page.counters().iter().filter(|it| is_wanted(it.key())).cloned());
+        let counters = page.counters().iter().filter(|counter| is_wanted(counter.key()));
+        listing.counters.extend(counters.cloned());
         let unreadable = page.unreadable().iter().filter(|(key, _)| is_wanted(key));
         listing.unreadable.0.extend(unreadable.map(|(_, why)| why.clone()));
         progress.add(page.counters().len());

@@ -1,11 +1,8 @@
 use std::io::Write;
 
-use leaf_any::{Error, Key, MAX_ID, NewKey};
+use leaf_any::{Error, Key, MAX_ID, NewKey, backend::StoreQueue};
 
-use crate::{
-    args::{MAX_STEP, up_to},
-    store::Store,
-};
+use crate::args::{MAX_STEP, up_to};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -25,7 +22,7 @@ pub struct Create {
 }
 
 impl Create {
-    pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
+    pub async fn run(self, store: StoreQueue, out: &mut impl Write) -> anyhow::Result<()> {
         let Self { key, start, step, description } = self;
         let mut new = NewKey::default().with_first_id(start).with_step(step);
         if let Some(description) = description {

@@ -2,7 +2,6 @@ use std::io::Write;
 
 use anyhow::{anyhow, ensure};
 use leaf_any::backend::{Counter, Lag, Safety};
-use leaf_driver::try_writing;
 
 use super::lags::{Comparison, compare, describe};
 use crate::{
@@ -24,16 +23,21 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
-        let Stores { store, pair, share_a_server, .. } = urls.allowing_unsafe()?.connect().await?;
-        let (audit, Listing { counters, unreadable }) =
-            (store.audit().await?, all_counters(&store, "").await?);
+        let stores = urls.allowing_unsafe()?.connect().await?;
+        let store = stores.queue();
+        let Stores { pair, share_a_server, .. } = stores;
+        let audit = store.audit().await?;
+        let Listing { counters, unreadable } = all_counters(&store, "").await?;
         let mut lines = vec![format!("{}, {} key(s)", audit.server(), counters.len())];
         lines.extend(share_a_server.then(|| format!("{:<8} {SAME_SERVER}", Safety::AtRisk)));
-        lines.extend(audit.findings().iter().map(|it| format!("{:<8} {it}", it.safety())));
+        lines.extend(
+            audit.findings().iter().map(|finding| format!("{:<8} {finding}", finding.safety())),
+        );
 
         if counters.is_empty() && unreadable.0.is_empty() {
             for found in store.neighbours().await? {
-                let url = found.parameters().map(|it| urls.attaching(it)).transpose()?;
+                let url =
+                    found.parameters().map(|parameters| urls.attaching(parameters)).transpose()?;
                 let advice = url.map(|url| format!(": attach with {url}")).unwrap_or_default();
                 lines.push(format!("{:<8} {found}{advice}", "found"));
             }
@@ -58,12 +62,12 @@ impl Doctor {
             |lag: &Lag| format!("{:<8} key {:?}: {}", "behind", lag.ahead().key(), describe(lag));
         lines.extend(lags.iter().take(MAX_LAGS_SHOWN).map(behind));
         let low: Vec<String> =
-            in_use.iter().filter_map(|it| low_on_ids(it, self.ceiling.get())).collect();
+            in_use.iter().filter_map(|counter| low_on_ids(counter, self.ceiling.get())).collect();
 
         lines.extend(unreadable.0.iter().map(|why| format!("{:<8} {why}", "broken")));
 
         // Last, since on a pair a write heals the key that it touches.
-        let trial = if lags.is_empty() { try_writing(&*store).await } else { Ok(()) };
+        let trial = if lags.is_empty() { store.try_writing().await } else { Ok(()) };
 
         let printed = (lines.iter().chain(&low))
             .try_for_each(|line| writeln!(out, "{}", line.replace(char::is_control, " ")));
@@ -85,7 +89,9 @@ fn low_on_ids(counter: &Counter, ceiling: i64) -> Option<String> {
     // A narrow column at its limit looks the same whether it was retired or used up.
     let doubt = if counter.room() == 0 { ", unless it was retired" } else { "" };
     let counter = counter.clone().with_ceiling(ceiling);
-    let (key, room, ceiling) = (counter.key(), counter.room(), counter.ceiling());
+    let key = counter.key();
+    let room = counter.room();
+    let ceiling = counter.ceiling();
     ((room as f64) < ceiling as f64 * LOW_SHARE).then(|| {
         format!(
             "{:<8} key {key:?} has {room} IDs left under {ceiling}: raise the ceiling or widen \

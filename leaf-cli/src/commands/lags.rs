@@ -2,11 +2,10 @@
 
 use anyhow::bail;
 use leaf_any::{
-    Error, WitnessedStore,
+    Error, Key, WitnessedStore,
     backend::{Counter, Lag},
 };
 
-use super::bulk::keys_of;
 use crate::progress::Progress;
 
 /// Each comparison that finds a difference waits half a second, so they are large.
@@ -24,15 +23,15 @@ impl Comparison {
         if faults.is_empty() {
             return Ok(());
         }
-        let reasons = Vec::from_iter(faults.iter().map(Error::to_string)).join("; ");
-        bail!("{} key(s) could not be compared: {reasons}", faults.len())
+        let reasons: Vec<String> = faults.iter().map(Error::to_string).collect();
+        bail!("{} key(s) could not be compared: {}", faults.len(), reasons.join("; "))
     }
 }
 
 pub async fn compare(pair: &WitnessedStore, counters: &[Counter]) -> leaf_any::Result<Comparison> {
-    let (mut found, progress) =
-        (Comparison::default(), Progress::new("Comparing", Some(counters.len())));
-    let mut keys = keys_of(counters);
+    let mut found = Comparison::default();
+    let progress = Progress::new("Comparing", Some(counters.len()));
+    let mut keys: Vec<Key> = counters.iter().map(|counter| counter.key().clone()).collect();
     // A table without a unique index can list a key twice.
     keys.sort_unstable();
     keys.dedup();
@@ -52,7 +51,8 @@ pub async fn compare(pair: &WitnessedStore, counters: &[Counter]) -> leaf_any::R
 }
 
 pub fn describe(lag: &Lag) -> String {
-    let (side, ahead) = (lag.side_behind(), lag.ahead().next_id());
+    let side = lag.side_behind();
+    let ahead = lag.ahead().next_id();
     match lag.behind() {
         Some(behind) => format!("{side} had {}, and the other store had {ahead}", behind.next_id()),
         None => format!("{side} lacked the key, and the other store had {ahead}"),

@@ -1,10 +1,10 @@
 use std::io::Write;
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
-use leaf_any::backend::Counter;
+use leaf_any::backend::{Counter, StoreQueue};
 
 use super::selection::Prefix;
-use crate::store::{CounterJson, Listing, Store};
+use crate::store::{CounterJson, Listing};
 
 #[derive(clap::Args)]
 pub struct List {
@@ -16,7 +16,7 @@ pub struct List {
 }
 
 impl List {
-    pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
+    pub async fn run(self, store: StoreQueue, out: &mut impl Write) -> anyhow::Result<()> {
         let Listing { counters, unreadable } = self.prefix.counters(&store).await?;
         unreadable.after(self.print(&counters, out))
     }

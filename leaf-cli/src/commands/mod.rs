@@ -69,10 +69,10 @@ impl OneShot {
         let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
         log.without_time().with_target(false).with_ansi(false).log_internal_errors(false).init();
 
-        let store = async { anyhow::Ok(urls.connect().await?.store) };
+        let store = async { anyhow::Ok(urls.connect().await?.queue()) };
         let out = &mut BufWriter::new(io::stdout());
         let result = match self {
-            Self::Next(next) => next.run(store.await?, out).await,
+            Self::Next(next) => next.run(urls.connect().await?, out).await,
             Self::Number(number) => number.run(urls, out).await,
             Self::Create(create) => create.run(store.await?, out).await,
             Self::List(list) => list.run(store.await?, out).await,

@@ -4,7 +4,7 @@ use leaf_any::{Allocator, ErrorKind, Key, NewKey};
 
 use crate::{
     args::{Ceiling, count},
-    store::Store,
+    connect::Stores,
 };
 
 #[derive(clap::Args)]
@@ -22,10 +22,10 @@ pub struct Next {
 }
 
 impl Next {
-    pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
-        let allocator = Allocator::builder(store).ceiling(self.ceiling.get()).build()?;
+    pub async fn run(self, stores: Stores, out: &mut impl Write) -> anyhow::Result<()> {
+        let allocator = Allocator::builder(stores.store).ceiling(self.ceiling.get()).build()?;
         if self.create {
-            allocator.store().create(&self.key, &NewKey::default()).await?;
+            allocator.queue().create(&self.key, &NewKey::default()).await?;
         }
         // Not a sequence, whose buffer would leave a gap between two runs.
         let ids = match allocator.reserve(&self.key, self.count).await {

@@ -40,18 +40,26 @@ pub struct Number {
 
 impl Number {
     pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
-        let (series, tenant) = (self.series()?, self.tenant.as_deref());
+        let series = self.series()?;
+        let tenant = self.tenant.as_deref();
         if let Some(text) = &self.parse {
-            let it = tenant
-                .map_or_else(|| series.parse(text), |tenant| series.parse_for(tenant, text))?;
-            let (key, counter) = (it.key().as_str(), it.counter().to_string());
-            let facts = json!({ "number": it.text(), "key": key, "period": it.period(), "counter": counter });
+            let number = match tenant {
+                Some(tenant) => series.parse_for(tenant, text)?,
+                None => series.parse(text)?,
+            };
+            let facts = json!({
+                "number": number.text(),
+                "key": number.key().as_str(),
+                "period": number.period(),
+                "counter": number.counter().to_string(),
+            });
             return Ok(writeln!(out, "{facts}")?);
         }
         let allocator = Allocator::new(urls.connect().await?.store);
-        let numbers = match self.create {
-            true => Numbers::open_or_create(&allocator, &series).await,
-            false => Numbers::open(&allocator, &series).await,
+        let numbers = if self.create {
+            Numbers::open_or_create(&allocator, &series).await
+        } else {
+            Numbers::open(&allocator, &series).await
         };
         let numbers = match numbers {
             Err(error) if error.kind() == ErrorKind::UnknownKey => {

@@ -4,17 +4,17 @@ use anyhow::anyhow;
 use clap::ArgGroup;
 use leaf_any::{
     Error, Key,
-    backend::{Change, Counter, Request, Reservation},
+    backend::{Change, Counter, Request, StoreQueue},
 };
 
 use super::{
-    bulk::{BUFFERS_NOTE, Verb, for_each_batch, skip_ids},
+    bulk::{BUFFERS_NOTE, Verb, for_each_key},
     selection::Selection,
 };
 use crate::{
     args::{Ceiling, up_to},
     complaint,
-    store::{Listing, Store},
+    store::Listing,
 };
 
 #[derive(clap::Args)]
@@ -37,19 +37,16 @@ pub struct Raise {
 }
 
 impl Raise {
-    pub async fn run(self, store: Store, out: &mut impl Write) -> anyhow::Result<()> {
+    pub async fn run(self, store: StoreQueue, out: &mut impl Write) -> anyhow::Result<()> {
         if let (Some(key), Some(target)) = (&self.selection.key, self.to) {
             let line = self.report(key, self.raise_to(&store, key, target).await?);
             writeln!(out, "{line}")?;
         } else {
             let Listing { mut counters, unreadable } = self.selection.counters(&store).await?;
             counters.retain(|counter| self.selection.key.is_some() || !counter.is_retired());
-            let (verb, work) =
-                (Verb { doing: "Raising", done: "raised" }, async |batch: &[Counter]| {
-                    self.raise_by(&store, batch).await
-                });
-            unreadable
-                .after(for_each_batch(&counters, Counter::key, &store, verb, out, work).await)?;
+            let verb = Verb { doing: "Raising", done: "raised" };
+            let work = async |counter: &Counter| self.raise_by(&store, counter).await;
+            unreadable.after(for_each_key(&counters, Counter::key, verb, out, work).await)?;
         }
         if !self.dry_run {
             out.flush()?;
@@ -59,8 +56,9 @@ impl Raise {
     }
 
     /// Gives the next free ID. The counter is not read first, so that this can mend a broken one.
-    async fn raise_to(&self, store: &Store, key: &Key, target: i64) -> anyhow::Result<i64> {
-        let (ceiling, change) = (self.ceiling.get(), Change::default().with_next_id(target));
+    async fn raise_to(&self, store: &StoreQueue, key: &Key, target: i64) -> anyhow::Result<i64> {
+        let ceiling = self.ceiling.get();
+        let change = Change::default().with_next_id(target);
         if target > ceiling {
             return Err(past_ceiling(key, ceiling));
         }
@@ -74,36 +72,23 @@ impl Raise {
         Ok(change.applied_to(counter).next_id())
     }
 
-    async fn raise_by(&self, store: &Store, counters: &[Counter]) -> Vec<anyhow::Result<String>> {
+    /// Reserves the IDs and issues none of them, which is atomic and comes in batches.
+    async fn raise_by(&self, store: &StoreQueue, counter: &Counter) -> anyhow::Result<String> {
+        let key = counter.key();
         let count = self.by.unwrap_or_default().cast_unsigned();
+        let ceiling = counter.ceiling().min(self.ceiling.get());
         // The ceiling itself stays free.
-        let request = |counter: &Counter| {
-            let ceiling = counter.ceiling().min(self.ceiling.get());
-            Request::new(counter.key().clone(), count).with_ceiling(ceiling - 1)
-        };
-        let requests: Vec<Request> = counters.iter().map(request).collect();
-        let answers = match self.dry_run {
-            true => {
-                requests.iter().zip(counters).map(|(it, counter)| it.try_against(counter)).collect()
+        let request = Request::new(key.clone(), count).with_ceiling(ceiling - 1);
+        let expected = request.try_against(counter)?;
+        let answer = if self.dry_run { expected.clone() } else { store.reserve(request).await? };
+        match answer.range() {
+            Some(range) => Ok(self.report(key, range.end)),
+            // A service can have a lower ceiling than the one that was asked for.
+            None if expected.range().is_some() => {
+                Err(anyhow!("key {key:?} would pass its ceiling: {} IDs are left", answer.left()))
             }
-            false => skip_ids(store, &requests).await,
-        };
-        let line = |((request, counter), answer): (
-            (&Request, &Counter),
-            leaf_any::Result<Reservation>,
-        )| {
-            let (key, answer) = (request.key(), answer?);
-            match answer.range() {
-                Some(range) => Ok(self.report(key, range.end)),
-                // A service can have a lower ceiling than the one that was asked for.
-                None if request.against(counter).range().is_some() => Err(anyhow!(
-                    "key {key:?} would pass its ceiling: {} IDs are left",
-                    answer.left()
-                )),
-                None => Err(past_ceiling(key, request.ceiling() + 1)),
-            }
-        };
-        requests.iter().zip(counters).zip(answers).map(line).collect()
+            None => Err(past_ceiling(key, ceiling)),
+        }
     }
 
     fn report(&self, key: &Key, next_id: i64) -> String {

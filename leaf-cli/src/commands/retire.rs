@@ -1,21 +1,17 @@
 use std::io::Write;
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use leaf_any::{
     WitnessedStore,
-    backend::{Change, Counter, Request, Reservation, Side},
+    backend::{Change, Counter, Request, Side, StoreQueue},
 };
 
 use super::{
-    bulk::{BUFFERS_NOTE, Verb, for_each_batch, skip_ids},
+    bulk::{BUFFERS_NOTE, Verb, for_each_key},
     lags::{Comparison, compare, describe},
     selection::Selection,
 };
-use crate::{
-    complaint,
-    connect::{Stores, Urls},
-    store::{Listing, Store},
-};
+use crate::{complaint, connect::Urls, store::Listing};
 
 #[derive(clap::Args)]
 #[command(
@@ -34,46 +30,68 @@ pub struct Retire {
 
 impl Retire {
     pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
+        let stores = urls.connect().await?;
         // In a move the witness is the new store, which a forgotten LEAF_WITNESS must not ruin.
-        let (Stores { primary: store, pair, .. }, name) =
-            (urls.connect().await?, urls.primary_name()?);
-        let Listing { counters, unreadable } = self.selection.counters(&store).await?;
+        let store = match &stores.pair {
+            Some(pair) => pair.queue(Side::Primary).clone(),
+            None => stores.queue(),
+        };
+        let name = urls.primary_name()?;
+        let Listing { mut counters, unreadable } = self.selection.counters(&store).await?;
         let keys = format!("{} key(s) in {name}", counters.len());
         ensure!(
             self.yes || self.dry_run,
             "retiring {keys} cannot be undone: add --yes, or --dry-run to see which they are"
         );
-        if let Some(pair) = &pair {
-            check_witness(pair, &counters).await?;
+        if let Some(pair) = &stores.pair {
+            check_witness_is_level(pair, &counters).await?;
+            if !self.dry_run {
+                check_witness_is_another_store(pair, &mut counters).await?;
+            }
         }
-        let (verb, work) =
-            (Verb { doing: "Retiring", done: "retired" }, async |batch: &[Counter]| {
-                self.retire(&store, batch).await
-            });
-        unreadable.after(for_each_batch(&counters, Counter::key, &store, verb, out, work).await)?;
-        complaint::say(&match self.dry_run {
-            true => format!("{keys} would be retired"),
-            false => format!("{keys} are retired; {BUFFERS_NOTE}"),
-        });
+        let verb = Verb { doing: "Retiring", done: "retired" };
+        let work = async |counter: &Counter| self.retire(&store, counter).await;
+        unreadable.after(for_each_key(&counters, Counter::key, verb, out, work).await)?;
+        if self.dry_run {
+            complaint::say(&format!("{keys} would be retired"));
+        } else {
+            complaint::say(&format!("{keys} are retired; {BUFFERS_NOTE}"));
+        }
         Ok(())
     }
 
-    async fn retire(&self, store: &Store, counters: &[Counter]) -> Vec<anyhow::Result<String>> {
-        let is_due = |counter: &&Counter| !self.dry_run && counter.room() > 0;
-        let all_ids = |counter: &Counter| Request::new(counter.key().clone(), counter.room());
-        let requests: Vec<Request> = counters.iter().filter(is_due).map(all_ids).collect();
-        let mut answers = skip_ids(store, &requests).await.into_iter();
-        let mut lines: Vec<anyhow::Result<String>> = Vec::new();
-        for counter in counters {
-            let answer = if is_due(&counter) { answers.next() } else { None };
-            lines.push(finish(store, counter, answer).await);
+    async fn retire(&self, store: &StoreQueue, counter: &Counter) -> anyhow::Result<String> {
+        let key = counter.key();
+        let next_id = counter.next_id();
+        if counter.room() == 0 {
+            return Ok(format!("{key}: already retired"));
         }
-        lines
+        if self.dry_run {
+            return Ok(format!("{key}: would be retired, and its next ID is {next_id}"));
+        }
+        // Reserving all that is left comes in batches, but is refused if the counter has moved
+        // since it was listed, or if a service has a lower ceiling for it.
+        let answer = store.reserve(Request::new(key.clone(), counter.room())).await?;
+        if answer.range().is_none_or(|range| range.end <= counter.ceiling()) {
+            let has_moved = store.get(key).await?.is_none_or(|now| now.next_id() != next_id);
+            // Twice, since raising can give a MongoDB counter a wider type, and with it a higher limit.
+            let mut ceiling = counter.ceiling();
+            for _ in 0..2 {
+                let change = Change::default().with_next_id(ceiling + 1);
+                ceiling = store.update(key, &change).await?.ceiling();
+            }
+            if has_moved {
+                return Ok(format!(
+                    "{key}: retired, but something was still reserving from it, above {next_id}"
+                ));
+            }
+        }
+        Ok(format!("{key}: retired, and its next ID was {next_id}"))
     }
 }
 
 /// Every key is checked before any is retired, since the two URLs may have been swapped.
-async fn check_witness(pair: &WitnessedStore, counters: &[Counter]) -> anyhow::Result<()> {
+async fn check_witness_is_level(pair: &WitnessedStore, counters: &[Counter]) -> anyhow::Result<()> {
     let Comparison { mut lags, faults } = compare(pair, counters).await?;
     Comparison::check(&faults)?;
     lags.retain(|lag| lag.side_behind() == Side::Witness && lag.ahead().room() > 0);
@@ -88,33 +106,21 @@ async fn check_witness(pair: &WitnessedStore, counters: &[Counter]) -> anyhow::R
     )
 }
 
-/// `answer` is the one to a request for all of the counter's IDs, if that was made.
-async fn finish(
-    store: &Store,
-    counter: &Counter,
-    answer: Option<leaf_any::Result<Reservation>>,
-) -> anyhow::Result<String> {
-    let (key, next_id) = (counter.key(), counter.next_id());
-    if counter.room() == 0 {
-        return Ok(format!("{key}: already retired"));
+/// A proxy, a socket or a replica can lead to the primary under another URL, and then the only copy
+/// would be retired. The check skips an ID of one of the `counters`, and reads that one again.
+async fn check_witness_is_another_store(
+    pair: &WitnessedStore,
+    counters: &mut [Counter],
+) -> anyhow::Result<()> {
+    let roomiest = counters.iter_mut().rev().max_by_key(|counter| counter.room());
+    let Some(counter) = roomiest.filter(|counter| counter.room() > 0) else { return Ok(()) };
+    let key = counter.key().clone();
+    let refusal = |why: String| anyhow!("nothing was retired, because {why}");
+    let write = pair.queue(Side::Witness).try_writing().await;
+    write.map_err(|error| refusal(format!("the witness takes no writes: {error}")))?;
+    pair.check_distinct(&key).await.map_err(|error| refusal(error.to_string()))?;
+    if let Some(now) = pair.queue(Side::Primary).get(&key).await? {
+        *counter = now;
     }
-    let Some(answer) = answer.transpose()? else {
-        return Ok(format!("{key}: would be retired, and its next ID is {next_id}"));
-    };
-    if answer.range().is_some_and(|range| range.end > counter.ceiling()) {
-        return Ok(format!("{key}: retired, and its next ID was {next_id}"));
-    }
-    // A service's own ceiling also refuses the request.
-    let has_moved = store.get(key).await?.is_none_or(|now| now.next_id() != next_id);
-    // Twice, since raising can give a MongoDB counter a wider type, and with it a higher limit.
-    let mut raised = counter.clone();
-    for _ in 0..2 {
-        raised = store.update(key, &Change::default().with_next_id(raised.ceiling() + 1)).await?;
-    }
-    Ok(match has_moved {
-        true => {
-            format!("{key}: retired, but something was still reserving from it, above {next_id}")
-        }
-        false => format!("{key}: retired, and its next ID was {next_id}"),
-    })
+    Ok(())
 }

@@ -2,9 +2,9 @@
 
 use anyhow::ensure;
 use clap::{ArgGroup, builder::NonEmptyStringValueParser};
-use leaf_any::{Error, Key};
+use leaf_any::{Error, Key, backend::StoreQueue};
 
-use crate::store::{Listing, Store, all_counters};
+use crate::store::{Listing, all_counters};
 
 #[derive(clap::Args)]
 pub struct Prefix {
@@ -27,12 +27,12 @@ pub struct Selection {
 }
 
 impl Prefix {
-    pub async fn counters(&self, store: &Store) -> leaf_any::Result<Listing> {
+    pub async fn counters(&self, store: &StoreQueue) -> leaf_any::Result<Listing> {
         all_counters(store, self.prefix.as_deref().unwrap_or_default()).await
     }
 
     /// For a command whose success would otherwise pass for work done.
-    pub async fn some_counters(&self, store: &Store) -> anyhow::Result<Listing> {
+    pub async fn some_counters(&self, store: &StoreQueue) -> anyhow::Result<Listing> {
         let listing = self.counters(store).await?;
         let has_keys = !(listing.counters.is_empty() && listing.unreadable.0.is_empty());
         match &self.prefix {
@@ -46,7 +46,7 @@ impl Prefix {
 }
 
 impl Selection {
-    pub async fn counters(&self, store: &Store) -> anyhow::Result<Listing> {
+    pub async fn counters(&self, store: &StoreQueue) -> anyhow::Result<Listing> {
         match &self.key {
             Some(key) => {
                 let counter = store.get(key).await?.ok_or_else(|| Error::unknown_key(key))?;

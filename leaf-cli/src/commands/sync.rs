@@ -1,10 +1,13 @@
-use std::io::Write;
+use std::{io::Write, slice};
 
 use anyhow::Context;
-use leaf_any::{WitnessedStore, backend::Lag};
+use leaf_any::{
+    WitnessedStore,
+    backend::{Lag, only_result},
+};
 
 use super::{
-    bulk::{Verb, for_each_batch},
+    bulk::{Verb, for_each_key},
     lags::{Comparison, compare, describe},
     selection::Prefix,
 };
@@ -25,16 +28,14 @@ pub struct Sync {
 impl Sync {
     pub async fn run(self, stores: Stores, out: &mut impl Write) -> anyhow::Result<()> {
         let pair = stores.pair.as_ref().context(NEEDS_WITNESS)?;
-        let Listing { counters, unreadable } = self.prefix.some_counters(&stores.store).await?;
+        let Listing { counters, unreadable } = self.prefix.some_counters(&stores.queue()).await?;
         let Comparison { lags, faults } = compare(pair, &counters).await?;
         // A store that lacks such a key could start it again, so that stays a failure.
         let is_retired = |lag: &Lag| lag.ahead().room() == 0 && lag.behind().is_some();
         let (retired, lags): (Vec<Lag>, Vec<Lag>) = lags.into_iter().partition(is_retired);
         let verb = Verb { doing: "Levelling", done: "levelled" };
-        let work = async |batch: &[Lag]| self.level(pair, batch).await;
-        let levelled =
-            for_each_batch(&lags, |lag| lag.ahead().key(), &stores.store, verb, out, work);
-        unreadable.after(levelled.await)?;
+        let work = async |lag: &Lag| self.level(pair, lag).await;
+        unreadable.after(for_each_key(&lags, Lag::key, verb, out, work).await)?;
         Comparison::check(&faults)?;
         if !retired.is_empty() {
             writeln!(
@@ -46,15 +47,14 @@ impl Sync {
         Ok(writeln!(out, "{} key(s) compared, and {} differed", counters.len(), lags.len())?)
     }
 
-    async fn level(&self, pair: &WitnessedStore, lags: &[Lag]) -> Vec<anyhow::Result<String>> {
-        let (results, outcome) = match self.dry_run {
-            true => (lags.iter().map(Lag::check_copyable).collect(), "would be levelled"),
-            false => (pair.sync(lags).await, "levelled"),
+    async fn level(&self, pair: &WitnessedStore, lag: &Lag) -> anyhow::Result<String> {
+        let outcome = if self.dry_run {
+            lag.check_copyable()?;
+            "would be levelled"
+        } else {
+            only_result(Ok(pair.sync(slice::from_ref(lag)).await))?;
+            "levelled"
         };
-        let line = |(lag, result): (&Lag, leaf_any::Result<()>)| {
-            result?;
-            Ok(format!("{}: {outcome}: {}", lag.ahead().key(), describe(lag)))
-        };
-        lags.iter().zip(results).map(line).collect()
+        Ok(format!("{}: {outcome}: {}", lag.key(), describe(lag)))
     }
 }

@@ -41,16 +41,24 @@ impl Serve {
         let (server, mut warm) = self.start_when_the_store_answers(urls, &settings).await?;
 
         let stop = stop_signal()?;
-        let (secure, is_open) = (if tls.is_some() { "s" } else { "" }, settings.needs_no_token());
+        let secure = if tls.is_some() { "s" } else { "" };
+        let is_open = settings.needs_no_token();
         let http = bind(&self.listen).await?;
         let redis = match &self.redis_listen {
             Some(address) => Some(bind(address).await?),
             None => None,
         };
-        redis.iter().try_for_each(|socket| announce(socket, &format!("redis{secure}"), is_open))?;
+        if let Some(socket) = &redis {
+            announce(socket, &format!("redis{secure}"), is_open)?;
+        }
         announce(&http, &format!("http{secure}"), is_open)?;
-        let listeners = redis.into_iter().fold(Listeners::new(http), Listeners::redis);
-        let listeners = tls.clone().into_iter().fold(listeners, Listeners::tls);
+        let mut listeners = Listeners::new(http);
+        if let Some(socket) = redis {
+            listeners = listeners.redis(socket);
+        }
+        if let Some(tls) = &tls {
+            listeners = listeners.tls(tls.clone());
+        }
         let reloading = async {
             loop {
                 hangups.next().await;
@@ -89,18 +97,20 @@ impl Serve {
         settings: Settings,
     ) -> anyhow::Result<(Server, Vec<Sequence>)> {
         let Stores { store, pair, .. } = urls.connect().await?;
-        let builder =
-            pair.into_iter().fold(Server::builder(store), |it, pair| it.report_healing_of(pair));
-        let builder =
-            builder.policy(self.policy()).timeout(self.timeout).idle_timeout(self.idle_timeout);
-        let builder =
-            self.close_idle_after.into_iter().fold(builder, |it, time| it.close_idle_after(time));
-        let server = builder
+        let mut builder = Server::builder(store)
+            .policy(self.policy())
+            .timeout(self.timeout)
+            .idle_timeout(self.idle_timeout)
             .ceiling(self.ceiling.get())
             .floor(self.floor)
-            .settings(settings)
-            .build()
-            .await?;
+            .settings(settings);
+        if let Some(pair) = pair {
+            builder = builder.report_healing_of(pair);
+        }
+        if let Some(time) = self.close_idle_after {
+            builder = builder.close_idle_after(time);
+        }
+        let server = builder.build().await?;
         let warm = self.warm(&server).await?;
         Ok((server, warm))
     }
