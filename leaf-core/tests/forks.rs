@@ -94,7 +94,23 @@ fn a_child_keeps_the_options_of_a_key_and_never_creates_it_again() {
     });
 }
 
+fn the_options_of_a_key_that_was_closed_as_idle_are_freed() {
+    let builder = blocking::Allocator::builder(async || Ok(MemoryStore::new()));
+    let allocator =
+        builder.close_idle_after(std::time::Duration::from_millis(1)).connect().unwrap();
+    let frugal = Options::default().policy(Policy::on_demand(7));
+    allocator.sequence_or_create_with("idle", NewKey::default(), frugal).unwrap();
+    while !allocator.stats().is_empty() {
+        std::thread::yield_now();
+    }
+    in_a_child(|| {
+        let reopened = allocator.sequence_or_create("idle", NewKey::default()).unwrap();
+        assert_eq!(reopened.stats().step(), 1000);
+    });
+}
+
 fn main() {
+    the_options_of_a_key_that_was_closed_as_idle_are_freed();
     a_child_keeps_the_options_of_a_key_and_never_creates_it_again();
     no_handle_issues_the_parents_ids();
     a_child_drops_nothing_that_is_bound_to_the_parent();

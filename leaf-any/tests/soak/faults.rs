@@ -1,6 +1,8 @@
 //! Each fault waits until it is seen to have happened.
 
 use std::{
+    io::{Read, Write},
+    net::TcpStream,
     process::Command,
     sync::atomic::{AtomicU16, Ordering::Relaxed},
     thread,
@@ -57,10 +59,12 @@ pub fn draw(rng: &mut Rng) -> Vec<Fault> {
         (Rows, &[Lock]),
     ];
     rng.shuffle(&mut menu);
-    let (mut round, loses) = (Vec::<Fault>::new(), |kind| matches!(kind, Rollback | Failover));
+    let mut round: Vec<Fault> = Vec::new();
+    let loses = |kind| matches!(kind, Rollback | Failover);
     for (target, kinds) in &menu[..rng.usize(1..=5)] {
         let kind = kinds[rng.usize(..kinds.len())];
-        let kind = if loses(kind) && round.iter().any(|it| loses(it.kind)) { Kill } else { kind };
+        let kind =
+            if loses(kind) && round.iter().any(|fault| loses(fault.kind)) { Kill } else { kind };
         // Mostly brief, and now and then past the stores' timeout.
         let longest = if rng.u8(..8) == 0 { 1500 } else { 300 };
         let [after, lasts] =
@@ -78,6 +82,8 @@ pub struct Servers {
 
 struct Shared {
     links: [Proxy; 2],
+    /// The same two, from 20 ms away.
+    distant_links: [Proxy; 2],
     primary_port: AtomicU16,
     runtime: Handle,
 }
@@ -90,8 +96,16 @@ impl Servers {
         let witness =
             Recipe::new(Database::Redis).args("--auto-aof-rewrite-min-size 2mb").start().unwrap();
         let links = [&primary, &witness].map(|server| Proxy::start(&server.url()).unwrap());
-        let shared =
-            Shared { links, primary_port: primary.port().into(), runtime: runtime.clone() };
+        let distant_links = links.each_ref().map(|link| Proxy::start(link.url()).unwrap());
+        for link in &distant_links {
+            link.set_delay(Duration::from_millis(20));
+        }
+        let shared = Shared {
+            links,
+            distant_links,
+            primary_port: primary.port().into(),
+            runtime: runtime.clone(),
+        };
         // The first backups are from before any key existed.
         shared.sql(
             primary.port(),
@@ -103,6 +117,27 @@ impl Servers {
 
     pub fn urls(&self) -> [String; 2] {
         self.shared.links.each_ref().map(|link| with_options(link.url(), "leaf_timeout_ms=700"))
+    }
+
+    pub fn distant_urls(&self) -> [String; 2] {
+        let links = self.shared.distant_links.each_ref();
+        links.map(|link| with_options(link.url(), "leaf_timeout_ms=2000"))
+    }
+
+    /// Makes the witness refuse every write, though it goes on answering reads, or ends that.
+    pub fn let_the_witness_write(&self, may_write: bool) {
+        let port = self.witness.port().to_string();
+        let replicas = if may_write { "0" } else { "1" };
+        let mut client = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
+        write!(client, "CONFIG SET min-replicas-to-write {replicas}\r\n").unwrap();
+        let mut reply = [0; 5];
+        client.read_exact(&mut reply).unwrap();
+        assert_eq!(&reply, b"+OK\r\n");
+    }
+
+    pub fn next_id_on_the_primary(&self, key: &str) -> i64 {
+        let query = format!("SELECT max_id FROM leaf_alloc WHERE biz_tag = '{key}'");
+        self.shared.number(self.primary.port(), &query)
     }
 
     pub fn suffer(&mut self, round: &[Fault]) {

@@ -12,10 +12,24 @@ use tokio::runtime::Runtime;
 use self::{faults::Servers, load::Load};
 
 const IDS_PER_FAULT: u64 = 1_000_000;
+const ROUNDS_BETWEEN_REFUSALS: usize = 8;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name)
         .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is a number")))
+}
+
+/// The witness takes no writes for a while, which may waste only a range for each allocator.
+fn refuse_writes(runtime: &Runtime, servers: &Servers, load: &mut Load) {
+    let key = leaf_testkit::fresh_key();
+    runtime.block_on(load.create(&key));
+    let before = servers.next_id_on_the_primary(key.as_str());
+    servers.let_the_witness_write(false);
+    let allowed = runtime.block_on(load.ask_in_vain(&key));
+    let wasted = servers.next_id_on_the_primary(key.as_str()).abs_diff(before);
+    assert!(wasted <= allowed, "{wasted} IDs were wasted");
+    servers.let_the_witness_write(true);
+    runtime.block_on(load.expect_recovery());
 }
 
 #[test]
@@ -24,18 +38,23 @@ fn no_id_comes_twice_and_service_returns_after_every_fault() {
     let (runtime, mut rng, started) =
         (Runtime::new().unwrap(), Rng::with_seed(seed), Instant::now());
     let mut servers = Servers::start(runtime.handle());
-    let mut load = runtime.block_on(Load::start(servers.urls(), rng.fork()));
+    let mut load =
+        runtime.block_on(Load::start(servers.urls(), servers.distant_urls(), rng.fork()));
     let (mut counts, mut recoveries) = (BTreeMap::<String, u64>::new(), Vec::new());
     while counts.values().sum::<u64>() < wanted || load.ids() < wanted * IDS_PER_FAULT {
         let round = faults::draw(&mut rng);
         println!("{:>5.0?} {:>11} IDs: {round:?}", started.elapsed(), load.ids());
         servers.suffer(&round);
-        round.iter().for_each(|it| {
-            *counts.entry(format!("{:?} {:?}", it.target, it.kind)).or_default() += 1
-        });
+        for fault in &round {
+            *counts.entry(format!("{:?} {:?}", fault.target, fault.kind)).or_default() += 1;
+        }
         let ended = Instant::now();
         runtime.block_on(load.expect_recovery());
         recoveries.push(ended.elapsed());
+        if recoveries.len() % ROUNDS_BETWEEN_REFUSALS == 1 {
+            refuse_writes(&runtime, &servers, &mut load);
+            *counts.entry("Witness ReadOnly".to_owned()).or_default() += 1;
+        }
     }
     recoveries.sort();
     let has_lost =

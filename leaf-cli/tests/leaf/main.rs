@@ -8,6 +8,7 @@ mod errors;
 mod http;
 mod http_faults;
 mod http_limits;
+mod losses;
 mod many_keys;
 mod moving;
 mod numbers;

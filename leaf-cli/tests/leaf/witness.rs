@@ -3,7 +3,10 @@
 use std::process::Command;
 
 use leaf_any::backend::SegmentStore;
-use leaf_testkit::servers::Database;
+use leaf_testkit::{
+    faults::Proxy,
+    servers::{Database, PASSWORD, Recipe},
+};
 
 use crate::{
     complains, fresh_store, leaf, on_every_backend, run, service::Service, succeeds, text,
@@ -112,6 +115,31 @@ fn retiring_spares_the_witness_and_waits_for_it() {
 }
 
 #[test]
+fn the_only_copy_is_never_retired_however_it_is_reached() {
+    let server =
+        Recipe::new(Database::Postgres).args("-c unix_socket_directories={dir}").start().unwrap();
+    let (tcp, port) = (server.url(), server.port());
+    let socket = format!(
+        "postgres://leaf:{PASSWORD}@/postgres?port={port}&host={}",
+        server.folder().display()
+    );
+    succeeds(&tcp, "create orders");
+    let proxy = Proxy::start(&tcp).unwrap();
+    let service = Service::start(&tcp, "");
+    let through_a_service = format!("leaf://127.0.0.1:{}", service.port);
+    for (primary, witness) in
+        [(&*socket, &*socket), (&socket, &tcp), (&tcp, proxy.url()), (&tcp, &through_a_service)]
+    {
+        let output = run(primary, &format!("retire --all --yes --witness {witness}"));
+        assert!(
+            !output.status.success() && text(&output.stderr).contains("the same store"),
+            "{witness}"
+        );
+        succeeds(&tcp, "next orders");
+    }
+}
+
+#[test]
 fn mistakes_with_a_witness_are_named() {
     let url = fresh_store(Database::Sqlite);
     succeeds(&url, "create k");
@@ -123,7 +151,7 @@ fn mistakes_with_a_witness_are_named() {
     let redis = fresh_store(Database::Redis);
     let alias = redis.replace("127.0.0.1", "localhost");
     complains(run(&redis, &format!("doctor --witness {alias}")), 1, "the same store");
-    let proxy = leaf_testkit::faults::Proxy::start(&redis).unwrap();
+    let proxy = Proxy::start(&redis).unwrap();
     complains(
         run(&redis, &format!("next k --create --witness {}", proxy.url())),
         1,

@@ -85,9 +85,10 @@ proptest::proptest! {
 
 #[test]
 fn a_wrapper_may_share_its_name_with_an_item_of_ours() {
-    struct Limits(leaf_core::MemoryStore);
+    struct Limits(crate::distant::Distant);
     leaf_core::forward_segment_store!([] Limits, |self| self.0);
-    let wrapper = Limits(leaf_core::MemoryStore::new());
-    let limits = leaf_core::backend::SegmentStore::limits;
-    assert_eq!(limits(&wrapper), leaf_core::backend::SegmentStore::limits(&wrapper.0));
+    let wrapper = Limits(crate::distant::Distant::default());
+    let unusual = leaf_core::backend::Limits::default().with_max_calls(3).with_max_batch_keys(7);
+    wrapper.0.server().limits = unusual;
+    assert_eq!(leaf_core::backend::SegmentStore::limits(&wrapper), unusual);
 }
