@@ -1,9 +1,14 @@
 //! A request's parameters, wherever the client put them. None is passed over, since a client that
 //! asked for 5,000 IDs and got the default would count on into another's range.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 use crate::{problem::Problem, whole_number};
+
+/// No route has more than three. The rest is room for what tinyid's clients and proxies add.
+const MAX_PARAMETERS: usize = 64;
 
 pub(super) struct Parameter {
     pub name: &'static str,
@@ -33,46 +38,53 @@ impl Parameter {
 }
 
 #[derive(Default)]
-pub(super) struct Parameters(Vec<(String, String)>);
+pub(super) struct Parameters(BTreeMap<String, String>);
 
 impl Parameters {
     /// The body is told apart by its first character, since `curl -d` calls everything a form.
     pub fn read(query: &str, body: &[u8]) -> Result<Self, Problem> {
-        let mut all = Vec::from_iter(form_urlencoded::parse(query.as_bytes()).into_owned());
+        let in_query = form_urlencoded::parse(query.as_bytes()).into_owned();
         match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii() {
-            b"null" => {}
+            b"null" => Self::from_pairs(in_query),
             json @ [b'{', ..] => {
                 let object: Map<String, Value> = serde_json::from_slice(json).map_err(|why| {
                     Problem::bad_input(format_args!("the body is not JSON: {why}"))
                 })?;
-                all.extend(
-                    object.into_iter().filter_map(|(name, value)| Some((name, as_text(value)?))),
-                );
+                let in_body =
+                    object.into_iter().filter_map(|(name, value)| Some((name, as_text(value)?)));
+                Self::from_pairs(in_query.chain(in_body))
             }
-            form => all.extend(form_urlencoded::parse(form).into_owned()),
+            form => Self::from_pairs(in_query.chain(form_urlencoded::parse(form).into_owned())),
         }
-        let is_contradicted = |(name, value): &&(String, String)| {
-            all.iter().any(|it| it.0 == *name && it.1 != *value)
-        };
-        match all.iter().find(is_contradicted) {
-            Some((name, _)) => Err(Problem::bad_input(format_args!("{name:?} is given twice"))),
-            None => Ok(Self(all)),
+    }
+
+    /// Stops reading at the limit, because a tinyid route gets here before its token is checked.
+    fn from_pairs(pairs: impl Iterator<Item = (String, String)>) -> Result<Self, Problem> {
+        let mut values = BTreeMap::new();
+        for (index, (name, value)) in pairs.enumerate() {
+            if index == MAX_PARAMETERS {
+                return Err(Problem::bad_input(format_args!(
+                    "a request has {MAX_PARAMETERS} parameters at most"
+                )));
+            }
+            if values.get(&name).is_some_and(|earlier| *earlier != value) {
+                return Err(Problem::bad_input(format_args!("{name:?} is given twice")));
+            }
+            values.insert(name, value);
         }
+        Ok(Self(values))
     }
 
     pub fn refuse_all_but(self, known: &[Parameter]) -> Result<Self, Problem> {
-        let Some((stranger, _)) =
-            self.0.iter().find(|(name, _)| known.iter().all(|it| it.name != name))
-        else {
-            return Ok(self);
-        };
-        let known = Vec::from_iter(known.iter().map(|it| format!("`{}`", it.name))).join(" or ");
-        let known = if known.is_empty() { "none" } else { &known };
-        Err(Problem::bad_input(format_args!("unknown parameter {stranger:?}, expected {known}")))
+        let is_known = |name: &str| known.iter().any(|parameter| parameter.name == name);
+        let Some(unknown) = self.0.keys().find(|name| !is_known(name)) else { return Ok(self) };
+        let names: Vec<_> = known.iter().map(|parameter| format!("`{}`", parameter.name)).collect();
+        let expected = if names.is_empty() { "none".to_owned() } else { names.join(" or ") };
+        Err(Problem::bad_input(format_args!("unknown parameter {unknown:?}, expected {expected}")))
     }
 
     pub fn text(&self, parameter: &Parameter) -> Option<&str> {
-        self.0.iter().find(|(name, _)| name == parameter.name).map(|(_, value)| value.as_str())
+        self.0.get(parameter.name).map(String::as_str)
     }
 
     pub fn number(&self, parameter: &Parameter) -> Result<u64, Problem> {

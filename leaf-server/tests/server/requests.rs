@@ -44,6 +44,23 @@ fn a_parameter_in_the_body_is_honoured_or_refused() {
 }
 
 #[test]
+fn a_request_has_64_parameters_at_most() {
+    const REFUSAL: &str = "64 parameters at most";
+    let running = Running::start(&token("T", "*", "issue"), &["k"]);
+    let from_a_stranger = running.ask(&format!("GET /tinyid/id/nextId?{}", "a&".repeat(8000)));
+    assert!(from_a_stranger.body.contains(REFUSAL), "{from_a_stranger:?}");
+
+    let ask = |in_query: usize, body: &str| {
+        let query = "count=1&".repeat(in_query);
+        running.ask_as("T", &format!("POST /v1/keys/k/ids?{query} {body}"))
+    };
+    assert_eq!(ask(64, "").status, 200);
+    for answer in [ask(65, ""), ask(64, "count=1"), ask(64, r#"{"count":1}"#)] {
+        assert!(answer.status == 400 && answer.body.contains(REFUSAL), "{answer:?}");
+    }
+}
+
+#[test]
 fn leafs_route_takes_a_trailing_slash_and_a_client_that_wants_json() {
     let running = Running::start("", &["k"]);
     assert_eq!(running.ask("GET /api/segment/get/k/").body, "1");
