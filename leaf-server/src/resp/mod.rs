@@ -11,7 +11,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use self::{commands::Session, frames::Replies};
+use self::{
+    commands::Session,
+    frames::{Decoder, Replies},
+};
 use crate::service::Service;
 
 const READ_BYTES: usize = 4096;
@@ -25,9 +28,12 @@ pub(crate) async fn serve(
     stopping: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let patience = service.limits.idle_timeout;
-    let (mut session, mut input, mut replies) =
-        (Session::new(service), BytesMut::new(), Replies::default());
-    let (mut stopping, mut deadline) = (pin!(stopping), Instant::now() + patience);
+    let mut session = Session::new(service);
+    let mut input = BytesMut::new();
+    let mut decoder = Decoder::default();
+    let mut replies = Replies::default();
+    let mut stopping = pin!(stopping);
+    let mut deadline = Instant::now() + patience;
     let mut timer = pin!(sleep_until(deadline));
     loop {
         input.reserve(READ_BYTES);
@@ -45,7 +51,7 @@ pub(crate) async fn serve(
             }
         };
         let before = input.len();
-        let goes_on = answer_all(&mut session, &mut input, &mut replies).await;
+        let goes_on = answer_all(&mut session, &mut decoder, &mut input, &mut replies).await;
         session.release_key();
         stream.write_all_buf(&mut replies.bytes).await?;
         stream.flush().await?;
@@ -66,12 +72,13 @@ pub(crate) async fn serve(
 /// Says whether the connection is to stay open.
 async fn answer_all(
     session: &mut Session<'_>,
+    decoder: &mut Decoder,
     input: &mut BytesMut,
     replies: &mut Replies,
 ) -> bool {
     session.check_token();
     loop {
-        let length = match frames::next_command(input) {
+        let length = match decoder.next_command(input) {
             Ok(None) => return true,
             Ok(Some(command)) if session.answer(&command, replies).await => command.length,
             Ok(Some(_)) => return false,

@@ -82,6 +82,7 @@ fn bad_bytes_get_an_error_and_use_no_id() {
         ("*1\r\n".repeat(1000), "bulk strings"),
         (format!("*2\r\n$600\r\n{}\r\n{}", "x".repeat(600), "*1\r\n".repeat(800)), "bulk strings"),
         (format!("*1\r\n$9000\r\n{}", "x".repeat(8181)), "8 KiB"),
+        ("*2\r\n$4\r\nINCR\r\n$1\r\nkey\r\n".into(), "bulk strings"),
         ("*-5\r\n".into(), "bulk strings"),
         ("*1\r\n:5\r\n".into(), "bulk strings"),
         ("*99999999999999\r\n".into(), ""),
