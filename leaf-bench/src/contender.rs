@@ -24,6 +24,7 @@ pub struct Contender {
     pub(crate) url: String,
     pub(crate) connect: Box<Connect>,
     pub(crate) bare: Option<Box<dyn Bare>>,
+    pub(crate) bare_batches: Option<Box<dyn ConnectBareBatch>>,
     pub(crate) witness: Option<Box<Self>>,
 }
 
@@ -32,6 +33,19 @@ pub struct Contender {
 pub(crate) trait Bare: Send + Sync {
     /// Gives the new counter.
     async fn advance(&mut self, key: &Key, size: i64) -> anyhow::Result<i64>;
+}
+
+/// One connection that advances many counters in one atomic round trip, with none of a store's
+/// guards: what cold opens are held against.
+#[async_trait]
+pub(crate) trait BareBatch: Send {
+    /// Gives each key's name and its new counter.
+    async fn advance_all(&mut self, keys: &[Key], size: i64) -> anyhow::Result<Vec<(String, i64)>>;
+}
+
+#[async_trait]
+pub(crate) trait ConnectBareBatch: Send + Sync {
+    async fn open(&self) -> anyhow::Result<Box<dyn BareBatch>>;
 }
 
 impl Contender {
@@ -61,6 +75,7 @@ impl Contender {
             url: url.into(),
             connect: Box::new(connect),
             bare: None,
+            bare_batches: None,
             witness: None,
         }
     }
@@ -76,7 +91,7 @@ impl Contender {
     #[must_use]
     pub fn with_witness(self, witness: Self) -> Self {
         let name = format!("{}+{}", self.name, witness.name);
-        Self { name, bare: None, witness: Some(Box::new(witness)), ..self }
+        Self { name, bare: None, bare_batches: None, witness: Some(Box::new(witness)), ..self }
     }
 }
 

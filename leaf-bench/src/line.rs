@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -28,6 +28,9 @@ pub(crate) struct Line {
     /// These two stand in for a proxy where there is none.
     delay: Duration,
     is_cut: AtomicBool,
+    /// Each reservation under way holds a clone, so that a cancelled one stops counting too.
+    calls: Arc<()>,
+    most_calls: AtomicUsize,
 }
 
 impl Line {
@@ -40,6 +43,8 @@ impl Line {
             members: Vec::new(),
             delay: Duration::ZERO,
             is_cut: AtomicBool::new(false),
+            calls: Arc::default(),
+            most_calls: AtomicUsize::new(0),
         }
     }
 
@@ -75,6 +80,18 @@ impl Line {
         self.count_at_proxies(Proxy::accepted)
     }
 
+    /// The most calls to reserve that have been under way together.
+    pub fn most_calls_at_once(&self) -> usize {
+        self.most_calls.load(Relaxed)
+    }
+
+    /// Counts a call as under way until the result is dropped.
+    fn start_call(&self) -> Arc<()> {
+        let call = Arc::clone(&self.calls);
+        self.most_calls.fetch_max(Arc::strong_count(&call) - 1, Relaxed);
+        call
+    }
+
     /// `None` unless every store has a proxy.
     fn count_at_proxies(&self, count: fn(&Proxy) -> u64) -> Option<u64> {
         match &self.members[..] {
@@ -105,11 +122,13 @@ impl Line {
 #[deny(clippy::missing_trait_methods)]
 impl SegmentStore for Line {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        let _call = self.start_call();
         self.travel().await?;
         self.store.reserve(request).await.inspect(|reservation| self.watch(request, reservation))
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
+        let _call = self.start_call();
         self.travel().await?;
         let answers = self.store.reserve_many(requests).await?;
         for (request, answer) in requests.iter().zip(&answers) {

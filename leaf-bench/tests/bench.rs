@@ -107,6 +107,23 @@ fn many_keys_open_on_few_connections() {
 }
 
 #[test]
+fn cold_opens_are_held_against_the_bare_batch() {
+    let (status, json, log, page) = bench(
+        "--backend mysql,postgres --scenario many-keys --keys 600 --duration 10ms --repeats 1",
+        &[],
+    );
+    assert_eq!((status, json["stores"].as_array().map(Vec::len)), (Some(0), Some(2)), "{log}");
+    for store in json["stores"].as_array().unwrap() {
+        let cold = &store["many_keys"]["cold"];
+        let median = |figure: &str| cold[figure]["median"].as_f64().expect(figure);
+        let ratio = median("opens_per_second") / median("bare_keys_per_second");
+        assert!((median("ratio_to_bare") / ratio - 1.0).abs() < 1e-9, "{cold}");
+        assert!((1..=8).contains(&cold["connections"].as_u64().unwrap()), "{cold}");
+    }
+    assert!(page.contains("To bare batches"));
+}
+
+#[test]
 fn a_witness_makes_a_reservation_two_round_trips() {
     let words = format!("--backend postgres --witness redis --scenario reservations {BRIEFLY}");
     let (status, json, log, _) = bench(&words, &[]);

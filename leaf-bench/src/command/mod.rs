@@ -1,6 +1,7 @@
 //! The `leaf-bench` command.
 
 mod bare;
+mod bare_batch;
 mod stores;
 
 use std::{

@@ -8,7 +8,7 @@ use leaf_testkit::{
     with_options,
 };
 
-use super::{bare, say};
+use super::{bare, bare_batch, say};
 use crate::{Contender, report::Absent};
 
 pub(super) const TABLE: &str = "leaf_bench";
@@ -65,6 +65,7 @@ impl Lineup {
                 let server = server??;
                 let mut contender = contender(database.name(), server.url(), TABLE)?;
                 contender.bare = Some(bare::connect(database, server.url()).await?);
+                contender.bare_batches = bare_batch::connector(database, server.url())?;
                 anyhow::Ok((server, contender))
             };
             match ready.await {

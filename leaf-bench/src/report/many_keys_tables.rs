@@ -53,12 +53,24 @@ fn bursts(data: &Data) -> Table {
 
 fn cold(data: &Data) -> Table {
     Table {
-        title: "Cold keys beside single reservations".to_owned(),
+        title: "Cold keys beside bare batches and single reservations".to_owned(),
         method: "Each caller opens one key after another and takes an ID from it. That takes \
-                 turns with one client that reserves for the same keys, one at a time. No delay \
-                 is added.",
+                 turns with two baselines on the same keys. The bare batch advances 500 keys and \
+                 reads their counters in one atomic round trip, with the same driver, on as many \
+                 connections as the opens used at once. The single client reserves for one key at \
+                 a time. No delay is added, and a first pass is not timed.",
         scenario: None,
-        header: &["Store", "Callers", "Keys", "Opened per second", "Single, per second", "Ratio"],
+        header: &[
+            "Store",
+            "Callers",
+            "Keys",
+            "Connections",
+            "Opened per second",
+            "Bare batches, keys per second",
+            "To bare batches",
+            "Single, per second",
+            "To single",
+        ],
         rows: by_store(
             data,
             |store| store.many_keys.iter().map(|rows| &rows.cold),
@@ -66,7 +78,10 @@ fn cold(data: &Data) -> Table {
                 [
                     row.callers.to_string(),
                     count(row.keys as f64),
+                    row.connections.to_string(),
                     spread(row.opens_per_second, count),
+                    spread(row.bare_keys_per_second, count),
+                    spread(row.ratio_to_bare, ratio),
                     spread(row.single_reservations_per_second, count),
                     spread(row.ratio, ratio),
                 ]

@@ -1,5 +1,6 @@
 //! One allocator with default settings, and thousands of keys.
 
+mod bare_batches;
 pub mod burst;
 pub mod cold;
 pub mod recovery;
