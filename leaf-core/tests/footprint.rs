@@ -53,7 +53,9 @@ async fn keys_are_small_and_ids_allocate_nothing() {
         for key in keys_of(day) {
             allocator.sequence(key).await.unwrap();
         }
-        keys_of(day - 1).for_each(|key| _ = allocator.close(key));
+        for key in keys_of(day - 1) {
+            allocator.close(key);
+        }
         tokio::task::yield_now().await;
         kept.push(kept_bytes(&region));
     }

@@ -31,7 +31,7 @@ async fn the_services_figures_arrive_with_bounded_labels() {
 
     let mut seen = BTreeMap::new();
     for (key, _, _, value) in snapshotter.snapshot().into_vec() {
-        let label = String::from_iter(key.key().labels().map(|label| label.value().to_owned()));
+        let label: String = key.key().labels().map(|label| label.value().to_owned()).collect();
         let value = match value {
             DebugValue::Counter(count) => count as f64,
             DebugValue::Gauge(value) => value.into_inner(),

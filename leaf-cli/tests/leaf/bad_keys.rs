@@ -38,7 +38,8 @@ fn store_with_broken_counters(database: Database) -> String {
             ),
         ),
     }
-    ["create a", "create z"].iter().for_each(|words| _ = succeeds(&url, words));
+    succeeds(&url, "create a");
+    succeeds(&url, "create z");
     url
 }
 
@@ -108,6 +109,6 @@ fn a_key_column_of_any_type_is_listed_whole() {
         let listed = leaf_testkit::block_on(async {
             leaf_testkit::list_all(&leaf_any::connect(url).await.unwrap(), 1).await
         });
-        assert_eq!(Vec::from_iter(listed.iter().map(|counter| counter.key().as_str())), keys);
+        assert_eq!(listed.iter().map(|counter| counter.key().as_str()).collect::<Vec<_>>(), keys);
     }
 }

@@ -58,7 +58,8 @@ fn every_command_works(database: Database) {
 fn eight_processes_share_a_new_sqlite_file() {
     let folder = tempfile::tempdir().unwrap();
     let url = &format!("sqlite://{}/ids.db", folder.path().display());
-    let runs = || String::from_iter((0..10).map(|_| succeeds(url, "next orders --create -n 1000")));
+    let runs =
+        || (0..10).map(|_| succeeds(url, "next orders --create -n 1000")).collect::<String>();
     let printed: String = thread::scope(|scope| {
         [(); 8].map(|()| scope.spawn(runs)).map(|thread| thread.join().unwrap()).concat()
     });

@@ -102,7 +102,9 @@ fn load(service: &Service, ledger: &Ledger, served: &AtomicU64, done: &AtomicBoo
             body if body.is_object() => (number(&body["start"])..number(&body["end"])).collect(),
             id => vec![id.as_i64().unwrap()],
         };
-        ids.into_iter().for_each(|id| ledger.record(id..id + 1).unwrap());
+        for id in ids {
+            ledger.record(id..id + 1).unwrap();
+        }
         served.fetch_add(1, Relaxed);
     }
 }

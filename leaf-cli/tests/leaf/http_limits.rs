@@ -60,7 +60,8 @@ fn slow_and_oversized_requests_are_cut_off() {
     .map(|bytes| service.send(&bytes))
     .map(rest_of);
     assert_eq!([silent, slow], ["", ""]);
-    let statuses = [slow_body, long_head, long_body, long_chunk].map(|it| it[9..12].to_owned());
+    let statuses =
+        [slow_body, long_head, long_body, long_chunk].map(|reply| reply[9..12].to_owned());
     assert_eq!(statuses, ["408", "431", "413", "413"]);
     assert_eq!(service.id("orders"), 1);
 }
@@ -103,7 +104,9 @@ fn unknown_names_leave_nothing_and_take_few_connections() {
                 }
             });
         }
-        (1..=50).for_each(|id| assert_eq!(service.id("orders"), id));
+        for id in 1..=50 {
+            assert_eq!(service.id("orders"), id);
+        }
     });
     // Three for the unknown names, and one that the refills never had to wait for.
     assert!(proxy.connections() <= 4, "{}", proxy.connections());
@@ -122,7 +125,9 @@ fn metric_labels_are_bounded() {
         }
     });
     let service = Service::start(url, "");
-    names().for_each(|name| assert_eq!(service.id(&name), 1));
+    for name in names() {
+        assert_eq!(service.id(&name), 1);
+    }
     let metrics = service.ask("GET /metrics").body;
     assert_eq!(metrics.matches("\nleaf_ids_issued_total{").count(), 501);
     assert!(metrics.contains("leaf_ids_issued_total{key=\"\"} 10\n"));

@@ -64,11 +64,15 @@ fn succeeds(url: &str, words: &str) -> String {
 fn complains(output: Output, status: i32, cause: &str) -> String {
     // The audit rightly warns of a lone etcd that is old, and of where the temporary folder is.
     let is_about_the_machine = |line: &&str| {
-        ["at risk: a lone etcd", "at risk: the file system"].iter().any(|it| line.contains(it))
+        ["at risk: a lone etcd", "at risk: the file system"]
+            .iter()
+            .any(|warning| line.contains(warning))
     };
-    let line =
-        Vec::from_iter(text(&output.stderr).lines().filter(|line| !is_about_the_machine(line)))
-            .join("\n");
+    let line = text(&output.stderr)
+        .lines()
+        .filter(|line| !is_about_the_machine(line))
+        .collect::<Vec<_>>()
+        .join("\n");
     assert_eq!((output.status.code(), line.lines().count()), (Some(status), 1), "{line}");
     assert!(line.starts_with("leaf: ") && line.contains(cause), "{line}");
     line

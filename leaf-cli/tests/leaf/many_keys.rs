@@ -48,7 +48,7 @@ fn distant_store(keys: usize) -> Proxy {
             NewKey::default().with_first_id(first_id(number)),
         )
     };
-    let keys = Vec::from_iter((0..keys).map(new));
+    let keys: Vec<_> = (0..keys).map(new).collect();
     block_on(async { leaf_any::connect(&url).await?.create_many(&keys).await }).unwrap();
     let proxy = Proxy::start(&url).unwrap();
     proxy.set_delay(Duration::from_millis(20));
@@ -57,7 +57,7 @@ fn distant_store(keys: usize) -> Proxy {
 
 /// Connects every client, and only then has them all ask.
 fn ask_at_once(service: &Service, names: impl Iterator<Item = String>) -> Vec<TcpStream> {
-    let clients = Vec::from_iter(names.map(|name| (service.send(""), name)));
+    let clients: Vec<_> = names.map(|name| (service.send(""), name)).collect();
     let ask = |(mut client, name): (TcpStream, String)| {
         let request = format!("GET /api/segment/get/{name} HTTP/1.1\r\nConnection: close\r\n\r\n");
         client.write_all(request.as_bytes()).unwrap();
@@ -80,9 +80,9 @@ fn nine_thousand_clients_each_ask_for_a_cold_key_at_once() {
     let proxy = distant_store(9000);
     let service = Service::start(proxy.url(), TIMEOUTS);
     let started = std::time::Instant::now();
-    let ids = Vec::from_iter(ask_at_once(&service, names(9000)).into_iter().map(id_in));
+    let ids: Vec<_> = ask_at_once(&service, names(9000)).into_iter().map(id_in).collect();
     println!("answered in {:?}, on {} connections", started.elapsed(), proxy.accepted());
-    assert_eq!(ids, Vec::from_iter((0..9000).map(first_id)));
+    assert_eq!(ids, (0..9000).map(first_id).collect::<Vec<_>>());
     assert_eq!(assert_no_repeats(ids), 9000);
     assert!(proxy.accepted() <= 8 && service.events().len() < FEW_LINES, "{:?}", service.events());
 }

@@ -42,17 +42,21 @@ fn from_mysql_to_postgres_with_no_failed_call_and_no_repeat() {
     thread::scope(|scope| {
         let _stop = StopOnDrop(&is_over);
         let (ledgers, is_over) = (&ledgers, &is_over);
-        let clients = Vec::from_iter(services.iter().zip(&calls).map(|(service, calls)| {
-            scope.spawn(move || {
-                for (key, ledger) in
-                    BUSY_KEYS.iter().zip(ledgers).cycle().take_while(|_| !is_over.load(Relaxed))
-                {
-                    let id = service.read().unwrap().id(key);
-                    ledger.record(id..id + 1).unwrap();
-                    calls.fetch_add(1, Relaxed);
-                }
+        let clients: Vec<_> = services
+            .iter()
+            .zip(&calls)
+            .map(|(service, calls)| {
+                scope.spawn(move || {
+                    for (key, ledger) in
+                        BUSY_KEYS.iter().zip(ledgers).cycle().take_while(|_| !is_over.load(Relaxed))
+                    {
+                        let id = service.read().unwrap().id(key);
+                        ledger.record(id..id + 1).unwrap();
+                        calls.fetch_add(1, Relaxed);
+                    }
+                })
             })
-        }));
+            .collect();
         let let_it_run = || {
             let before = calls.each_ref().map(|calls| calls.load(Relaxed));
             wait_until("every service has used several ranges", || {

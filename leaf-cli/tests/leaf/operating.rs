@@ -96,7 +96,7 @@ fn clients_never_take_the_descriptors_that_the_store_needs() {
         ]);
         let service = Service::start_with(limited, proxy.url(), "--idle-timeout 60s");
         let mut first = service.send("");
-        let crowd = Vec::from_iter((0..300).map(|_| service.send("")));
+        let crowd: Vec<_> = (0..300).map(|_| service.send("")).collect();
         let last = service.send("GET /healthz HTTP/1.1\r\n\r\n");
         last.set_read_timeout(waits.then_some(Duration::from_secs(1))).unwrap();
         assert_eq!(last.peek(&mut [0]).is_err(), waits);

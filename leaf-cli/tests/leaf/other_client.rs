@@ -30,7 +30,7 @@ pub fn sql(url: &str, sql: impl Into<String>) {
 pub fn redis(url: &str, command: &str) {
     let mut connection =
         redis::Client::open(url.split('?').next().unwrap()).unwrap().get_connection().unwrap();
-    redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).exec(&mut connection).unwrap();
+    redis::Cmd::new().arg(command.split(' ').collect::<Vec<_>>()).exec(&mut connection).unwrap();
 }
 
 pub fn mongo_insert(url: &str, collection: &str, document: mongodb::bson::Document) {

@@ -172,7 +172,7 @@ async fn eight_allocators_outlast_each_service_and_a_restart_of_the_database() {
         });
     }
     let mut until_all_have = async |count: fn(&leaf_http::Stats) -> u64| {
-        let before = Vec::from_iter(sequences.iter().map(|it| count(&it.stats())));
+        let before: Vec<_> = sequences.iter().map(|sequence| count(&sequence.stats())).collect();
         eventually("every allocator has asked the store", async || {
             assert!(load.try_join_next().is_none(), "a call failed, or an ID came twice");
             sequences

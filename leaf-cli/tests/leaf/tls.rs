@@ -27,7 +27,8 @@ fn check(
     let plain = server.url().replace("?ssl-mode=disabled", "");
     // The client's own certificate is always the right one.
     let with_identity = |url: &str| url.replace("OURS/", &ours.path(""));
-    let urls = |ca: &str| Vec::from_iter(secure(&plain, ca).iter().map(|url| with_identity(url)));
+    let urls =
+        |ca: &str| secure(&plain, ca).iter().map(|url| with_identity(url)).collect::<Vec<_>>();
     let unchecked = unchecked.iter().map(|options| with_identity(&with_options(&plain, options)));
     for (url, id) in urls(&ours.path("ca.pem")).into_iter().chain(unchecked).zip(1..) {
         assert_eq!(succeeds(&url, "next orders --create"), format!("{id}\n"));

@@ -46,7 +46,9 @@ fn sync_levels_both_ways(database: Database) {
     let [one, other] = both();
     assert!(
         one == other
-            && ["\"10\"", "\"20\"", "\"300\"", "\"400\"", "note"].iter().all(|it| one.contains(it))
+            && ["\"10\"", "\"20\"", "\"300\"", "\"400\"", "note"]
+                .iter()
+                .all(|text| one.contains(text))
     );
     assert!(paired("doctor").status.success());
 

@@ -62,7 +62,8 @@ impl<T> PerProcess<T> {
 
     #[inline]
     fn own_slot(&self) -> (&Slot<T>, Option<&T>) {
-        let (mut link, mut inherited): (&Self, Option<&T>) = (self, None);
+        let mut link = self;
+        let mut inherited: Option<&T> = None;
         loop {
             if let Some(slot) = link.here.if_ours() {
                 return (slot, inherited);

@@ -27,7 +27,8 @@ impl Buffer {
     /// the next one will. A key that `is_in_use` gets a new segment before then.
     pub fn drop_old_segments(&self, is_in_use: bool) -> (Option<Instant>, FollowUp) {
         let mut state = self.lock();
-        let (policy, now) = (state.settings.policy, now());
+        let policy = state.settings.policy;
+        let now = now();
         let Some(max_age) = policy.age_limit() else { return (None, FollowUp::default()) };
         state
             .segments

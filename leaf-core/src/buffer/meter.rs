@@ -53,7 +53,7 @@ impl Pacer {
     /// Short beside a round trip, long beside the cost of a yield.
     const INTERVAL: Duration = Duration::from_micros(100);
     /// Yield at least this often before the segment runs out.
-    const TURNS: u64 = 16;
+    const YIELDS_PER_SEGMENT: u64 = 16;
 
     pub fn new() -> Self {
         Self { last_yield: now(), stride: 1 }
@@ -62,9 +62,9 @@ impl Pacer {
     /// How many of the `left` IDs may be drawn before the next yield.
     pub fn stride(&mut self, left: u64) -> u64 {
         let before = std::mem::replace(&mut self.last_yield, now());
-        let hurried = self.last_yield - before < Self::INTERVAL;
-        let wanted = if hurried { self.stride * 2 } else { self.stride / 2 };
-        self.stride = wanted.min(left / Self::TURNS).max(1);
+        let is_too_soon = self.last_yield - before < Self::INTERVAL;
+        let wanted = if is_too_soon { self.stride * 2 } else { self.stride / 2 };
+        self.stride = wanted.min(left / Self::YIELDS_PER_SEGMENT).max(1);
         self.stride
     }
 }

@@ -5,9 +5,9 @@ use crate::{
     key::{DEFAULT_STEP, check_up_to},
 };
 
-/// A restart wastes the buffer, so a young process may not hold much more than it has used.
+/// A process holds at most this many times what it has issued, because a restart wastes the buffer.
 const MAX_GROWTH: u64 = 8;
-/// Near the ceiling, leave room for other processes.
+/// A segment takes at most this share of the room under the ceiling, to leave some for others.
 const ROOM_SHARES: u64 = 16;
 
 /// When to reserve the next segment, and how large.
@@ -142,13 +142,13 @@ impl Policy {
         self.step.or(stored_step).unwrap_or(DEFAULT_STEP)
     }
 
-    /// When: how many of a segment's `len` IDs are issued before the prefetch starts.
+    /// How many of a segment's `len` IDs are issued before the prefetch starts.
     pub(crate) fn prefetch_after(&self, len: u64) -> Option<u64> {
         let left = (len as f64 * self.prefetch_share?) as u64;
         Some(len.saturating_sub(left).max(1))
     }
 
-    /// How much.
+    /// How many IDs the next segment should have.
     pub(crate) fn size(&self, seen: &Observed) -> u64 {
         let headroom = self.max_age.map_or(self.headroom, |age| self.headroom.min(age / 2));
         // The cast saturates, and turns an endless rate times no headroom into 0.

@@ -291,7 +291,7 @@ fn loom_whoever_sees_the_new_end_sees_the_new_start() {
         rig.try_next();
         rig
     };
-    race(open, publish, look, |_, (), taken| assert!(taken.is_none_or(|it| it == (100..101))));
+    race(open, publish, look, |_, (), taken| assert!(taken.is_none_or(|ids| ids == (100..101))));
 }
 
 #[test]

@@ -95,7 +95,8 @@ impl Waiters {
     /// The total size of the first ranges that are wanted, and the last of their tickets. It has
     /// one range at least, and then as many as keep it within `most`.
     pub fn ranges_within(&self, most: u64) -> (u64, Ticket) {
-        let (mut total, mut last) = (0, 0);
+        let mut total: u64 = 0;
+        let mut last: Ticket = 0;
         for (ticket, waiter) in &self.by_ticket {
             match waiter.want {
                 Want::Range(size) if total > 0 && total + size > most => break,

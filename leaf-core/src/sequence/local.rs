@@ -167,7 +167,8 @@ impl Supply {
     /// Also says whether a refill would like this task to yield.
     #[cold]
     fn next_chunk(&mut self) -> (Range<i64>, bool) {
-        let (shared, most) = (&self.sequence.shared, self.chunk_size);
+        let shared = &self.sequence.shared;
+        let most = self.chunk_size;
         self.chunk_size = (most * 2).min(MAX_CHUNK);
         match shared.buffer.take_chunk(most) {
             Some(chunk) => {

@@ -56,5 +56,5 @@ async fn a_batch_that_the_store_has_no_room_for_leaves_the_last_ids() {
     let error = sequence.next_ids(1000).await.unwrap_err();
     assert_eq!((error.kind(), error.ids_left()), (ErrorKind::Exhausted, Some(110)));
     assert_eq!(mock.next_free().await, 4901, "other processes can still have them");
-    assert_eq!(draw(sequence.clone(), 110).await, Vec::from_iter((1..=10).chain(4901..=5000)));
+    assert_eq!(draw(sequence.clone(), 110).await, (1..=10).chain(4901..=5000).collect::<Vec<_>>());
 }

@@ -83,7 +83,10 @@ async fn a_counter_that_moved_back_drops_the_buffer_until_resumed() {
     let stats = sequence.stats();
     assert_eq!((sequence.try_next_id(), stats.buffered(), stats.issued()), (None, 0, 208));
     assert!(stats.is_stopped());
-    assert_eq!(Vec::from_iter(std::iter::from_fn(|| local.try_next_id())), Vec::from_iter(2..=8));
+    assert_eq!(
+        std::iter::from_fn(|| local.try_next_id()).collect::<Vec<_>>(),
+        Vec::from_iter(2..=8)
+    );
     assert_eq!(kind(local.next_id().await), ErrorKind::CounterMovedBack);
     sleep(60 * SECOND).await;
     assert_eq!(mock.calls(), 2, "it does not retry");

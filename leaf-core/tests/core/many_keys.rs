@@ -20,7 +20,11 @@ async fn open_all(allocator: &Allocator, numbers: Range<usize>) -> Vec<Sequence>
 }
 
 fn draw_from_each(sequences: &[Sequence], count: u64) -> JoinSet<Result<Ids>> {
-    sequences.iter().cloned().map(|it| async move { it.next_ids(count).await }).collect()
+    sequences
+        .iter()
+        .cloned()
+        .map(|sequence| async move { sequence.next_ids(count).await })
+        .collect()
 }
 
 fn on_demand(store: &Distant) -> Allocator {
@@ -198,7 +202,7 @@ async fn a_wait_that_was_mostly_an_outage_is_not_called_overload() {
     let calls = draw_from_each(&sequences, 2);
     sleep(4400 * MS).await;
     store.server().failure = None;
-    let errors = Vec::from_iter(calls.join_all().await.into_iter().filter_map(Result::err));
+    let errors: Vec<_> = calls.join_all().await.into_iter().filter_map(Result::err).collect();
     assert!((1..3000).contains(&errors.len()), "{} failed", errors.len());
     for error in errors {
         assert!(error.to_string().contains("own words") && !error.is_overloaded(), "{error}");
@@ -218,7 +222,7 @@ async fn a_race_lost_in_a_crowd_is_not_called_a_lock() {
     let calls = draw_from_each(&sequences, 2);
     sleep(900 * MS).await;
     store.server().locked.clear();
-    let errors = Vec::from_iter(calls.join_all().await.into_iter().filter_map(Result::err));
+    let errors: Vec<_> = calls.join_all().await.into_iter().filter_map(Result::err).collect();
     // A lone call does wait for its lock.
     assert!(errors.len() > 1000 && errors.iter().filter(|error| error.is_busy()).count() <= 2);
 }

@@ -83,7 +83,7 @@ async fn tiny_steps_and_sixteen_threads_neither_repeat_nor_stall() {
         let threads = [(); 16].map(|()| {
             let sequence = sequence.clone();
             std::thread::spawn(move || {
-                Vec::from_iter((0..500).map(|_| sequence.blocking_next_id().unwrap()))
+                (0..500).map(|_| sequence.blocking_next_id().unwrap()).collect::<Vec<_>>()
             })
         });
         let drawn = threads.map(|thread| thread.join().unwrap());

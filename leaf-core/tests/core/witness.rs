@@ -37,7 +37,9 @@ async fn pair(primary: Option<i64>, witness: Option<i64>) -> (WitnessedStore, [M
 }
 
 async fn next_ids(stores: &[MemoryStore; 2]) -> [Option<i64>; 2] {
-    let read = async |store: &MemoryStore| store.get(&key()).await.unwrap().map(|it| it.next_id());
+    let read = async |store: &MemoryStore| {
+        store.get(&key()).await.unwrap().map(|counter| counter.next_id())
+    };
     [read(&stores[0]).await, read(&stores[1]).await]
 }
 
@@ -61,9 +63,10 @@ async fn the_store_that_is_behind_is_healed_alone_and_in_a_batch() {
         ] {
             let (store, stores) = pair(primary, witness).await;
             let request = Request::new(key(), 10).with_floor(floor);
-            let answer = match is_batch {
-                true => store.reserve_many(&[request]).await.unwrap().remove(0),
-                false => store.reserve(&request).await,
+            let answer = if is_batch {
+                store.reserve_many(&[request]).await.unwrap().remove(0)
+            } else {
+                store.reserve(&request).await
             };
             let range = answer.unwrap().range().unwrap();
             assert!((500..510).contains(&range.start), "{primary:?} {witness:?} {range:?}");
@@ -281,7 +284,8 @@ async fn a_listing_has_the_keys_of_both_once_with_the_higher_counter() {
     }
     let store = WitnessedStore::new(stores[0].clone(), stores[1].clone());
     for limit in [1, 2, 7, 67, 100] {
-        let mut found = Vec::from_iter(list_all(&store, limit).await.iter().map(|it| it.next_id()));
+        let mut found: Vec<_> =
+            list_all(&store, limit).await.iter().map(|counter| counter.next_id()).collect();
         found.sort_unstable();
         assert_eq!(found, Vec::from_iter(1..=90));
     }

@@ -105,7 +105,7 @@ impl LossyStore {
             1 => journal.truncate(rng.usize(1..=journal.len())),
             2 => {
                 let mut counters = journal.last().unwrap().clone();
-                let lost = rng.choice(Vec::from_iter(counters.keys().cloned()));
+                let lost = rng.choice(counters.keys().cloned().collect::<Vec<_>>());
                 counters.retain(|key, _| Some(key) != lost.as_ref());
                 journal.push(counters);
             }

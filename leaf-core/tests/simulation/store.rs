@@ -195,7 +195,9 @@ impl SegmentStore for SimStore {
         let each = requests.iter().map(|request| self.reserve_in_batch(request));
         let answers = self.misbehave(async { Ok(join_all(each).await) }).await?;
         for (request, answer) in requests.iter().zip(&answers) {
-            answer.iter().for_each(|reservation| self.note_grant(request.key(), reservation));
+            if let Ok(reservation) = &answer {
+                self.note_grant(request.key(), reservation);
+            }
         }
         Ok(answers)
     }

@@ -58,7 +58,7 @@ impl Tally {
     }
 
     fn keys(&self) -> Vec<String> {
-        Vec::from_iter((0..self.ledgers.len()).map(|number| number.to_string()))
+        (0..self.ledgers.len()).map(|number| number.to_string()).collect::<Vec<_>>()
     }
 }
 
@@ -98,7 +98,8 @@ async fn simulate(seed: u64, setup: Setup) -> Outcome {
         (allocator, tasks)
     };
 
-    let (mut nodes, mut losses) = (Vec::from_iter((0..rng.u8(2..=4)).map(|_| boot(&mut rng))), 0);
+    let (mut nodes, mut losses) =
+        ((0..rng.u8(2..=4)).map(|_| boot(&mut rng)).collect::<Vec<_>>(), 0);
     for _ in 0..8 {
         sleep(Duration::from_millis(rng.u64(..700))).await;
         if setup != Setup::WitnessedWithNoLoss {
@@ -167,10 +168,14 @@ fn no_id_repeats_with_a_witness_and_some_do_without() {
 
 #[test]
 fn a_race_is_not_counted_as_healing() {
-    seeds().for_each(|seed| _ = run(seed, Setup::WitnessedWithNoLoss));
+    for seed in seeds() {
+        run(seed, Setup::WitnessedWithNoLoss);
+    }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    (0..10).for_each(|seed| assert_eq!(run(seed, Setup::Witnessed), run(seed, Setup::Witnessed)));
+    for seed in 0..10 {
+        assert_eq!(run(seed, Setup::Witnessed), run(seed, Setup::Witnessed));
+    }
 }
