@@ -29,11 +29,11 @@ impl Keyed for (Key, NewKey) {
 
 /// Runs a batch of any length in parts that a server can take as one statement.
 ///
-/// Each part has at most `most` items, in the order of their keys, and no key twice. A part that
-/// fails with `InvalidInput` or `InvalidData` must have changed nothing. It is halved until the
-/// key at fault fails alone. An error that could have met any key, such as a timeout or a denial,
-/// ends the batch, and becomes the result of the keys that are left. Cancelling leaves the parts so
-/// far done.
+/// Each part has at most `most` items, in the order of their keys, and no key twice. An error that
+/// [blames the store](Error::blames_the_store), such as a timeout, ends the batch, and becomes the
+/// result of the keys that are left. A part that fails with any other error must have changed
+/// nothing, and is halved until the key at fault fails alone. Cancelling leaves the parts so far
+/// done.
 ///
 /// ```
 /// # use leaf_core::{Error, Key};
@@ -49,7 +49,7 @@ impl Keyed for (Key, NewKey) {
 /// ```
 ///
 /// # Errors
-/// Such an error, if the first part meets it.
+/// An error that blames the store, if no key has a result yet.
 pub async fn in_parts<T: Keyed, R, F>(
     items: &[T],
     most: usize,
@@ -64,18 +64,17 @@ where
     while let Some(mut part) = parts.pop() {
         match run(part.iter().map(|index| items[*index].clone()).collect()).await {
             Ok(answers) => {
-                part.into_iter()
-                    .zip(answers)
-                    .for_each(|(index, answer)| results[index] = Some(answer));
+                for (index, answer) in part.into_iter().zip(answers) {
+                    results[index] = Some(answer);
+                }
             }
-            Err(error) if part.len() == 1 && !is_the_stores_own(&error) => {
-                results[part[0]] = Some(Err(error))
-            }
-            Err(error)
-                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidData) =>
-            {
-                let second_half = part.split_off(part.len() / 2);
-                parts.extend([second_half, part]);
+            Err(error) if !error.blames_the_store() => {
+                if let [only] = part[..] {
+                    results[only] = Some(Err(error));
+                } else {
+                    let second_half = part.split_off(part.len() / 2);
+                    parts.extend([second_half, part]);
+                }
             }
             Err(error) if results.iter().all(Option::is_none) => return Err(error),
             Err(error) => {
@@ -85,11 +84,6 @@ where
         }
     }
     Ok(results.into_iter().map(|result| result.unwrap_or_else(|| Err(failure.clone()))).collect())
-}
-
-fn is_the_stores_own(error: &Error) -> bool {
-    (error.is_retryable() && !error.is_busy())
-        || matches!(error.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
 }
 
 /// The indexes of each part's items, with the first part last.

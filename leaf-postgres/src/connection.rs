@@ -9,7 +9,9 @@ use leaf_core::{
     backend::{Audit, Config, async_trait},
 };
 use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
-use sqlx::{AssertSqlSafe, Executor, PgConnection, error::DatabaseError};
+use sqlx::{
+    AssertSqlSafe, Executor, PgConnection, error::DatabaseError, postgres::PgDatabaseError,
+};
 
 use crate::{audit, hosts::Hosts};
 
@@ -147,6 +149,7 @@ impl Driver for Postgres {
                 self.is_pooled.store(true, Relaxed);
                 Fault::Conflict
             }
+            ("42501", _) if is_about_one_row(error) => Fault::RowDenied,
             ("42501", _) | (_, "28") => Fault::Other(ErrorKind::Denied),
             // The last is what a trigger raises.
             (_, "0A" | "22" | "23" | "3D" | "3F" | "42" | "P0") => {
@@ -155,6 +158,13 @@ impl Driver for Postgres {
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }
+}
+
+/// A trigger's `RAISE` and a row policy use the code of a missing grant. Only the name of the
+/// server's function that reported the error tells them apart.
+fn is_about_one_row(error: &dyn DatabaseError) -> bool {
+    let routine = error.try_downcast_ref().and_then(PgDatabaseError::routine);
+    matches!(routine, Some("exec_stmt_raise" | "ExecWithCheckOptions"))
 }
 
 /// Of ASCII, all but letters, digits and a few harmless marks is escaped, so no text can end its

@@ -7,7 +7,6 @@ use leaf_core::{
 
 use crate::{
     Advance, Dialect, Fault, Row, Statement,
-    driver::no_rows_on,
     rows::{Rows, by_key},
 };
 
@@ -15,13 +14,9 @@ pub(crate) async fn reserve<D: Dialect>(
     rows: &Rows<D>,
     requests: &[Request],
 ) -> BatchResult<Reservation> {
-    let advances: Vec<Advance> = requests.iter().filter_map(|it| rows.advance_for(it)).collect();
-    let changed = match &advances[..] {
-        [] => Vec::new(),
-        all => {
-            no_rows_on(D::advance_many(&rows.pool, &rows.table, all).await, &[Fault::MissingTable])?
-        }
-    };
+    let advances: Vec<Advance> =
+        requests.iter().filter_map(|request| rows.advance_for(request)).collect();
+    let changed = advance(rows, &advances).await?;
     let changed = by_key(&changed, key_of_changed);
     let grant =
         |request: &Request| rows.granted(request, changed.get(request.key().as_str())?).transpose();
@@ -36,6 +31,17 @@ pub(crate) async fn reserve<D: Dialect>(
         granted.unwrap_or_else(|| explain(request, found.next().unwrap_or(Ok(None))?))
     };
     Ok(requests.iter().zip(granted).map(answer).collect())
+}
+
+/// The rows that were advanced.
+async fn advance<D: Dialect>(rows: &Rows<D>, advances: &[Advance<'_>]) -> Result<Vec<Row>> {
+    let Some(first) = advances.first() else { return Ok(Vec::new()) };
+    match D::advance_many(&rows.pool, &rows.table, advances).await {
+        Ok(changed) => Ok(changed),
+        Err(failure) if failure.fault == Fault::MissingTable => Ok(Vec::new()),
+        // `in_parts` halves the batch until the first key is the one at fault.
+        Err(failure) => Err(failure.about(first.key).error),
+    }
 }
 
 fn key_of_changed(row: &Row) -> Option<&str> {
@@ -71,6 +77,6 @@ pub(crate) async fn create<D: Dialect>(
         Err(failure) if failure.fault == Fault::Duplicate => {
             Err(Error::invalid(failure.error.to_string()))
         }
-        Err(failure) => Err(failure.error),
+        Err(failure) => Err(failure.about(&keys[0].0).error),
     }
 }

@@ -1,5 +1,5 @@
 use leaf_core::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Key, Result,
     backend::{Audit, async_trait},
 };
 use sqlx::{ColumnIndex, Decode};
@@ -66,6 +66,8 @@ pub enum Fault {
     Busy,
     /// The server gave up waiting for another client's lock.
     Locked,
+    /// A trigger or a row policy refused one row, and may allow others.
+    RowDenied,
     Other(ErrorKind),
 }
 
@@ -74,6 +76,7 @@ impl Fault {
         match self {
             Self::MissingTable | Self::OutOfRange => ErrorKind::InvalidInput,
             Self::Duplicate | Self::Conflict | Self::Busy | Self::Locked => ErrorKind::Unavailable,
+            Self::RowDenied => ErrorKind::Denied,
             Self::Other(kind) => kind,
         }
     }
@@ -82,6 +85,16 @@ impl Fault {
 pub struct Failure {
     pub fault: Fault,
     pub error: Error,
+}
+
+impl Failure {
+    /// Gives the denial of a row its key, so that the other keys are still served.
+    pub(crate) fn about(self, key: &Key) -> Self {
+        match self.fault {
+            Fault::RowDenied => Self { error: self.error.with_key(key), ..self },
+            _ => self,
+        }
+    }
 }
 
 impl From<Error> for Failure {

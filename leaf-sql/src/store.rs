@@ -44,7 +44,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             self.rows.table.name,
             request.key()
         );
-        Err(Error::new(ErrorKind::Denied, message))
+        Err(Error::new(ErrorKind::Denied, message).with_key(request.key()))
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -53,7 +53,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         if self.get(key).await?.is_some() {
             return Ok(false);
         }
-        let result = self.rows.insert(&self.insert(key, new)?).await;
+        let result =
+            self.rows.insert(&self.insert(key, new)?).await.map_err(|failure| failure.about(key));
         let created = !no_rows_on(result, &[Fault::Duplicate])?.is_empty();
         if created || self.get(key).await?.is_some() {
             return Ok(created);
@@ -96,7 +97,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             self.rows.table.and_is_unshared()
         );
         let update = Statement::new(D::durable(&sql)).text(key.as_str());
-        no_rows_on(self.rows.pool.run(&update).await, &[Fault::MissingTable])?;
+        let updated = self.rows.pool.run(&update).await.map_err(|failure| failure.about(key));
+        no_rows_on(updated, &[Fault::MissingTable])?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 
@@ -170,6 +172,7 @@ impl<D: Dialect> SqlStore<D> {
                 Err(Error::busy(by.key).with_source(failure.error))
             }
             changed => {
+                let changed = changed.map_err(|failure| failure.about(by.key));
                 let changed = no_rows_on(changed, &[Fault::MissingTable, Fault::OutOfRange])?;
                 self.rows.granted(request, &Vec::from_iter(&changed))
             }

@@ -1,3 +1,4 @@
+use leaf_driver::try_writing;
 use leaf_mysql::{
     Allocator,
     ErrorKind::*,
@@ -18,6 +19,8 @@ use crate::{client, fresh_database, on_both_servers, run};
 on_both_servers! {
     careless_server_settings_do_no_harm
     a_trigger_does_not_hide_the_counter
+    a_key_that_a_trigger_blocks_fails_alone
+    the_probe_fails_on_a_read_only_server
     select_and_update_are_enough
     a_narrow_column_is_used_up_and_can_be_widened
     locked_rows_fail_alone
@@ -85,6 +88,35 @@ async fn a_trigger_does_not_hide_the_counter(database: Database) {
     for start in [1, 6, 11] {
         assert_eq!(take(&store, &key, 5).await, start..start + 5);
     }
+}
+
+async fn a_key_that_a_trigger_blocks_fails_alone(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1), ('c', 1, 1), ('d', 1, 1);
+        CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc FOR EACH ROW
+            SET NEW.max_id = IF(OLD.biz_tag = 'b', OLD.max_id, NEW.max_id)",
+    )
+    .await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let requests = ["a", "b", "c", "d"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    let denial = answers.remove(1).unwrap_err();
+    assert_eq!((denial.kind(), denial.key()), (Denied, Some("b")), "{denial}");
+    for answer in answers {
+        assert_eq!(answer.unwrap().range(), Some(1..11));
+    }
+}
+
+async fn the_probe_fails_on_a_read_only_server(database: Database) {
+    let server = Recipe::new(database).start().unwrap();
+    let store = MySqlStore::connect(server.url()).await.unwrap();
+    new_counter(&store, 1, 1).await;
+    try_writing(&store).await.unwrap();
+    run(&server.url(), "SET GLOBAL read_only = ON").await;
+    assert_fails(try_writing(&store).await, Unavailable, "READ ONLY");
 }
 
 async fn select_and_update_are_enough(database: Database) {

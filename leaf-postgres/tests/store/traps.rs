@@ -1,5 +1,6 @@
 use std::time::{Duration, Instant};
 
+use leaf_driver::try_writing;
 use leaf_postgres::{
     Allocator,
     ErrorKind::*,
@@ -176,4 +177,38 @@ async fn a_changed_password_is_not_tried_back_to_back() {
     }
     let allowed = 20 + 4 * started.elapsed().as_secs();
     assert!(proxy.accepted() - accepted <= allowed, "{} logins", proxy.accepted() - accepted);
+}
+
+#[tokio::test]
+async fn a_key_that_a_trigger_blocks_fails_alone() {
+    let deny = "RAISE insufficient_privilege";
+    let unique = "ALTER TABLE leaf_alloc ADD PRIMARY KEY (biz_tag)";
+    for (block, index) in [("RETURN NULL", ""), (deny, ""), (deny, unique)] {
+        let url = fresh_database().await;
+        let sql = format!(
+            "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1), ('c', 1, 1), ('d', 1, 1);
+        CREATE FUNCTION block() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {block}; END';
+        CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc FOR EACH ROW WHEN (OLD.biz_tag = 'b')
+            EXECUTE FUNCTION block(); {index}"
+        );
+        run(&url, sql).await;
+        let store = PostgresStore::connect(&url).await.unwrap();
+        let requests = ["a", "b", "c", "d"].map(|name| Request::new(name.parse().unwrap(), 10));
+        let mut answers = store.reserve_many(&requests).await.unwrap();
+        let denial = answers.remove(1).unwrap_err();
+        assert_eq!((denial.kind(), denial.key()), (Denied, Some("b")), "{denial}");
+        for answer in answers {
+            assert_eq!(answer.unwrap().range(), Some(1..11));
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_probe_fails_on_a_read_only_server() {
+    let url = fresh_database().await;
+    new_counter(&PostgresStore::connect(&url).await.unwrap(), 1, 1).await;
+    let read_only = with_options(&url, "options=-cdefault_transaction_read_only%3Don");
+    let store = PostgresStore::connect(read_only).await.unwrap();
+    assert_fails(try_writing(&store).await, Unavailable, "read-only");
 }

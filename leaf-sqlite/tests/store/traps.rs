@@ -181,3 +181,23 @@ async fn a_key_with_two_rows_hides_no_other_from_a_pair() {
     let lags = pair.lags(&["a", "b"].map(|name| name.parse().unwrap())).await;
     assert!(matches!(lags[..], [Err(_), Ok(Some(_))]), "{lags:?}");
 }
+
+#[tokio::test]
+async fn a_key_that_a_trigger_blocks_fails_alone() {
+    let (url, _folder) = fresh();
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1), ('c', 1, 1), ('d', 1, 1);
+        CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc WHEN OLD.biz_tag = 'b' BEGIN SELECT RAISE(IGNORE); END",
+    )
+    .await;
+    let store = SqliteStore::connect(&url).await.unwrap();
+    let requests = ["a", "b", "c", "d"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    let denial = answers.remove(1).unwrap_err();
+    assert_eq!((denial.kind(), denial.key()), (Denied, Some("b")), "{denial}");
+    for answer in answers {
+        assert_eq!(answer.unwrap().range(), Some(1..11));
+    }
+}
