@@ -73,6 +73,11 @@ pub trait Dialect: Driver {
         all: &[Advance],
     ) -> Result<Vec<Row>, Failure>;
 
+    /// An assignment that changes no value, and still has the database write the row.
+    fn rewrite_row(table: &Table) -> String {
+        format!("{counter} = {counter}", counter = table.counter)
+    }
+
     /// Makes an `UPDATE` or a plain `INSERT` durable.
     fn durable(sql: &str) -> String;
 

@@ -83,7 +83,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             Some(least) => format!(
                 "{counter} = CASE WHEN {counter} >= {least} THEN {counter} ELSE {least} END"
             ),
-            None => format!("{counter} = {counter}"),
+            None => D::rewrite_row(&self.rows.table),
         };
         if let Some(value) = change.step() {
             let step = step

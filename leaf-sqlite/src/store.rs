@@ -64,6 +64,11 @@ impl Dialect for Sqlite {
         .await
     }
 
+    fn rewrite_row(table: &Table) -> String {
+        // SQLite skips a row that is set to the same bytes, but always rewrites an index's entry.
+        format!("{key} = {key}", key = table.key_or_constant())
+    }
+
     fn durable(sql: &str) -> String {
         sql.to_owned()
     }

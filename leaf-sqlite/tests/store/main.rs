@@ -2,6 +2,7 @@
 
 mod audits;
 mod layouts;
+mod probe;
 mod traps;
 
 use leaf_sqlite::{Key, SqliteStore};
