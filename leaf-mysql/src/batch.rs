@@ -1,12 +1,12 @@
 //! Reserving from many keys in one packet.
 //!
 //! An `UPDATE` here can neither pass over locked rows nor return any. So one transaction locks
-//! and reads the free rows, advances them, and reads them again. A range is ours if its row was
-//! in both reads, and so was ours throughout. The commit is in the same packet, because a link
-//! that fell silent between two packets would leave the rows locked for hours.
+//! the free rows and notes their counters in `@leaf_held`, advances those rows, and reads them
+//! again. A range is ours if its row was noted, and so was ours throughout, and if its counter has
+//! moved by the size. A row that comes free meanwhile is left alone, or its range would be wasted.
 //!
-//! A row that comes free after the first read must be left alone, or its range would be wasted. So
-//! the transaction begins by noting the rows that it holds, and advances only those.
+//! The commit is in the same packet, because a link that fell silent between two packets would
+//! leave the rows locked for hours.
 
 use std::collections::HashMap;
 
@@ -33,53 +33,66 @@ pub(crate) async fn advance(
     table: &Table,
     all: &[Advance<'_>],
 ) -> Result<Vec<Row>, Failure> {
-    let (Table { name, counter, .. }, key, step) =
-        (table, table.key_or_constant(), table.step_or_null());
-    let (keys, key_text) = (MySql::key_list(all.iter().map(|by| by.key)), MySql::key_text(&key));
-    let free_rows = |columns: &str| {
-        format!(
-            "SELECT {columns} FROM {name} WHERE {key} IN ({keys}) LIMIT {} FOR UPDATE SKIP LOCKED",
-            all.len()
-        )
+    let mut rows = pool.query(transaction(table, all)).await?;
+    let held = rows.pop().unwrap_or_default();
+    let held = held.first().text().unwrap_or_default();
+    let before: HashMap<&str, &str> =
+        held.split(',').filter_map(|note| note.split_once(':')).collect();
+    let expected_end = |by: &Advance| {
+        let start: i64 = before.get(&*hex::encode_upper(by.key.as_str()))?.parse().ok()?;
+        start.checked_add(by.size)
     };
-    let read = |mark: &str| free_rows(&format!("{counter}, {step}, {key_text}, '{mark}'"));
-    // `ELT` gives text, and arithmetic on that would be in floating point.
-    let of_row = |number: fn(&Advance) -> i64| {
-        let numbers = Vec::from_iter(all.iter().map(|by| format!("'{}'", number(by))));
-        format!("CAST(ELT(leaf_position, {}) AS SIGNED)", numbers.join(","))
-    };
-    let position = format!("FIELD({key_text}, {keys})");
-    let sql = format!(
-        "START TRANSACTION; {}; {}; \
-         {UPDATE_BY_INDEX} ({}) AS free STRAIGHT_JOIN {name} ON {key} = leaf_key \
-         SET {counter} = {counter} + {}{} \
-         WHERE INSTR(@leaf_held, CONCAT(',', leaf_position, ',')) AND {}; {}; COMMIT",
-        free_rows(&format!(
-            "CAST(CONCAT(',', GROUP_CONCAT({position}), ',') AS BINARY) INTO @leaf_held"
-        )),
-        read("before"),
-        free_rows(&format!("{key} AS leaf_key, {position} AS leaf_position")),
-        of_row(|by| by.size),
-        touch(table),
-        table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),
-        read("after"),
-    );
-    let mut rows = pool.query(sql).await?;
-
-    let is_before =
-        |row: &mut Row| matches!(row.cells().map(|cell| cell.text()), [_, _, _, Some("before")]);
-    let before: Vec<Row> = rows.extract_if(.., is_before).collect();
-    let before: HashMap<&str, i64> = before.iter().filter_map(key_and_counter).collect();
-    let end_if_advanced = |by: &Advance<'_>| before.get(by.key.as_str())?.checked_add(by.size);
-    let ends: HashMap<&str, Option<i64>> =
-        all.iter().map(|by| (by.key.as_str(), end_if_advanced(by))).collect();
+    let ends: HashMap<&str, i64> =
+        all.iter().filter_map(|by| Some((by.key.as_str(), expected_end(by)?))).collect();
     rows.retain(|row| {
-        key_and_counter(row).is_some_and(|(key, after)| ends.get(key) == Some(&Some(after)))
+        let [counter, _step, key] = row.cells();
+        key.text().and_then(|key| ends.get(key)).is_some_and(|end| counter.int() == Some(*end))
     });
     Ok(rows)
 }
 
-fn key_and_counter(row: &Row) -> Option<(&str, i64)> {
-    let [counter, _step, key] = row.cells();
-    key.text().zip(counter.int())
+/// Gives the free rows as they are after the update, and last a row with `@leaf_held`. That has
+/// `,KEY:counter` for each row that was noted, with the key in hex.
+fn transaction(table: &Table, all: &[Advance<'_>]) -> String {
+    let Table { name, counter, .. } = table;
+    let key = table.key_or_constant();
+    let key_text = MySql::key_text(&key);
+    let keys = MySql::key_list(all.iter().map(|by| by.key));
+    let count = all.len();
+    // The limit keeps the planner from merging this into the `UPDATE`, which would wait for locks.
+    let free_rows =
+        format!("FROM {name} WHERE {key} IN ({keys}) LIMIT {count} FOR UPDATE SKIP LOCKED");
+
+    // The second condition leaves out a row that only the column's collation matched.
+    let note = format!(
+        "SELECT COUNT(*), CAST(CONCAT(',', GROUP_CONCAT(HEX({key_text}), ':', {counter})) AS BINARY) \
+         INTO @leaf_count, @leaf_held FROM {name} WHERE {key} IN ({keys}) AND {key_text} IN ({keys}) \
+         FOR UPDATE SKIP LOCKED"
+    );
+    // Searching the notes is slow, and needless when every row is held.
+    let is_held =
+        format!("(@leaf_count = {count} OR INSTR(@leaf_held, CONCAT(',', HEX({key_text}), ':')))");
+
+    // `FIELD` takes the square of the batch's length, so it is left out unless the rows differ.
+    let mut position = "NULL".to_owned();
+    let mut of_row = |field: fn(&Advance) -> i64| {
+        if let Some(number) = Advance::shared(all, field) {
+            return number.to_string();
+        }
+        position = format!("FIELD({key_text}, {keys})");
+        let numbers: Vec<String> = all.iter().map(|by| format!("'{}'", field(by))).collect();
+        // `ELT` gives text, and arithmetic on that would be in floating point.
+        format!("CAST(ELT(leaf_position, {}) AS SIGNED)", numbers.join(","))
+    };
+    let size = of_row(|by| by.size);
+    let has_room = table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest));
+    let update = format!(
+        "{UPDATE_BY_INDEX} (SELECT {key} AS leaf_key, {position} AS leaf_position {free_rows}) AS free \
+         STRAIGHT_JOIN {name} ON {key} = leaf_key \
+         SET {counter} = {counter} + {size}{} WHERE {is_held} AND {has_room}",
+        touch(table)
+    );
+
+    let read = format!("SELECT {counter}, {}, {key_text} {free_rows}", table.step_or_null());
+    format!("START TRANSACTION; {note}; {update}; {read}; COMMIT; SELECT @leaf_held")
 }

@@ -1,5 +1,3 @@
-use std::fmt::Write;
-
 use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
@@ -17,7 +15,7 @@ use crate::{audit, shortcut::Shortcut, url::connect_options};
 /// so ranges overlap, and a long key is cut. By default `GROUP_CONCAT` is too short for a batch.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, \
                        sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
-                       group_concat_max_len = 65536";
+                       group_concat_max_len = 262144";
 
 /// The server lets a user with enough rights write in spite of this, so every write asks by itself.
 /// On MariaDB it can be a word.
@@ -174,7 +172,5 @@ fn number(error: &dyn DatabaseError) -> u16 {
 
 /// In hex, no text can end its literal, whatever the server's escaping mode.
 pub(crate) fn hex_literal(text: &str) -> String {
-    let mut literal = "_utf8mb4 X'".to_owned();
-    text.bytes().for_each(|byte| _ = write!(literal, "{byte:02x}"));
-    literal + "'"
+    format!("_utf8mb4 X'{}'", hex::encode(text))
 }

@@ -172,7 +172,9 @@ fn is_about_one_row(error: &dyn DatabaseError) -> bool {
 pub(crate) fn escaped_literal(text: &str) -> String {
     let mut literal = "E'".to_owned();
     for character in text.chars() {
-        if character.is_ascii_alphanumeric() || "_-.:/".contains(character) || !character.is_ascii()
+        if character.is_ascii_alphanumeric()
+            || "_-.:/,{}\"".contains(character)
+            || !character.is_ascii()
         {
             literal.push(character);
         } else {

@@ -1,5 +1,5 @@
 use leaf_core::{
-    Result,
+    Key, Result,
     backend::{Config, async_trait},
 };
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
@@ -60,24 +60,35 @@ impl Dialect for Postgres {
         table: &Table,
         all: &[Advance],
     ) -> Result<Vec<Row>, Failure> {
-        let (Table { name, counter, .. }, key) = (table, table.key_or_constant());
-        let keys = Self::key_list(all.iter().map(|by| by.key));
-        // Looked up by key, byte for byte. Joining a list could take the square of its length,
-        // when the table's statistics are old.
-        let of_row = |number: fn(&Advance) -> i64| {
-            let numbers = Vec::from_iter(all.iter().map(|by| number(by).to_string())).join(",");
-            format!("(jsonb_object(ARRAY[{keys}], '{{{numbers}}}') ->> {key}::text)::bigint")
+        let Table { name, counter, .. } = table;
+        let key = table.key_or_constant();
+        let keys = array_literal(all.iter().map(|by| by.key));
+        // Joining a list could take the square of its length, when the table's statistics are old.
+        let looked_up = |field: fn(&Advance) -> i64| {
+            let numbers: Vec<String> = all.iter().map(|by| field(by).to_string()).collect();
+            format!("(jsonb_object({keys}, '{{{}}}') ->> {key}::text)::bigint", numbers.join(","))
         };
+        let of_row = |field: fn(&Advance) -> i64| match Advance::shared(all, field) {
+            Some(number) => format!("'{number}'::bigint"),
+            None => looked_up(field),
+        };
+        // A lookup compares bytes, so this one leaves out a row that only its collation matched.
+        let highest = looked_up(|by| by.highest);
         pool.query(format!(
-            "UPDATE {name} SET {counter} = {counter} + {}{} WHERE {key} = ANY (ARRAY( \
-                SELECT {key} FROM {name} WHERE {key} IN ({keys}) FOR NO KEY UPDATE SKIP LOCKED \
-             )) AND {} RETURNING {counter}, {}, {key}::text, {SYNC}",
-            of_row(|by| by.size),
-            table.touch(),
-            table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest)),
-            table.step_or_null()
+            "UPDATE {name} SET {counter} = {counter} + {size}{touch} WHERE {key} = ANY (ARRAY( \
+                SELECT {key} FROM {name} WHERE {wanted} FOR NO KEY UPDATE SKIP LOCKED \
+             )) AND {has_room} RETURNING {counter}, {step}, {key}::text, {SYNC}",
+            size = of_row(|by| by.size),
+            touch = table.touch(),
+            wanted = is_in_array(table, &keys),
+            has_room = table.counter_within(&of_row(|by| by.lowest), &highest),
+            step = table.step_or_null()
         ))
         .await
+    }
+
+    fn rows_of_keys<'a>(table: &Table, keys: impl Iterator<Item = &'a Key>) -> String {
+        is_in_array(table, &array_literal(keys))
     }
 
     fn first_schema(config: &Config) -> Result<Option<String>> {
@@ -105,4 +116,20 @@ impl Dialect for Postgres {
         // `IF NOT EXISTS` alone fails when it is raced.
         pool.query(format!("SELECT pg_advisory_xact_lock({CREATE_LOCK}); {ddl}")).await.map(drop)
     }
+}
+
+/// The keys as one literal, which takes the type of whatever array it stands for.
+fn array_literal<'a>(keys: impl Iterator<Item = &'a Key>) -> String {
+    let quoted =
+        |key: &Key| format!("\"{}\"", key.as_str().replace('\\', r"\\").replace('"', "\\\""));
+    escaped_literal(&format!("{{{}}}", keys.map(quoted).collect::<Vec<_>>().join(",")))
+}
+
+/// A condition that the key is in an [`array_literal`].
+///
+/// The planner estimates each element of a list that it can see, which takes as long as reading
+/// the rows. Appending the list to an empty subquery hides it, and gives it the key column's type.
+fn is_in_array(table: &Table, array: &str) -> String {
+    let key = table.key_or_constant();
+    format!("{key} = ANY (ARRAY(SELECT {key} FROM {} WHERE FALSE) || {array})", table.name)
 }

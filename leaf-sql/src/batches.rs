@@ -39,6 +39,8 @@ async fn advance<D: Dialect>(rows: &Rows<D>, advances: &[Advance<'_>]) -> Result
     match D::advance_many(&rows.pool, &rows.table, advances).await {
         Ok(changed) => Ok(changed),
         Err(failure) if failure.fault == Fault::MissingTable => Ok(Vec::new()),
+        // The column was narrowed, which the read of this key will find.
+        Err(failure) if failure.fault == Fault::OutOfRange && advances.len() == 1 => Ok(Vec::new()),
         // `in_parts` halves the batch until the first key is the one at fault.
         Err(failure) => Err(failure.about(first.key).error),
     }

@@ -96,7 +96,12 @@ pub trait Dialect: Driver {
 
     /// The keys as a list of literals.
     fn key_list<'a>(keys: impl Iterator<Item = &'a Key>) -> String {
-        Vec::from_iter(keys.map(|key| Self::literal(key.as_str()))).join(",")
+        keys.map(|key| Self::literal(key.as_str())).collect::<Vec<_>>().join(",")
+    }
+
+    /// A condition that picks the rows of the keys, and any that their collation calls equal.
+    fn rows_of_keys<'a>(table: &Table, keys: impl Iterator<Item = &'a Key>) -> String {
+        format!("{} IN ({})", table.key_or_constant(), Self::key_list(keys))
     }
 
     /// A condition that picks the row of `?1`.

@@ -55,20 +55,24 @@ impl<D: Dialect> Rows<D> {
         }
     }
 
-    /// Selects the counter, the step, the description, the key and the delta, and in the same round trip
-    /// learns what the table now allows.
-    pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
+    /// Selects the counter, the step, the description, the key and the delta.
+    fn select_sql(&self, clauses: &str) -> String {
         let table = &self.table;
-        let (counter, step) = (D::read(&table.counter), table.step_or_null());
         let has_description = table.is_leaf_alloc && table.shape().description.is_some();
-        let description = if has_description { "description" } else { "NULL" };
-        let key = D::key_text(&table.key_or_constant());
-        let sql = format!(
-            "SELECT {counter}, {step}, {description}, {key}, {} FROM {} {clauses}; {}",
-            table.delta.unwrap_or("NULL"),
-            table.name,
-            D::describe(table)
-        );
+        format!(
+            "SELECT {counter}, {step}, {description}, {key}, {delta} FROM {name} {clauses}",
+            counter = D::read(&table.counter),
+            step = table.step_or_null(),
+            description = if has_description { "description" } else { "NULL" },
+            key = D::key_text(&table.key_or_constant()),
+            delta = table.delta.unwrap_or("NULL"),
+            name = table.name,
+        )
+    }
+
+    /// Selects rows, and in the same round trip learns what the table now allows.
+    pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
+        let sql = format!("{}; {}", self.select_sql(clauses), D::describe(&self.table));
         let mut rows = self.pool.query(sql).await?;
         self.learn(&rows.pop().unwrap_or_default())?;
         Ok(rows)
@@ -77,8 +81,14 @@ impl<D: Dialect> Rows<D> {
     /// Reads different keys.
     pub async fn read(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         self.look_for_table().await?;
-        let (column, wanted) = (self.table.key_or_constant(), D::key_list(keys.iter()));
-        let rows = self.select(&format!("WHERE {column} IN ({wanted})")).await;
+        let filter = format!("WHERE {}", D::rows_of_keys(&self.table, keys.iter()));
+        // The catalog costs MySQL as much as 400 rows do, so a batch asks it only about a column
+        // that may have been widened. A key that meets any other change ends up being read alone.
+        let rows = if keys.len() > 1 && self.table.shape().largest == Some(i64::MAX) {
+            self.pool.query(self.select_sql(&filter)).await
+        } else {
+            self.select(&filter).await
+        };
         let rows = no_rows_on(rows, &[Fault::MissingTable])?;
         // The column's collation may have matched more than was asked for.
         let found = by_key(&rows, key_of);

@@ -26,6 +26,12 @@ pub struct Advance<'a> {
 }
 
 impl Advance<'_> {
+    /// The value of `field` if it is the same in the whole batch, which then needs no lookup by key.
+    pub fn shared(all: &[Self], field: fn(&Self) -> i64) -> Option<i64> {
+        let first = field(all.first()?);
+        all.iter().all(|by| field(by) == first).then_some(first)
+    }
+
     /// `?1` is the key and `?2` the size. The guard also uses `?3` and `?4`.
     pub fn statement(&self, sql: String) -> Statement {
         Statement::new(sql)

@@ -23,6 +23,8 @@ on_both_servers! {
     the_probe_fails_on_a_read_only_server
     select_and_update_are_enough
     a_narrow_column_is_used_up_and_can_be_widened
+    a_batch_notices_a_column_that_is_narrowed_or_widened
+    a_batch_leaves_alone_a_row_that_only_the_collation_matches
     locked_rows_fail_alone
     a_locked_row_of_a_tiny_table_fails_alone
     a_lock_that_ends_during_a_batch_wastes_no_range
@@ -152,6 +154,44 @@ async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
     assert_eq!(sequence.next_id().await.unwrap(), last + 1);
     run(&url, "ALTER TABLE leaf_alloc MODIFY max_id double").await;
     assert_fails(MySqlStore::connect(&url).await, InvalidData, "BIGINT");
+}
+
+async fn a_batch_notices_a_column_that_is_narrowed_or_widened(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let last = i64::from(i32::MAX) - 1;
+    let keys = [new_counter(&store, last - 4, 1).await, new_counter(&store, last - 4, 1).await];
+    store.get(&keys[0]).await.unwrap();
+    let requests = keys.map(|key| Request::new(key, 10));
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id int").await;
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().left(), 5);
+    }
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id bigint").await;
+    for counter in
+        store.get_many(&requests.each_ref().map(|request| request.key().clone())).await.unwrap()
+    {
+        assert!(counter.unwrap().unwrap().ceiling() > last);
+    }
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().range(), Some(last - 4..last + 6));
+    }
+}
+
+async fn a_batch_leaves_alone_a_row_that_only_the_collation_matches(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(99) PRIMARY KEY, max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1)",
+    )
+    .await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let requests = ["A", "b"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    assert_fails(answers.remove(0), UnknownKey, "no key");
+    assert_eq!(answers.remove(0).unwrap().range(), Some(1..11));
+    assert_eq!(take(&store, &"a".parse().unwrap(), 1).await, 1..2);
 }
 
 async fn locked_rows_fail_alone(database: Database) {

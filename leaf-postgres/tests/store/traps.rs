@@ -212,3 +212,40 @@ async fn the_probe_fails_on_a_read_only_server() {
     let store = PostgresStore::connect(read_only).await.unwrap();
     assert_fails(try_writing(&store).await, Unavailable, "read-only");
 }
+
+#[tokio::test]
+async fn a_batch_notices_a_column_that_is_narrowed_or_widened() {
+    let url = fresh_database().await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let last = i64::from(i32::MAX) - 1;
+    let keys = [new_counter(&store, last - 4, 1).await, new_counter(&store, last - 4, 1).await];
+    store.get(&keys[0]).await.unwrap();
+    let requests = keys.map(|key| Request::new(key, 10));
+    run(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE int").await;
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().left(), 5);
+    }
+    run(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE bigint").await;
+    for counter in
+        store.get_many(&requests.each_ref().map(|request| request.key().clone())).await.unwrap()
+    {
+        assert!(counter.unwrap().unwrap().ceiling() > last);
+    }
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().range(), Some(last - 4..last + 6));
+    }
+}
+
+#[tokio::test]
+async fn a_batch_leaves_alone_a_row_that_only_the_collation_matches() {
+    let url = fresh_database().await;
+    run(&url, "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+        CREATE TABLE leaf_alloc (biz_tag text COLLATE loose PRIMARY KEY, max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1)").await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let requests = ["A", "b"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    assert_fails(answers.remove(0), UnknownKey, "no key");
+    assert_eq!(answers.remove(0).unwrap().range(), Some(1..11));
+    assert_eq!(take(&store, &"a".parse().unwrap(), 1).await, 1..2);
+}
