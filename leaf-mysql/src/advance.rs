@@ -34,8 +34,10 @@ pub(crate) async fn advance(
 
     // The session remembers the value, so no transaction is needed to read it back.
     let is_key = table.key.as_deref().map_or("TRUE".to_owned(), MySql::is_key);
-    let read =
-        format!("SELECT LAST_INSERT_ID(), {step} FROM {name} WHERE {is_key} AND ROW_COUNT() > 0");
+    let read = format!(
+        "SELECT LAST_INSERT_ID(), {step} FROM {name} \
+         WHERE {is_key} AND ROW_COUNT() > 0 AND {counter} >= LAST_INSERT_ID()"
+    );
     let rows = pool.run(&by.statement(format!("{update}; {read}"))).await?;
     shortcut.steps.set(by.key, rows.first().map(Row::cells).map(|[_counter, step]| step.int()));
     Ok(rows)
