@@ -2,14 +2,14 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
     error::DatabaseError,
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use crate::{audit, shortcut::Shortcut, url::connect_options};
+use crate::{audit, url::connect_options};
 
 /// Without autocommit two clients get the same range. Outside strict mode a full column clamps,
 /// so ranges overlap, and a long key is cut. By default `GROUP_CONCAT` is too short for a batch.
@@ -19,16 +19,11 @@ const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, 
 
 /// The server lets a user with enough rights write in spite of this, so every write asks by itself.
 /// On MariaDB it can be a word.
-pub(crate) const IS_READ_ONLY: &str = "(CONCAT(@@global.read_only) NOT IN ('0', 'OFF'))";
-
-const TOO_MANY_PREPARED: u16 = 1461;
-/// More than one is an error anyway.
-const MAX_ROWS: u64 = 1000;
+const IS_READ_ONLY: &str = "(CONCAT(@@global.read_only) NOT IN ('0', 'OFF'))";
 
 pub(crate) struct MySql {
     options: MySqlConnectOptions,
     session: String,
-    pub shortcut: Shortcut,
 }
 
 pub(crate) struct Connection {
@@ -48,9 +43,9 @@ impl MySql {
         let seconds = (config.timeout() * 4 / 5).as_secs().max(1);
         let session = format!(
             "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}; \
-             SELECT CONNECTION_ID(), VERSION(), @@log_bin AND @@binlog_format = 'STATEMENT'"
+             SELECT CONNECTION_ID(), VERSION()"
         );
-        Ok(Self { options, session, shortcut: Shortcut::default() })
+        Ok(Self { options, session })
     }
 }
 
@@ -65,11 +60,7 @@ impl Driver for MySql {
         let mut server = options.connect().await?;
         let rows = text_rows(server.fetch_all(AssertSqlSafe(self.session.as_str())).await?);
         let row = rows.into_iter().next().unwrap_or_default();
-        let [id, version, logs_statements] = row.cells();
-        if logs_statements.is_true() {
-            // A replica would run its condition too, and skip the update for being read-only.
-            self.shortcut.close();
-        }
+        let [id, version] = row.cells();
         let is_older_mariadb = version.text().is_some_and(|version| {
             version.contains("MariaDB") && ["10.", "11.0."].iter().any(|it| version.starts_with(it))
         });
@@ -91,45 +82,16 @@ impl Driver for MySql {
         Ok(rows.iter().filter_map(running).collect())
     }
 
-    /// A hot statement gives its insert ID for each row that it changed.
     async fn run(
         &self,
-        Connection { server: connection, read_only_switch, .. }: &mut Connection,
+        connection: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
-        if !statement.is_hot {
-            let mut sql = statement.inline(hex_literal);
-            if !["SELECT", "SHOW"].iter().any(|verb| sql.starts_with(verb)) {
-                sql = format!("SET SESSION {read_only_switch} = {IS_READ_ONLY}; {sql}");
-            }
-            return connection.fetch_all(AssertSqlSafe(sql)).await.map(text_rows);
+        let mut sql = statement.inline(hex_literal);
+        if !["SELECT", "SHOW"].iter().any(|verb| sql.starts_with(verb)) {
+            sql = format!("SET SESSION {} = {IS_READ_ONLY}; {sql}", connection.read_only_switch);
         }
-        let mut values: Vec<&Value> = Vec::new();
-        let sql = statement.fill(|value| {
-            values.push(value);
-            '?'
-        });
-        let query =
-            values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
-                Value::Int(value) => query.bind(value),
-                Value::Text(value) => query.bind(value),
-            });
-        match connection.execute(query).await {
-            // A trigger blanks the number in the reply, but not in the session.
-            Ok(done) if done.rows_affected() == 1 && done.last_insert_id() == 0 => {
-                self.shortcut.close();
-                connection.fetch_all("SELECT LAST_INSERT_ID()").await.map(text_rows)
-            }
-            Ok(done) => {
-                let row = Row::of_ints(&[Some(done.last_insert_id().cast_signed())]);
-                Ok(vec![row; done.rows_affected().min(MAX_ROWS) as usize])
-            }
-            Err(sqlx::Error::Database(error)) if number(&*error) == TOO_MANY_PREPARED => {
-                self.shortcut.close();
-                Ok(Vec::new())
-            }
-            Err(error) => Err(error),
-        }
+        connection.server.fetch_all(AssertSqlSafe(sql)).await.map(text_rows)
     }
 
     fn audit_queries(table: &Table) -> Vec<String> {
@@ -142,7 +104,7 @@ impl Driver for MySql {
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
         // The numbers are the same on MySQL and MariaDB, and in either's error reference.
-        match number(error) {
+        match error.try_downcast_ref().map_or(0, MySqlDatabaseError::number) {
             1146 => Fault::MissingTable,
             1050 | 1062 => Fault::Duplicate,
             1264 | 1690 => Fault::OutOfRange,
@@ -164,10 +126,6 @@ impl Driver for MySql {
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }
-}
-
-fn number(error: &dyn DatabaseError) -> u16 {
-    error.try_downcast_ref().map_or(0, MySqlDatabaseError::number)
 }
 
 /// In hex, no text can end its literal, whatever the server's escaping mode.

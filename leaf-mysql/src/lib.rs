@@ -5,7 +5,6 @@ mod audit;
 mod batch;
 mod catalog;
 mod connection;
-mod shortcut;
 mod store;
 mod url;
 

@@ -125,10 +125,6 @@ impl From<Failure> for Error {
 pub struct Row(Vec<Option<String>>);
 
 impl Row {
-    pub fn of_ints(cells: &[Option<i64>]) -> Self {
-        Self(cells.iter().map(|cell| cell.map(|number| number.to_string())).collect())
-    }
-
     /// The first cells, for the caller to name. One that the row lacks is NULL.
     pub fn cells<const N: usize>(&self) -> [Cell<'_>; N] {
         std::array::from_fn(|column| Cell(self.0.get(column).and_then(Option::as_deref)))

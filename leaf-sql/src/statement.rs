@@ -1,5 +1,3 @@
-use std::fmt::Write;
-
 use leaf_core::Key;
 
 /// SQL whose values are kept apart from it, as `?1` to `?9`.
@@ -72,23 +70,15 @@ impl Statement {
     pub fn inline(&self, encode: fn(&str) -> String) -> String {
         // A batch has its values written in already, and they may have question marks.
         if self.values.is_empty() {
-            self.sql.clone()
-        } else {
-            self.fill(|value| value.literal(encode))
+            return self.sql.clone();
         }
-    }
-
-    /// The SQL with what `spell` makes of each value in its place.
-    pub fn fill<'a, T: std::fmt::Display>(
-        &'a self,
-        mut spell: impl FnMut(&'a Value) -> T,
-    ) -> String {
         let mut parts = self.sql.split('?');
         let mut sql = parts.next().unwrap_or_default().to_owned();
         for part in parts {
             let (number, rest) = part.split_at(1);
             let value = &self.values[usize::from(number.as_bytes()[0] - b'1')];
-            let _ = write!(sql, "{}{rest}", spell(value));
+            sql += &value.literal(encode);
+            sql += rest;
         }
         sql
     }
