@@ -1,12 +1,12 @@
-//! Writes to many different keys at once, in a table that takes batches.
+//! Reserves from many different keys at once, in a table that takes batches.
 
 use leaf_core::{
-    Error, Key, NewKey, Result,
+    Error, Key, Result,
     backend::{BatchResult, Counter, Request, Reservation},
 };
 
 use crate::{
-    Advance, Dialect, Fault, Row, Statement,
+    Advance, Dialect, Fault, Row,
     rows::{Rows, by_key},
 };
 
@@ -54,31 +54,4 @@ fn key_of_changed(row: &Row) -> Option<&str> {
 fn explain(request: &Request, counter: Option<Counter>) -> Result<Reservation> {
     let answer = request.try_against(&counter.ok_or_else(|| Error::unknown_key(request.key()))?)?;
     if answer.range().is_some() { Err(Error::busy(request.key())) } else { Ok(answer) }
-}
-
-/// Inserts all the missing keys or none.
-pub(crate) async fn create<D: Dialect>(
-    rows: &Rows<D>,
-    keys: &[(Key, NewKey)],
-) -> BatchResult<bool> {
-    let found = rows.read(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
-    let is_missing = |((_, new), found): (&(Key, NewKey), Result<Option<Counter>>)| {
-        new.validate().and(found).map(|found| found.is_none())
-    };
-    let missing: Vec<Result<bool>> = keys.iter().zip(found).map(is_missing).collect();
-
-    let to_insert = keys.iter().zip(&missing).filter(|(_, missing)| matches!(missing, Ok(true)));
-    let (columns, values): (Vec<String>, Vec<String>) =
-        to_insert.map(|((key, new), _)| rows.table.new_row(key, new, D::literal)).unzip();
-    let Some(columns) = columns.first() else { return Ok(missing) };
-    let sql =
-        format!("INSERT INTO {} ({columns}) VALUES ({})", rows.table.name, values.join("),("));
-    match rows.insert(&Statement::new(D::durable(&sql))).await {
-        Ok(_) => Ok(missing),
-        // Another client was first with some key. This kind of error has the halves tried apart.
-        Err(failure) if failure.fault == Fault::Duplicate => {
-            Err(Error::invalid(failure.error.to_string()))
-        }
-        Err(failure) => Err(failure.about(&keys[0].0).error),
-    }
 }

@@ -4,6 +4,7 @@
 
 mod batches;
 mod column;
+mod creating;
 mod dialect;
 mod driver;
 mod listing;

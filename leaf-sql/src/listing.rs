@@ -1,8 +1,10 @@
 //! A page of a table's rows, in an order that misses none.
 
+use std::slice;
+
 use leaf_core::{
     Key, Result,
-    backend::{Page, PageRequest},
+    backend::{Page, PageRequest, only_result},
 };
 
 use crate::{
@@ -16,8 +18,7 @@ impl<D: Dialect> Rows<D> {
     pub async fn list(&self, request: &PageRequest) -> Result<Page> {
         let Some(column) = &self.table.key else {
             let key = Key::new(ONLY_KEY)?;
-            let found =
-                self.read(std::slice::from_ref(&key)).await?.pop().and_then(Result::transpose);
+            let found = only_result(Ok(self.read(slice::from_ref(&key)).await?)).transpose();
             return Page::from_results(found.map(|found| (key, found)), None);
         };
         self.look_for_table().await?;

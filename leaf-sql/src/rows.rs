@@ -12,13 +12,8 @@ use leaf_core::{
     Error, ErrorKind, Key, Result,
     backend::{BatchResult, Config, Counter, Request, Reservation},
 };
-use leaf_driver::refuse_near_misses;
 
-use crate::{
-    Advance, Cell, Dialect, Failure, Fault, Pool, Row, Statement, Table,
-    driver::{is, no_rows_on},
-    neighbours::neighbours,
-};
+use crate::{Advance, Cell, Dialect, Failure, Fault, Pool, Row, Table, driver::no_rows_on};
 
 pub(crate) struct Rows<D: Dialect> {
     pub pool: Pool<D>,
@@ -107,23 +102,6 @@ impl<D: Dialect> Rows<D> {
         }
         let columns = columns.text().unwrap_or_default();
         Ok(self.table.learn(columns, has_unique_key.is_true(), can_batch.is_true())?)
-    }
-
-    /// Runs an `INSERT`, making the default table first if that is missing.
-    pub async fn insert(&self, insert: &Statement) -> Result<Vec<Row>, Failure> {
-        let result = self.pool.run(insert).await;
-        if !(self.table.is_leaf_alloc && is(&result, Fault::MissingTable)) {
-            return result;
-        }
-        let mut nearby = neighbours(&self.pool).await?;
-        // Another client has just made it.
-        nearby.retain(|found| found.name() != self.pool.config.table());
-        refuse_near_misses(&self.pool.config, &nearby)?;
-        let made = D::make_table(&self.pool, &self.table).await;
-        if !is(&made, Fault::Duplicate) {
-            made?;
-        }
-        self.pool.run(insert).await
     }
 
     /// What a request asks of its row. `None` if no counter could meet it.

@@ -1,10 +1,10 @@
-use std::fmt;
+use std::{fmt, slice};
 
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::in_parts;
@@ -14,7 +14,6 @@ use crate::{
     driver::{is, no_rows_on},
     neighbours::{neighbours, refuse_another_shape},
     rows::Rows,
-    table::ONLY_KEY,
 };
 
 /// A refused range fits after all only if someone has just changed the row or the column.
@@ -48,26 +47,11 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        new.validate()?;
-        // Read first, so that a user who may not insert can still open a key this way.
-        if self.get(key).await?.is_some() {
-            return Ok(false);
-        }
-        let result =
-            self.rows.insert(&self.insert(key, new)?).await.map_err(|failure| failure.about(key));
-        let created = !no_rows_on(result, &[Fault::Duplicate])?.is_empty();
-        if created || self.get(key).await?.is_some() {
-            return Ok(created);
-        }
-        Err(Error::invalid(format!(
-            "the collation of {} takes key {key:?} for one that it already has: use that \
-             spelling, or make the key column binary",
-            self.rows.table.name
-        )))
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.rows.read(std::slice::from_ref(key)).await?.pop().unwrap_or(Ok(None))
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -120,13 +104,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        in_parts(keys, self.limits().max_batch_keys(), |part| async move {
-            match &part[..] {
-                [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
-                part => batches::create(&self.rows, part).await,
-            }
-        })
-        .await
+        let most = self.limits().max_batch_keys();
+        in_parts(keys, most, |part| async move { self.rows.create(&part).await }).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
@@ -177,21 +156,6 @@ impl<D: Dialect> SqlStore<D> {
                 self.rows.granted(request, &Vec::from_iter(&changed))
             }
         }
-    }
-
-    fn insert(&self, key: &Key, new: &NewKey) -> Result<Statement> {
-        let name = &self.rows.table.name;
-        let Some(column) = &self.rows.table.key else {
-            return Err(Error::invalid(format!(
-                "keys cannot be created in {name}: its one row is the key {ONLY_KEY:?}"
-            )));
-        };
-        let (columns, values) = self.rows.table.new_row(key, new, D::literal);
-        Ok(Statement::new(D::insert(&format!(
-            "INSERT INTO {name} ({columns}) SELECT {values} FROM (SELECT 1) AS one \
-             WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {column} = {})",
-            D::literal(key.as_str())
-        ))))
     }
 }
 
