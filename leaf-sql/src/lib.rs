@@ -14,7 +14,6 @@ mod parameters;
 mod pool;
 mod rows;
 mod shape;
-mod slots;
 mod statement;
 mod store;
 mod table;

@@ -1,0 +1,63 @@
+//! Opening a connection, and auditing its server.
+
+use leaf_core::{
+    ErrorKind,
+    backend::{Audit, Config},
+};
+
+use super::Pool;
+use crate::{Answer, Driver, Failure, Fault, Row, Statement};
+
+impl<D: Driver> Pool<D> {
+    pub async fn audit(&self) -> Result<Audit, Failure> {
+        let mut answers: Vec<Answer> = Vec::new();
+        for sql in D::audit_queries(&self.table) {
+            let rows = self.query(sql).await;
+            if rows.as_ref().is_err_and(|failure| failure.error.kind() == ErrorKind::Denied) {
+                // It may have been the login that was refused, and not the query.
+                self.query("SELECT 1").await?;
+            }
+            answers.push(none_if_refused(rows)?);
+        }
+        Ok(self.driver.judge(&self.table, &answers).with_all(self.table.ignores_a_version()))
+    }
+
+    /// A restart or a failover can have changed the server, so each connection is audited.
+    pub(super) async fn connect(&self, first: &Statement) -> Result<D::Connection, Failure> {
+        let mut connection = self.log_in(first).await?;
+        let mut answers: Vec<Answer> = Vec::new();
+        for sql in D::audit_queries(&self.table) {
+            let rows = self.driver.run(&mut connection, &Statement::new(sql)).await;
+            answers.push(none_if_refused(rows.map_err(|error| self.failure(error)))?);
+        }
+        self.config.admit(&self.driver.judge(&self.table, &answers))?;
+        Ok(connection)
+    }
+
+    async fn log_in(&self, first: &Statement) -> Result<D::Connection, Failure> {
+        let attempt = |config: Config| async move {
+            let password = config.url().password().filter(|password| !password.is_empty());
+            match self
+                .driver
+                .connect(first, password.as_deref())
+                .await
+                .map_err(|it| self.failure(it))
+            {
+                // Only a denial is the password's business. Other failures keep their fault.
+                Err(Failure { fault: Fault::Other(ErrorKind::Denied), error }) => Err(error),
+                result => Ok(result),
+            }
+        };
+        self.config.log_in(attempt).await?
+    }
+}
+
+fn none_if_refused(rows: Result<Vec<Row>, Failure>) -> Result<Answer, Failure> {
+    match rows {
+        Err(Failure { fault: Fault::MissingTable, .. }) => Ok(None),
+        Err(Failure {
+            fault: Fault::Other(ErrorKind::Denied | ErrorKind::InvalidInput), ..
+        }) => Ok(None),
+        rows => rows.map(Some),
+    }
+}
