@@ -1,12 +1,16 @@
-use std::{error::Error as StdError, fmt, str::FromStr, sync::Arc, time::Duration};
+mod errors;
+mod login;
 
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+
+use self::login::password_file;
 use super::{
     Layout, StoreUrl,
     gate::Gate,
-    password::{FILE_OPTION, Passwords, Provider, Source, redact},
+    password::Passwords,
     raw_options::{CUSTOM_OPTIONS, RawOptions, check_name},
 };
-use crate::{Error, ErrorKind, Result, backend::Audit, key::check_up_to};
+use crate::{Error, Result, backend::Audit, key::check_up_to};
 
 /// Under a caller's default deadline, so that a silent connection is replaced in time.
 const DEFAULT_TIMEOUT_MS: u64 = 3000;
@@ -90,10 +94,6 @@ impl Config {
         Ok(Self { url, options, layout, table, timeout, gate, passwords })
     }
 
-    pub(super) fn with_provider(self, provider: Provider) -> Self {
-        Self { passwords: Some(Passwords::new(Source::Provider(provider)).into()), ..self }
-    }
-
     /// The URL without its `leaf_*` parameters.
     pub fn url(&self) -> &StoreUrl {
         &self.url
@@ -153,116 +153,6 @@ impl Config {
     pub fn admit(&self, audit: &Audit) -> Result<()> {
         self.gate.admit(&self.url, audit)
     }
-
-    /// Makes a new connection with the password that is valid now. `connect` is given this config
-    /// with that password in its URL, and runs once more if it is `Denied` and the password has
-    /// changed meanwhile.
-    ///
-    /// A backend that connects through this lists `leaf_password_file` among its options. It
-    /// then takes a [provider](super::StoreBuilder::password_provider) too.
-    ///
-    /// ```
-    /// # use leaf_core::backend::Config;
-    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # let folder = tempfile::tempdir()?;
-    /// # let path = folder.path().join("password");
-    /// std::fs::write(&path, "tuesday\n")?;
-    /// let url = format!("etcd://app@db?leaf_password_file={}", path.display());
-    /// let config = Config::from_url(&url, &["leaf_password_file"])?;
-    /// let password = config.log_in(|config| async move { Ok(config.url().password()) }).await?;
-    /// assert_eq!(password.as_deref(), Some("tuesday"));
-    /// # Ok(()) }
-    /// ```
-    ///
-    /// # Errors
-    /// That of `connect`, or the failure to get a password.
-    pub async fn log_in<T, F>(&self, connect: impl Fn(Self) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let Some(passwords) = &self.passwords else { return connect(self.clone()).await };
-        let with =
-            |password: &str| Self { url: self.url.clone().with_password(password), ..self.clone() };
-        let first = passwords.ask().await?;
-        let denial = match connect(with(&first)).await {
-            Err(error) if error.kind() == ErrorKind::Denied => error,
-            result => return result,
-        };
-        // Trying a wrong one twice would lock an account twice as fast.
-        let second = passwords.ask().await?;
-        if second == first { Err(denial) } else { connect(with(&second)).await }
-    }
-
-    /// Runs one call to the store within [`timeout`](Self::timeout).
-    ///
-    /// # Errors
-    /// `TimedOut`, or the call's own.
-    pub async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let timed = tokio::time::timeout(self.timeout, call).await;
-        timed.unwrap_or_else(|_| Err(self.timeout_error(self.timeout)))
-    }
-
-    /// The `TimedOut` error for a server that stayed silent for this long.
-    ///
-    /// ```
-    /// # use leaf_core::backend::Config;
-    /// let config = Config::from_url("etcd://db", &[])?;
-    /// assert!(config.timeout_error(config.timeout()).is_retryable());
-    /// # Ok::<(), leaf_core::Error>(())
-    /// ```
-    pub fn timeout_error(&self, waited: Duration) -> Error {
-        let url = &self.url;
-        let message =
-            format!("{url} did not answer within {waited:?}: check the host, port and server");
-        Error::new(ErrorKind::TimedOut, message)
-    }
-
-    /// Wraps a driver's error, naming the store and keeping the password out of the message.
-    /// A refused TLS handshake is always `Denied`, though drivers report it as a broken link.
-    pub fn driver_error(
-        &self,
-        kind: ErrorKind,
-        detail: impl fmt::Display,
-        source: impl StdError + Send + Sync + 'static,
-    ) -> Error {
-        let provided = self.passwords.iter().flat_map(|passwords| passwords.given().clone());
-        let passwords = self.url.password().into_iter().chain(provided);
-        let detail = passwords.fold(detail.to_string(), |text, password| redact(text, &password));
-        let is_about_tls = is_refused_handshake(&detail);
-        let kind = if is_about_tls { ErrorKind::Denied } else { kind };
-        let advice = match kind {
-            _ if is_about_tls => {
-                " (check the TLS settings: the CA, the host's name, and the client's certificate)"
-            }
-            _ if self.url.hosts(0).is_empty() => "",
-            ErrorKind::Denied if self.passwords.is_some() => {
-                " (check the user, its grants, and the password that the file or provider gives)"
-            }
-            ErrorKind::Denied => " (check the user, its grants, and the password, percent-encoded)",
-            ErrorKind::Unavailable => " (check the host, port and server)",
-            _ => "",
-        };
-        Error::new(kind, format!("{}: {detail}{advice}", self.url)).with_source(source)
-    }
-}
-
-fn password_file(url: &StoreUrl, options: &RawOptions) -> Result<Option<Source>> {
-    let Some(path) = options.text(FILE_OPTION) else { return Ok(None) };
-    let is_password = |name: &str| ["password", "passwd", "pwd"].contains(&&*name.to_lowercase());
-    if url.password().is_some_and(|it| !it.is_empty()) || url.parameter_names().any(is_password) {
-        return Err(Error::invalid(format!("give a password or {FILE_OPTION}, and not both")));
-    }
-    // Absolute, since a daemon changes its directory.
-    let path = std::path::absolute(path);
-    let path = path.map_err(|_| Error::invalid(format!("{FILE_OPTION} must name a file")))?;
-    Ok(Some(Source::File(path)))
-}
-
-/// By the words of rustls, which is all that some drivers keep of its error.
-fn is_refused_handshake(detail: &str) -> bool {
-    let alert = detail.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
-    ["invalid peer certificate", "does not support TLS"].iter().any(|text| detail.contains(text))
-        || ["Certificate", "UnknownCA"].iter().any(|text| alert.contains(text))
 }
 
 impl fmt::Debug for Config {
