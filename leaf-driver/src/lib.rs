@@ -11,9 +11,6 @@ mod tls;
 #[doc(no_inline)]
 pub use leaf_core::backend::backoff;
 
-// For `leaf doctor` and the service's readiness. No backend needs it.
-#[doc(hidden)]
-pub use self::probe::try_writing;
 #[cfg(feature = "rustls")]
 pub use self::tls::{install_tls_provider, tls_provider};
 pub use self::{
@@ -21,6 +18,7 @@ pub use self::{
     memo::Memo,
     parts::{Keyed, in_parts},
     place::{recognise_table, refuse_near_misses},
+    probe::try_writing,
     reconnecting::{Connector, Reconnecting},
     tls::TlsFiles,
 };

@@ -1,4 +1,4 @@
-use std::{fmt, marker::PhantomData, panic::AssertUnwindSafe, time::Duration};
+use std::{fmt, marker::PhantomData, time::Duration};
 
 use super::{
     Config, Layout, StoreUrl,
@@ -127,10 +127,10 @@ impl<S: Backend> StoreBuilder<S> {
         F: Future<Output = Result<String, E>> + Send + 'static,
         E: fmt::Display,
     {
-        let provider = Provider(AssertUnwindSafe(Box::new(move || {
+        let provider: Provider = Box::new(move || {
             let password = provider();
             Box::pin(async { password.await.map_err(|error| error.to_string()) })
-        })));
+        });
         Self { provider: Some(provider), ..self }
     }
 

@@ -4,7 +4,6 @@ use std::{
     collections::VecDeque,
     fs::File,
     io::{self, Read},
-    panic::AssertUnwindSafe,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -20,10 +19,8 @@ const MAX_BYTES: usize = 64 * 1024;
 /// More than there are connections, each of which may have logged in with another.
 const MAX_REMEMBERED: usize = 16;
 
-/// Wrapped, because a config has always been unwind-safe.
-pub(super) struct Provider(pub AssertUnwindSafe<Box<Ask>>);
-
-type Ask = dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync;
+pub(super) type Provider =
+    Box<dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
 
 pub(super) enum Source {
     File(PathBuf),
@@ -46,8 +43,8 @@ impl Passwords {
             Source::File(path) => {
                 read(path).map_err(|why| format!("cannot read {FILE_OPTION} {path:?}: {why}"))
             }
-            Source::Provider(Provider(provider)) => {
-                provider.0().await.map_err(|why| format!("the password provider failed: {why}"))
+            Source::Provider(provider) => {
+                provider().await.map_err(|why| format!("the password provider failed: {why}"))
             }
         };
         let password = answer.map_err(|message| self.failure(message))?;
