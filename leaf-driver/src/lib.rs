@@ -6,6 +6,7 @@ mod parts;
 mod place;
 mod probe;
 mod reconnecting;
+mod time_share;
 mod tls;
 
 #[doc(no_inline)]
@@ -20,5 +21,6 @@ pub use self::{
     place::{recognise_table, refuse_near_misses},
     probe::try_writing,
     reconnecting::{Connector, Reconnecting},
+    time_share::TimeShare,
     tls::TlsFiles,
 };

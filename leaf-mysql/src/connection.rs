@@ -2,6 +2,7 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
+use leaf_driver::TimeShare;
 use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
@@ -39,8 +40,7 @@ impl MySql {
         // `SESSION` stands in for sqlx's own first statement.
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
         let options = options.timezone(None).disable_statement_logging();
-        // The server goes on waiting for a lock after its client has gone, so it gives up first.
-        let seconds = (config.timeout() * 4 / 5).as_secs().max(1);
+        let seconds = TimeShare::SERVER.of(config.timeout()).as_secs().max(1);
         let session = format!(
             "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}; \
              SELECT CONNECTION_ID(), VERSION()"

@@ -8,6 +8,7 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
+use leaf_driver::TimeShare;
 use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
 use sqlx::{
     AssertSqlSafe, Executor, PgConnection, error::DatabaseError, postgres::PgDatabaseError,
@@ -38,7 +39,8 @@ pub(crate) struct Connection {
 impl Postgres {
     pub fn new(config: &Config) -> Result<Self> {
         let hosts = Hosts::new(config)?;
-        let patience_ms = (config.timeout().as_millis() * 4).div_ceil(5);
+        // To the server, 0 means no limit.
+        let patience_ms = TimeShare::SERVER.of(config.timeout()).as_millis().max(1);
         // Under a stricter level, all but one of the clients racing for a row would fail. And a
         // server process that waits for a lock does not notice that its client has gone, so each
         // retry would leave one more behind.

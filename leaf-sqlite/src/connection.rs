@@ -4,6 +4,7 @@ use leaf_core::{
     Error, ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
+use leaf_driver::TimeShare;
 use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, SqliteConnection,
@@ -54,7 +55,7 @@ impl Sqlite {
             // Rows cross from the driver's thread, and a whole batch should cross at once.
             .row_buffer_size(1024)
             .disable_statement_logging();
-        Ok(Self { options, commit_patience: config.timeout() / 2 })
+        Ok(Self { options, commit_patience: TimeShare::COMMIT.of(config.timeout()) })
     }
 
     pub fn path(&self) -> &Path {

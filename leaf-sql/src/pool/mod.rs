@@ -17,7 +17,7 @@ use leaf_core::{
     Error, ErrorKind,
     backend::{Config, ProcessBound},
 };
-use leaf_driver::backoff;
+use leaf_driver::{TimeShare, backoff};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::slots::{Slot, Slots};
@@ -71,8 +71,8 @@ impl<D: Driver> Pool<D> {
         statement: &Statement,
         deadline: Instant,
     ) -> Result<Vec<Row>, Failure> {
-        // Early enough that the caller hears of the lock, and not of a timeout.
-        let give_up = deadline - self.config.timeout() / 10;
+        let started = deadline - self.config.timeout();
+        let give_up = started + TimeShare::RETRIES.of(self.config.timeout());
         let mut connection = self.idle()?.pop();
         let mut may_be_stale = connection.is_some();
         let mut failures: u32 = 0;

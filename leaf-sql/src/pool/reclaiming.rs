@@ -4,6 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use futures_util::future::{Either, select};
 use leaf_core::{Error, ErrorKind};
+use leaf_driver::TimeShare;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Pool, slots::Slot};
@@ -38,8 +39,7 @@ impl<D: Driver> Pool<D> {
     async fn reclaim_until_failure(&self) -> Failure {
         let _only_one = self.reclaiming.lock().await;
         loop {
-            // Well within the timeout, so that one silent connection does not hold up all calls.
-            match timeout(self.config.timeout() / 3, self.reclaim()).await {
+            match timeout(TimeShare::ONE_HOST.of(self.config.timeout()), self.reclaim()).await {
                 Ok(Ok(())) => sleep(RECLAIM_INTERVAL).await,
                 Ok(Err(failure)) => return failure,
                 Err(_) => {
