@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod findings;
+mod hosts;
 mod memo;
 mod parts;
 mod place;
@@ -16,6 +17,7 @@ pub use leaf_core::backend::backoff;
 pub use self::tls::{install_tls_provider, tls_provider};
 pub use self::{
     findings::{failover_risk, judge_setting, look_alike_risk, trigger_risk},
+    hosts::Hosts,
     memo::Memo,
     parts::{Keyed, in_parts},
     place::{recognise_table, refuse_near_misses},

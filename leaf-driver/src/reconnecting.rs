@@ -12,6 +12,8 @@ use leaf_core::{
 };
 use tokio::time::{Instant, timeout};
 
+use crate::Hosts;
+
 /// Opens a connection to one host, for [`Reconnecting`], whose example implements it.
 #[async_trait]
 pub trait Connector: Send + Sync {
@@ -70,8 +72,9 @@ pub struct Reconnecting<C: Connector> {
     connector: C,
     config: Config,
     current: ProcessBound<Mutex<Option<Arc<Shared<C>>>>>,
-    /// The next to try is first. Its lock lets one caller connect for all.
-    hosts: tokio::sync::Mutex<Vec<(String, u16)>>,
+    hosts: Hosts<(String, u16)>,
+    /// Lets one caller connect for all.
+    connecting: tokio::sync::Mutex<()>,
 }
 
 struct Shared<C: Connector> {
@@ -100,14 +103,16 @@ impl<C: Connector> Reconnecting<C> {
     /// Prepares to connect, which the first call does.
     ///
     /// # Errors
-    /// `InvalidInput` if the URL has a parameter other than the `leaf_*` options.
+    /// `InvalidInput` if the URL names no host, or has a parameter other than the `leaf_*` options.
     pub fn new(connector: C, config: Config) -> Result<Self> {
         let url = config.url();
         if let Some(name) = url.parameter_names().next() {
             return Err(Error::invalid(format!("{url} takes only leaf_* options, not {name:?}")));
         }
-        let hosts = tokio::sync::Mutex::new(url.hosts(C::DEFAULT_PORT));
-        Ok(Self { connector, config, current: ProcessBound::new(Mutex::default()), hosts })
+        let hosts = Hosts::new(url.hosts(C::DEFAULT_PORT))
+            .ok_or_else(|| Error::invalid(format!("{url} names no host")))?;
+        let current = ProcessBound::new(Mutex::default());
+        Ok(Self { connector, config, current, hosts, connecting: tokio::sync::Mutex::default() })
     }
 
     /// The connector.
@@ -171,29 +176,23 @@ impl<C: Connector> Reconnecting<C> {
     }
 
     async fn connect(&self) -> Result<Arc<Shared<C>>> {
-        let mut hosts = self.hosts.lock().await;
+        let _only_one = self.connecting.lock().await;
         if let Some(connection) = self.current()?.clone() {
             return Ok(connection);
         }
-        let mut errors: Vec<Error> = Vec::new();
-        for _ in 0..hosts.len() {
-            let (host, port) = hosts[0].clone();
-            hosts.rotate_left(1);
-            // A silent host must leave time for the next.
-            let patience = self.config.timeout() / if hosts.len() > 1 { 3 } else { 1 };
-            match self.config.log_in(|config| self.connect_to(config, &host, port, patience)).await
-            {
-                Ok((shared, audit)) => {
-                    self.config.admit(&audit)?;
-                    return Ok(self.current()?.insert(shared.into()).clone());
-                }
-                Err(error) => errors.push(error),
-            }
-        }
-        // A host that refused us says more than one that is away.
-        let telling = errors.into_iter().max_by_key(|error| !error.is_retryable());
-        Err(telling
-            .unwrap_or_else(|| Error::invalid(format!("{} names no host", self.config.url()))))
+        let is_refusal = |error: &Error| !error.is_retryable();
+        let connecting = self.hosts.connect(
+            self.config.timeout(),
+            |(host, port), patience| {
+                self.config.log_in(move |config| self.connect_to(config, host, *port, patience))
+            },
+            is_refusal,
+        );
+        let (shared, audit) = connecting.await?;
+        // The next connection is made only once this host has failed or been refused.
+        self.hosts.move_on();
+        self.config.admit(&audit)?;
+        Ok(self.current()?.insert(shared.into()).clone())
     }
 
     async fn connect_to(

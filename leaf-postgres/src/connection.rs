@@ -14,10 +14,10 @@ use sqlx::{
     AssertSqlSafe, Executor, PgConnection, error::DatabaseError, postgres::PgDatabaseError,
 };
 
-use crate::{audit, hosts::Hosts};
+use crate::{audit, servers::Servers};
 
 pub(crate) struct Postgres {
-    hosts: Hosts,
+    servers: Servers,
     /// Set once a connection turns out not to keep its prepared statement.
     is_pooled: AtomicBool,
     has_conflicts: AtomicBool,
@@ -38,7 +38,7 @@ pub(crate) struct Connection {
 
 impl Postgres {
     pub fn new(config: &Config) -> Result<Self> {
-        let hosts = Hosts::new(config)?;
+        let servers = Servers::new(config)?;
         // To the server, 0 means no limit.
         let patience_ms = TimeShare::SERVER.of(config.timeout()).as_millis().max(1);
         // Under a stricter level, all but one of the clients racing for a row would fail. And a
@@ -47,13 +47,13 @@ impl Postgres {
         let mut settings = format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {patience_ms}; "
         );
-        if let Some(path) = hosts.search_path.as_deref().map(escaped_literal) {
+        if let Some(path) = servers.search_path.as_deref().map(escaped_literal) {
             settings += &format!("SELECT WHERE set_config('search_path', {path}, true) IS NULL; ");
         }
         let limit_lock_wait =
             format!("set_config('lock_timeout', '{patience_ms}', true) IS NOT NULL");
         Ok(Self {
-            hosts,
+            servers,
             is_pooled: false.into(),
             has_conflicts: false.into(),
             settings,
@@ -91,7 +91,7 @@ impl Driver for Postgres {
 
     async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
         let session = RandomState::new().hash_one(());
-        Ok(Connection { server: self.hosts.connect(password).await?, prepared: None, session })
+        Ok(Connection { server: self.servers.connect(password).await?, prepared: None, session })
     }
 
     async fn run(
@@ -104,7 +104,7 @@ impl Driver for Postgres {
         let is_routine = prepares
             && connection.prepared.is_some()
             && !self.has_conflicts.load(Relaxed)
-            && self.hosts.search_path.is_none();
+            && self.servers.search_path.is_none();
         let settings = if is_routine { "" } else { &self.settings };
         let sql = if prepares {
             connection.execute(statement)

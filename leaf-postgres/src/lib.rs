@@ -3,7 +3,7 @@
 mod audit;
 mod catalog;
 mod connection;
-mod hosts;
+mod servers;
 mod store;
 
 use std::sync::Arc;

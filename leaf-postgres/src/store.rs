@@ -7,7 +7,7 @@ use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 use crate::{
     catalog,
     connection::{Postgres, escaped_literal},
-    hosts::first_schema,
+    servers::first_schema,
 };
 
 /// Every value but `off` already syncs, and some wait for more than `on` does. This is per

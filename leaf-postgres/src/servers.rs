@@ -1,12 +1,9 @@
 //! The servers that a URL names, and finding the one that takes writes.
 
-use std::{
-    env, io,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{env, io, time::Duration};
 
 use leaf_core::{ErrorKind, Result, backend::Config};
+use leaf_driver::Hosts;
 use leaf_sql::{Parameters, Tls, TlsMode, text_rows};
 use sqlx::{
     ConnectOptions, Executor, PgConnection,
@@ -26,17 +23,14 @@ const OWN: &[&[&str]] = &[
 const HANDED_ON: [&str; 6] =
     ["user", "password", "dbname", "hostaddr", "application_name", "options"];
 
-pub(crate) struct Hosts {
-    all: Vec<PgConnectOptions>,
-    /// The one that last took writes, which is tried first.
-    current: AtomicUsize,
+pub(crate) struct Servers {
+    hosts: Hosts<PgConnectOptions>,
     must_be_writable: bool,
-    /// A silent host must leave time for the next.
-    patience: Duration,
+    timeout: Duration,
     pub search_path: Option<String>,
 }
 
-impl Hosts {
+impl Servers {
     pub fn new(config: &Config) -> Result<Self> {
         let mut parameters = Parameters::read(config, OWN)?;
         // The driver would read these too, but pass over a mode that is misspelt.
@@ -67,37 +61,22 @@ impl Hosts {
             // PgBouncer refuses a start-up parameter that it does not know.
             Ok(with_tls(options, &tls).extra_float_digits(None).disable_statement_logging())
         };
+        let hosts = Hosts::new(places.into_iter().map(options).collect::<Result<_>>()?);
         Ok(Self {
-            all: places.into_iter().map(options).collect::<Result<_>>()?,
-            current: AtomicUsize::new(0),
+            hosts: hosts.ok_or_else(|| parameters.invalid("name a host"))?,
             must_be_writable,
-            patience: config.timeout() / 3,
+            timeout: config.timeout(),
             search_path: search_path(&parameters)?,
         })
     }
 
     pub async fn connect(&self, password: Option<&str>) -> sqlx::Result<PgConnection> {
-        if let [only] = &self.all[..] {
-            return self.connect_to(only, password).await;
-        }
-        let (first, mut errors) = (self.current.load(Relaxed), Vec::<sqlx::Error>::new());
-        for index in (first..self.all.len()).chain(0..first) {
-            // Moved on first, so that a call that runs out of time is not begun again at this host.
-            self.current.store((index + 1) % self.all.len(), Relaxed);
-            match tokio::time::timeout(self.patience, self.connect_to(&self.all[index], password))
-                .await
-            {
-                Ok(Ok(connection)) => {
-                    self.current.store(index, Relaxed);
-                    return Ok(connection);
-                }
-                Ok(Err(error)) => errors.push(error),
-                Err(silence) => errors.push(io::Error::from(silence).into()),
-            }
-        }
-        // A host that refused us says more than one that is away.
-        let telling = errors.into_iter().max_by_key(|error| error.as_database_error().is_some());
-        Err(telling.unwrap_or_else(read_only))
+        let connect = |options, patience| async move {
+            let connecting = tokio::time::timeout(patience, self.connect_to(options, password));
+            connecting.await.map_err(io::Error::from)?
+        };
+        let is_refusal = |error: &sqlx::Error| error.as_database_error().is_some();
+        self.hosts.connect(self.timeout, connect, is_refusal).await
     }
 
     async fn connect_to(
@@ -115,7 +94,7 @@ impl Hosts {
                 .iter()
                 .any(|row| row.first().is_true())
         {
-            return Err(read_only());
+            return Err(io::Error::other("the server is read-only").into());
         }
         Ok(connection)
     }
@@ -156,10 +135,6 @@ fn search_path(parameters: &Parameters) -> Result<Option<String>> {
         (None, schema) => Ok(schema
             .or_else(|| options.replace("\\ ", "\0").split_whitespace().rev().find_map(in_word))),
     }
-}
-
-fn read_only() -> sqlx::Error {
-    io::Error::other("the server is read-only").into()
 }
 
 fn with_tls(mut options: PgConnectOptions, tls: &Tls) -> PgConnectOptions {
