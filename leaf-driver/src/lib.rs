@@ -2,9 +2,10 @@
 
 mod findings;
 mod hosts;
+mod layouts;
 mod memo;
+mod neighbours;
 mod parts;
-mod place;
 mod probe;
 mod reconnecting;
 mod time_share;
@@ -18,9 +19,10 @@ pub use self::tls::{install_tls_provider, tls_provider};
 pub use self::{
     findings::{failover_risk, judge_setting, look_alike_risk, trigger_risk},
     hosts::Hosts,
+    layouts::{LayoutColumns, check_version_column},
     memo::Memo,
+    neighbours::{counter_columns, recognise_table, refuse_near_misses},
     parts::{Keyed, in_parts},
-    place::{recognise_table, refuse_near_misses},
     probe::try_writing,
     reconnecting::{Connector, Reconnecting},
     time_share::TimeShare,

@@ -43,6 +43,7 @@ impl Backend for MongoStore {
     const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
 
     async fn open(config: Config) -> Result<Self> {
+        leaf_driver::check_version_column(&config)?;
         Ok(Self(Arc::new(Store::new(config).await?)))
     }
 }

@@ -1,14 +1,13 @@
 use leaf_core::{ErrorKind, Result, backend::Neighbour};
-use leaf_driver::{recognise_table, refuse_near_misses};
+use leaf_driver::{counter_columns, recognise_table, refuse_near_misses};
 
-use crate::{Dialect, Fault, Pool, Row, driver::no_rows_on};
-
-const COUNTER_COLUMNS: &str =
-    "'max_id', 'last_max_id', 'nextid', 'next_val', 'sequence_next_hi_value'";
+use crate::{Dialect, Fault, Pool, Row, Table, driver::no_rows_on};
 
 /// The tables in the database that hold counters, as far as this user can see them.
 pub(crate) async fn neighbours<D: Dialect>(pool: &Pool<D>) -> Result<Vec<Neighbour>> {
-    let rows = pool.query(D::tables_with(COUNTER_COLUMNS)).await;
+    let counters: Vec<String> =
+        counter_columns().map(|name| Table::literal(&name.to_lowercase())).collect();
+    let rows = pool.query(D::tables_with(&counters.join(","))).await;
     let rows = no_rows_on(rows, &[Fault::MissingTable, Fault::Other(ErrorKind::Denied)])?;
     let table = |rows: &[Row]| {
         let columns: Vec<&str> =

@@ -7,7 +7,7 @@ use leaf_core::{
         Reservation, SegmentStore, async_trait, only_result,
     },
 };
-use leaf_driver::in_parts;
+use leaf_driver::{check_version_column, in_parts};
 
 use crate::{
     Dialect, Fault, Statement, Table, batches,
@@ -125,6 +125,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 
 impl<D: Dialect> SqlStore<D> {
     pub async fn open(driver: D, config: Config) -> Result<Self> {
+        check_version_column(&config)?;
         let rows = Rows::new(driver, config);
         // This names a wrong table or column now, and not as an unknown key later.
         let probe = match rows.look_for_table().await {

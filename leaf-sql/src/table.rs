@@ -4,6 +4,7 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{Config, CounterHolds, Finding, Layout},
 };
+use leaf_driver::LayoutColumns;
 
 use crate::{
     column::largest_number,
@@ -37,14 +38,8 @@ pub struct Table {
 impl Table {
     pub(crate) fn new(config: &Config, mark: char, unix_time: &'static str) -> Self {
         let quote = |name: &str| format!("{mark}{name}{mark}");
-        let (key, counter, step, time) = match config.layout() {
-            Layout::Custom(it) => (Some(it.key()), it.counter(), it.step(), None),
-            Layout::LeafSegment => (None, "max_id", Some("step"), None),
-            Layout::Tinyid => (Some("biz_type"), "max_id", Some("step"), Some("update_time")),
-            Layout::Cosid => (Some("name"), "last_max_id", None, Some("last_fetch_time")),
-            _ => (Some("biz_tag"), "max_id", Some("step"), Some("update_time")),
-        };
-        let is_tinyid = *config.layout() == Layout::Tinyid;
+        let LayoutColumns { key, counter, step, time, version, delta, .. } =
+            LayoutColumns::of_table(config.layout());
         Self {
             name: config.table().split('.').map(quote).collect::<Vec<_>>().join("."),
             key: key.map(quote),
@@ -54,8 +49,8 @@ impl Table {
             holds: config.layout().holds(),
             time,
             now_as_number: (*config.layout() == Layout::Cosid).then_some(unix_time),
-            version: config.version_column().or(is_tinyid.then_some("version")).map(quote),
-            delta: is_tinyid.then_some("delta"),
+            version: config.version_column().or(version).map(quote),
+            delta,
             shape: Mutex::new(Shape::UNSEEN),
         }
     }

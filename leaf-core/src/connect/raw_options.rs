@@ -8,20 +8,6 @@ const MAX_NAME_BYTES: usize = 63;
 pub(super) const CUSTOM_OPTIONS: &[&str] =
     &["leaf_key_column", "leaf_counter_column", "leaf_step_column", "leaf_counter_holds"];
 
-const NAMED_COLUMNS: [&str; 11] = [
-    "_id",
-    "biz_tag",
-    "biz_type",
-    "delta",
-    "idtype",
-    "lastMaxId",
-    "last_max_id",
-    "max_id",
-    "name",
-    "nextid",
-    "step",
-];
-
 /// The `leaf_*` options as text, which is the one form that URLs and builders share.
 #[derive(Clone, Default)]
 pub(super) struct RawOptions(pub BTreeMap<String, String>);
@@ -83,22 +69,6 @@ impl RawOptions {
         }
         let columns = Columns::new(key, counter, holds);
         Ok(if let Some(step) = step { columns.with_step(step) } else { columns })
-    }
-
-    pub fn check_version_column(&self, layout: &Layout) -> Result<()> {
-        let Some(version) = self.text("leaf_version_column") else { return Ok(()) };
-        check_name(version)?;
-        // Raising one of these by 1 as well would spoil it.
-        let taken: Vec<&str> = match layout {
-            Layout::Custom(it) => [it.key(), it.counter()].into_iter().chain(it.step()).collect(),
-            _ => NAMED_COLUMNS.into(),
-        };
-        if taken.iter().any(|name| name.eq_ignore_ascii_case(version)) {
-            return Err(Error::invalid(format!(
-                "leaf_version_column cannot be {version}, which the layout uses"
-            )));
-        }
-        Ok(())
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {

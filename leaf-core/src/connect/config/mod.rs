@@ -85,7 +85,9 @@ impl Config {
         };
         table.splitn(2, '.').try_for_each(check_name)?;
         let table = table.to_owned();
-        options.check_version_column(&layout)?;
+        if let Some(version) = options.text("leaf_version_column") {
+            check_name(version)?;
+        }
         let timeout_ms = options.parse("leaf_timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS);
         check_up_to("leaf_timeout_ms", timeout_ms, MAX_TIMEOUT_MS)?;
         let gate = Arc::new(Gate::new(options.parse("leaf_allow_unsafe")?.unwrap_or(false)));
@@ -112,6 +114,7 @@ impl Config {
 
     /// `leaf_version_column`, for a backend that lists it among its options: a column that every
     /// write raises by 1, because another allocator tells by it alone that a row has changed.
+    /// `leaf_driver::check_version_column` refuses one that the layout has another use for.
     ///
     /// ```
     /// # use leaf_core::backend::Config;

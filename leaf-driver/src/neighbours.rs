@@ -5,19 +5,23 @@ use leaf_core::{
     backend::{Config, Layout, Neighbour},
 };
 
+use crate::layouts::{KNOWN_LAYOUTS, KnownLayout, LayoutColumns};
+
 const WELL_KNOWN_NAMES: [&str; 5] = ["leaf_alloc", "leaf_segment", "guid", "tiny_id_info", "cosid"];
 const HIBERNATE: &str = "its optimizers issue IDs on either side of the number that they read; stop \
                          it, and create a key above every ID in use";
 
-/// The maker, the layout, and the columns that give it away, with the key and the counter first.
-const SHAPES: [(&str, &str, &[&str]); 6] = [
-    ("tinyid", "tinyid", &["biz_type", "max_id", "delta"]),
-    ("Meituan Leaf", "leaf_alloc", &["biz_tag", "max_id", "step"]),
-    ("Leaf", "leaf_alloc", &["_id", "max_id"]),
-    ("guid", "guid", &["idtype", "nextid"]),
-    ("CosId", "cosid", &["name", "last_max_id"]),
-    ("CosId", "cosid", &["_id", "lastMaxId"]),
-];
+const HIBERNATE_COUNTERS: [&str; 2] = ["next_val", "sequence_next_hi_value"];
+
+/// The names that the allocators which [`recognise_table`] knows give their counters, so that a
+/// catalog can be searched for them. A name may come twice.
+///
+/// ```
+/// assert!(leaf_driver::counter_columns().any(|name| name == "max_id"));
+/// ```
+pub fn counter_columns() -> impl Iterator<Item = &'static str> {
+    KNOWN_LAYOUTS.iter().map(|known| known.columns.counter).chain(HIBERNATE_COUNTERS)
+}
 
 /// Tells whose counters a table or collection holds, by the names of its columns or fields.
 /// `layouts` are those that the backend has.
@@ -29,16 +33,19 @@ const SHAPES: [(&str, &str, &[&str]); 6] = [
 /// ```
 pub fn recognise_table(table: &str, columns: &[&str], layouts: &[&str]) -> Option<Neighbour> {
     let has = |column: &&str| columns.contains(column);
-    if ["next_val", "sequence_next_hi_value"].iter().any(has) {
+    if HIBERNATE_COUNTERS.iter().any(has) {
         return Some(Neighbour::unshareable(table, "Hibernate", HIBERNATE));
     }
-    let is_one_row = ["max_id", "step"].iter().all(has)
-        && (columns.len() <= 3 || last_part(table).eq_ignore_ascii_case("leaf_segment"));
-    let keyed = SHAPES
-        .iter()
-        .find(|(.., marks)| marks.iter().all(has))
-        .map(|(maker, layout, _)| (*maker, *layout));
-    let (maker, layout) = keyed.or(is_one_row.then_some(("leaf_segment", "leaf_segment")))?;
+    let may_have_one_row = |known: &KnownLayout| {
+        let LayoutColumns { key, counter, step, .. } = known.columns;
+        key.is_none()
+            && has(&counter)
+            && step.iter().all(has)
+            && (columns.len() <= 3 || last_part(table).eq_ignore_ascii_case(known.name))
+    };
+    let known =
+        KNOWN_LAYOUTS.iter().find(|known| known.fits(columns) || may_have_one_row(known))?;
+    let KnownLayout { maker, name: layout, .. } = *known;
     if !layouts.contains(&layout) {
         return Some(Neighbour::unshareable(
             table,
@@ -49,8 +56,11 @@ pub fn recognise_table(table: &str, columns: &[&str], layouts: &[&str]) -> Optio
     if !table.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
         return Some(Neighbour::unshareable(table, maker, "leaf_table cannot spell its name"));
     }
-    let version =
-        if layout != "tinyid" && has(&"version") { "&leaf_version_column=version" } else { "" };
+    let version = if known.columns.version.is_none() && has(&"version") {
+        "&leaf_version_column=version"
+    } else {
+        ""
+    };
     Some(Neighbour::shareable(
         table,
         maker,
