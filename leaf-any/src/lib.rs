@@ -6,6 +6,50 @@ use leaf_core::backend::{SegmentStore, StoreUrl};
 #[doc(no_inline)]
 pub use leaf_core::*;
 
+/// Evaluates `$body` with `$store` as the type of the backend that the URL's scheme names.
+macro_rules! with_backend {
+    ($url:expr, |$store:ident| $body:expr) => {
+        match feature_for($url)? {
+            #[cfg(feature = "sqlite")]
+            "sqlite" => {
+                type $store = leaf_sqlite::SqliteStore;
+                $body
+            }
+            #[cfg(feature = "mysql")]
+            "mysql" => {
+                type $store = leaf_mysql::MySqlStore;
+                $body
+            }
+            #[cfg(feature = "postgres")]
+            "postgres" => {
+                type $store = leaf_postgres::PostgresStore;
+                $body
+            }
+            #[cfg(feature = "mongo")]
+            "mongo" => {
+                type $store = leaf_mongo::MongoStore;
+                $body
+            }
+            #[cfg(feature = "redis")]
+            "redis" => {
+                type $store = leaf_redis::RedisStore;
+                $body
+            }
+            #[cfg(feature = "etcd")]
+            "etcd" => {
+                type $store = leaf_etcd::EtcdStore;
+                $body
+            }
+            #[cfg(feature = "http")]
+            "http" => {
+                type $store = leaf_http::HttpStore;
+                $body
+            }
+            missing => Err(left_out(missing)),
+        }
+    };
+}
+
 /// Connects to the store that a URL's scheme names, and audits it. Cancelling changes nothing.
 ///
 /// ```
@@ -24,23 +68,21 @@ pub use leaf_core::*;
 /// as that backend's own `connect`.
 pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
     let url = url.as_ref();
-    match feature_for(url)? {
-        #[cfg(feature = "sqlite")]
-        "sqlite" => Ok(Arc::new(leaf_sqlite::SqliteStore::connect(url).await?)),
-        #[cfg(feature = "mysql")]
-        "mysql" => Ok(Arc::new(leaf_mysql::MySqlStore::connect(url).await?)),
-        #[cfg(feature = "postgres")]
-        "postgres" => Ok(Arc::new(leaf_postgres::PostgresStore::connect(url).await?)),
-        #[cfg(feature = "mongo")]
-        "mongo" => Ok(Arc::new(leaf_mongo::MongoStore::connect(url).await?)),
-        #[cfg(feature = "redis")]
-        "redis" => Ok(Arc::new(leaf_redis::RedisStore::connect(url).await?)),
-        #[cfg(feature = "etcd")]
-        "etcd" => Ok(Arc::new(leaf_etcd::EtcdStore::connect(url).await?)),
-        #[cfg(feature = "http")]
-        "http" => Ok(Arc::new(leaf_http::HttpStore::connect(url).await?)),
-        missing => Err(left_out(missing)),
-    }
+    with_backend!(url, |Store| Ok(Arc::new(Store::connect(url).await?)))
+}
+
+/// Splits a URL as its backend does.
+///
+/// ```
+/// assert_eq!(leaf_any::read_url("sqlite:ids.db")?.path(), "ids.db");
+/// # Ok::<(), leaf_any::Error>(())
+/// ```
+///
+/// # Errors
+/// `InvalidInput` for a bad URL, an unknown scheme, or a backend whose feature is off.
+pub fn read_url(url: impl AsRef<str>) -> Result<StoreUrl> {
+    let url = url.as_ref();
+    with_backend!(url, |Store| <Store as backend::Backend>::read_url(url))
 }
 
 /// The statement that makes the SQL table which a URL names, for your own migrations. It connects
@@ -68,9 +110,8 @@ pub fn schema(url: impl AsRef<str>) -> Result<String> {
 }
 
 fn feature_for(url: &str) -> Result<&'static str> {
-    let url = StoreUrl::parse(url)?;
-    let scheme = url.scheme();
-    match scheme.split('+').next().unwrap_or_default() {
+    let start = url.trim().split([':', '+']).next().unwrap_or_default();
+    match &*start.to_ascii_lowercase() {
         "sqlite" => Ok("sqlite"),
         "mysql" | "mariadb" => Ok("mysql"),
         "postgres" | "postgresql" => Ok("postgres"),
@@ -78,10 +119,15 @@ fn feature_for(url: &str) -> Result<&'static str> {
         "redis" | "rediss" => Ok("redis"),
         "etcd" | "etcds" => Ok("etcd"),
         "leaf" | "leafs" => Ok("http"),
-        _ => Err(Error::invalid(format!(
-            "no store has the scheme {scheme:?}: use sqlite, mysql, mariadb, postgres, mongodb, \
-             redis, etcd, or leaf for a Leaf service"
-        ))),
+        _ => {
+            leaf_driver::refuse_jdbc(url)?;
+            // What is no URL at all may start with a password, so it is not repeated.
+            Err(Error::invalid(format!(
+                "no store has the scheme {:?}: use sqlite, mysql, mariadb, postgres, mongodb, \
+                 redis, etcd, or leaf for a Leaf service",
+                StoreUrl::parse(url)?.scheme()
+            )))
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use leaf_any::{
     WitnessedStore,
-    backend::{SegmentStore, StoreQueue, StoreUrl},
+    backend::{SegmentStore, StoreQueue},
 };
 
 use crate::{
@@ -49,22 +49,19 @@ impl Urls {
 
     /// The primary's URL, without its password.
     pub fn primary_name(&self) -> leaf_any::Result<String> {
-        Ok(StoreUrl::parse(&self.primary)?.to_string())
+        Ok(leaf_any::read_url(&self.primary)?.to_string())
     }
 
     /// The primary's URL with this layout and table in place of its own, and with no secret in it.
     pub fn attaching(&self, parameters: &str) -> leaf_any::Result<String> {
-        let url = StoreUrl::parse(&self.primary)?;
-        let whole = url.expose();
-        let pairs = whole.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
-        let shown = |pair: &str| {
-            let (name, value) = pair.split_once('=')?;
+        let url = leaf_any::read_url(&self.primary)?;
+        let shown = |(name, value): (&str, &str)| {
             let has =
                 |parts: &[&str]| parts.iter().any(|part| name.to_ascii_lowercase().contains(part));
             let value = if has(&PUBLIC_PARAMETERS) && !has(&["pass"]) { value } else { "***" };
             (!has(&LAYOUT_PARAMETERS)).then(|| format!("{name}={value}&"))
         };
-        let kept: String = pairs.filter_map(shown).collect();
+        let kept: String = url.parameters().filter_map(shown).collect();
         Ok(format!("{url}?{kept}{parameters}"))
     }
 
@@ -88,8 +85,8 @@ impl Urls {
             let store = leaf_any::connect(&self.primary).await?;
             return Ok(Stores { store, pair: None, share_a_server: false });
         };
-        let primary_url = StoreUrl::parse(&self.primary)?;
-        let witness_url = StoreUrl::parse(witness).map_err(of_witness)?;
+        let primary_url = leaf_any::read_url(&self.primary)?;
+        let witness_url = leaf_any::read_url(witness).map_err(of_witness)?;
         let overlap = overlap(&primary_url, &witness_url).await?;
         // The pair itself notices one store behind two proxies, but only once it reserves.
         ensure!(
@@ -120,7 +117,7 @@ fn of_witness(error: leaf_any::Error) -> anyhow::Error {
 }
 
 fn allowing_unsafe(url: &str) -> leaf_any::Result<String> {
-    let mut url = StoreUrl::parse(url)?;
+    let mut url = leaf_any::read_url(url)?;
     url.take_parameter("leaf_allow_unsafe")?;
     let joint = if url.parameter_names().next().is_some() { '&' } else { '?' };
     Ok(format!("{}{joint}leaf_allow_unsafe=true", url.expose()))

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod errors;
 mod findings;
 mod hosts;
 mod layouts;
@@ -17,6 +18,7 @@ pub use leaf_core::backend::backoff;
 #[cfg(feature = "rustls")]
 pub use self::tls::{install_tls_provider, tls_provider};
 pub use self::{
+    errors::{refuse_jdbc, wrap_error},
     findings::{failover_risk, judge_setting, look_alike_risk, trigger_risk},
     hosts::Hosts,
     layouts::{LayoutColumns, check_version_column},

@@ -34,5 +34,5 @@ pub(crate) fn wrap(config: &Config, error: etcd_client::Error) -> Error {
     if detail.contains("space exceeded") {
         detail += ": compact, defragment and disarm the alarm";
     }
-    config.driver_error(kind, detail, error)
+    leaf_driver::wrap_error(config, kind, detail, error)
 }

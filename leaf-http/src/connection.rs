@@ -115,7 +115,7 @@ fn broken(config: &Config, error: impl StdError + Send + Sync + 'static) -> Erro
     if ["corrupt message", "invalid HTTP version"].iter().any(|sign| detail.contains(sign)) {
         detail += ": name the HTTP port, with leafs:// if it has TLS, and otherwise with leaf://";
     }
-    config.driver_error(ErrorKind::Unavailable, detail, error)
+    leaf_driver::wrap_error(config, ErrorKind::Unavailable, detail, error)
 }
 
 /// The answer is a proxy's, or another program's.

@@ -57,7 +57,7 @@ pub(crate) fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
         (_, Some((_, message))) => message.to_owned(),
         (cause, None) => cause.to_string(),
     };
-    config.driver_error(kind(&error), detail, error)
+    leaf_driver::wrap_error(config, kind(&error), detail, error)
 }
 
 /// The driver says only where a bad parameter is, so this adds the names.

@@ -10,9 +10,10 @@ mod url;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
+use leaf_driver::refuse_jdbc;
 use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::MySql;
@@ -46,7 +47,7 @@ impl MySqlStore {
     /// # Errors
     /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
     pub fn schema(url: impl AsRef<str>) -> Result<String> {
-        MySql::schema_for(url.as_ref(), Self::OPTIONS)
+        MySql::schema_for(&Self::builder(url).into_config()?)
     }
 }
 
@@ -55,6 +56,11 @@ impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
     const LAYOUTS: &'static [&'static str] = MySql::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        refuse_jdbc(url)?;
+        StoreUrl::parse(url)
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(MySql::new(&config)?, config).await?)))

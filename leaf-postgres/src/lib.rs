@@ -8,9 +8,10 @@ mod store;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
+use leaf_driver::refuse_jdbc;
 use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::Postgres;
@@ -44,7 +45,7 @@ impl PostgresStore {
     /// # Errors
     /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
     pub fn schema(url: impl AsRef<str>) -> Result<String> {
-        Postgres::schema_for(url.as_ref(), Self::OPTIONS)
+        Postgres::schema_for(&Self::builder(url).into_config()?)
     }
 }
 
@@ -53,6 +54,11 @@ impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
     const LAYOUTS: &'static [&'static str] = Postgres::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        refuse_jdbc(url)?;
+        StoreUrl::parse(url)
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(Postgres::new(&config)?, config).await?)))

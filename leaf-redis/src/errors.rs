@@ -24,5 +24,5 @@ pub(crate) fn wrap(config: &Config, error: RedisError) -> Error {
         // READONLY is among these, so a demoted primary is left for a new connection.
         ErrorKind::Unavailable
     };
-    config.driver_error(kind, detail, error)
+    leaf_driver::wrap_error(config, kind, detail, error)
 }

@@ -28,10 +28,9 @@ pub trait Dialect: Driver {
     }
 
     /// [`schema`](Self::schema) for the table that a URL names, as a script.
-    fn schema_for(url: &str, options: &[&str]) -> Result<String> {
-        let config = Config::from_url(url, options)?;
-        let mut table = Table::new(&config, Self::QUOTE, Self::UNIX_TIME);
-        if let Some(schema) = Self::first_schema(&config)?.filter(|_| !table.name.contains('.')) {
+    fn schema_for(config: &Config) -> Result<String> {
+        let mut table = Table::new(config, Self::QUOTE, Self::UNIX_TIME);
+        if let Some(schema) = Self::first_schema(config)?.filter(|_| !table.name.contains('.')) {
             table.name = format!("{schema}.{}", table.name);
         }
         if !table.is_leaf_alloc {

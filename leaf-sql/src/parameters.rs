@@ -104,22 +104,22 @@ impl Parameters {
     /// `own` are those that only this backend takes. A name that ends in `[` takes any ending.
     pub fn read(config: &Config, own: &[Names]) -> Result<Self> {
         let mut read = Self { url: config.url().clone(), values: BTreeMap::new() };
-        let (taken, whole) = ([own, COMMON].concat(), config.url().expose());
-        let query = whole.split_once('?').map_or("", |(_, query)| query);
-        for (given, value) in form_urlencoded::parse(query.as_bytes()) {
-            let is_given = |name: &&str| plain(name) == plain(&given);
+        let taken = [own, COMMON].concat();
+        for (given, value) in config.url().parameters() {
+            let value = decode(&value.replace('+', " "));
+            let is_given = |name: &&str| plain(name) == plain(given);
             let name = match taken.iter().find(|names| names.iter().any(is_given)) {
                 Some(names) => names[0],
                 None if taken.iter().any(|it| it[0].ends_with('[') && given.starts_with(it[0])) => {
-                    &given
+                    given
                 }
                 None => {
-                    read.pass_over(&given, &value, &taken)?;
+                    read.pass_over(given, &value, &taken)?;
                     continue;
                 }
             };
             match read.values.get_mut(name) {
-                None => _ = read.values.insert(name.to_owned(), value.into_owned()),
+                None => _ = read.values.insert(name.to_owned(), value),
                 Some(options) if name == "options" => *options += &format!(" {value}"),
                 Some(earlier) if *earlier == value => {}
                 Some(_) => {
@@ -153,7 +153,6 @@ impl Parameters {
 
     /// At least one place. Its host or its port is `None` where the driver's default applies.
     pub fn hosts(&self) -> Result<Vec<(Option<String>, Option<u16>)>> {
-        let decode = |host: &str| percent_decode_str(host).decode_utf8_lossy().into_owned();
         let (mut hosts, mut ports): (Vec<String>, Vec<u16>) =
             self.url.hosts(0).into_iter().map(|(host, port)| (decode(&host), port)).unzip();
         if let Some(list) = self.get("host") {
@@ -207,6 +206,10 @@ impl Parameters {
             "this store cannot honour {name:?}, which may pick the place, the user or the trust: {advice}"
         )))
     }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 pub(crate) fn plain(name: &str) -> String {

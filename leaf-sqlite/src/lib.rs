@@ -9,9 +9,10 @@ mod store;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
+use leaf_driver::refuse_jdbc;
 use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::Sqlite;
@@ -45,7 +46,7 @@ impl SqliteStore {
     /// # Errors
     /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
     pub fn schema(url: impl AsRef<str>) -> Result<String> {
-        Sqlite::schema_for(url.as_ref(), Self::OPTIONS)
+        Sqlite::schema_for(&Self::builder(url).into_config()?)
     }
 }
 
@@ -54,6 +55,17 @@ impl Backend for SqliteStore {
     const SCHEMES: &'static [&'static str] = &["sqlite"];
     const LAYOUTS: &'static [&'static str] = Sqlite::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_version_column"];
+
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        refuse_jdbc(url)?;
+        match url.trim().split_once(':') {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("sqlite") => {
+                StoreUrl::of_file(scheme, rest.strip_prefix("//").unwrap_or(rest))
+            }
+            // Another store's URL may have a password, which a path would show.
+            _ => StoreUrl::parse(url),
+        }
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(Sqlite::new(&config)?, config).await?)))

@@ -42,6 +42,14 @@ pub trait Backend: SegmentStore + Sized {
     /// Its `leaf_*` options beyond the common ones.
     const OPTIONS: &'static [&'static str] = &[];
 
+    /// Splits one of its URLs. A backend whose URLs name a file uses [`StoreUrl::of_file`].
+    ///
+    /// # Errors
+    /// `InvalidInput`, with a message that never repeats what could be a password.
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        StoreUrl::parse(url)
+    }
+
     /// Makes the store, and learns what it needs to know of the table. An audit follows.
     ///
     /// # Errors
@@ -78,7 +86,7 @@ impl<S: Backend> StoreBuilder<S> {
     /// Starts from a URL. Any fault in it is reported by [`connect`](Self::connect).
     pub fn new(url: impl AsRef<str>) -> Self {
         Self {
-            url: StoreUrl::parse(url.as_ref()),
+            url: S::read_url(url.as_ref()),
             options: RawOptions::default(),
             provider: None,
             store: PhantomData,
@@ -134,19 +142,37 @@ impl<S: Backend> StoreBuilder<S> {
         Self { provider: Some(provider), ..self }
     }
 
+    /// Checks the URL and the options, and connects to nothing.
+    ///
+    /// ```
+    /// # use leaf_core::backend::{Backend, StoreBuilder};
+    /// fn table_of<S: Backend>(url: &str) -> leaf_core::Result<String> {
+    ///     Ok(StoreBuilder::<S>::new(url).into_config()?.table().to_owned())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option.
+    pub fn into_config(self) -> Result<Config> {
+        let mut config = Config::new(self.url?, self.options, S::OPTIONS, S::LAYOUTS)?;
+        if let Some(provider) = self.provider {
+            if !S::OPTIONS.contains(&FILE_OPTION) {
+                return Err(Error::invalid("this store takes no password provider"));
+            }
+            config = config.with_provider(provider);
+        }
+        check_supported("scheme", config.url().scheme(), S::SCHEMES)?;
+        check_supported("layout", config.layout().name(), S::LAYOUTS)?;
+        Ok(config)
+    }
+
     /// Connects and audits the store, logging what is at risk. Cancelling changes nothing.
     ///
     /// # Errors
     /// `InvalidInput` for a bad URL or option, `Denied`, `Unavailable` or `TimedOut` if the server
     /// cannot be used, and `UnsafeStore` unless that is allowed.
     pub async fn connect(self) -> Result<S> {
-        let config = Config::new(self.url?, self.options, S::OPTIONS, S::LAYOUTS)?;
-        if self.provider.is_some() && !S::OPTIONS.contains(&FILE_OPTION) {
-            return Err(Error::invalid("this store takes no password provider"));
-        }
-        let config = self.provider.into_iter().fold(config, Config::with_provider);
-        check_supported("scheme", config.url().scheme(), S::SCHEMES)?;
-        check_supported("layout", config.layout().name(), S::LAYOUTS)?;
+        let config = self.into_config()?;
         tokio::runtime::Handle::try_current().map_err(|_| Error::no_runtime())?;
 
         let store = S::open(config.clone()).await?;

@@ -55,16 +55,20 @@ impl Passwords {
         Ok(password)
     }
 
-    pub fn given(&self) -> MutexGuard<'_, VecDeque<String>> {
+    /// Hides each of the latest passwords.
+    pub fn redact(&self, text: String) -> String {
+        self.given().iter().fold(text, |text, password| redact(text, password))
+    }
+
+    fn given(&self) -> MutexGuard<'_, VecDeque<String>> {
         self.given.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A file that was never read is misnamed. One that was is likely being replaced.
     fn failure(&self, message: String) -> Error {
-        let given = self.given();
-        let is_misnamed = given.is_empty() && matches!(self.source, Source::File(_));
+        let is_misnamed = self.given().is_empty() && matches!(self.source, Source::File(_));
         let kind = if is_misnamed { ErrorKind::InvalidInput } else { ErrorKind::Unavailable };
-        Error::new(kind, given.iter().fold(message, |text, password| redact(text, password)))
+        Error::new(kind, self.redact(message))
     }
 }
 

@@ -33,30 +33,43 @@ impl StoreUrl {
     /// `InvalidInput`, with a message that never repeats what could be a password.
     pub fn parse(url: &str) -> Result<Self> {
         let (scheme, rest) = split_scheme(url.trim())?;
-        if rest.contains(char::is_control) {
-            return Err(Error::invalid("the store URL has a control character"));
-        }
-        let (userinfo, rest) = match rest.rsplit_once('@').filter(|_| scheme != "sqlite") {
+        check_characters(rest)?;
+        let (userinfo, rest) = match rest.rsplit_once('@') {
             Some((userinfo, rest)) => (Some(check_userinfo(userinfo)?), rest),
             None => (None, rest),
         };
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let hosts_end = if scheme == "sqlite" { 0 } else { place.find('/').unwrap_or(place.len()) };
-        let (hosts, path) = place.split_at(hosts_end);
+        let (hosts, path) = place.split_at(place.find('/').unwrap_or(place.len()));
         hosts.split(',').try_for_each(check_port)?;
-        let pairs = query.split('&').filter(|pair| !pair.is_empty());
-        let parameters = pairs
-            .map(|pair| pair.split_once('=').map(|(name, value)| (decode(name), value.to_owned())))
-            .collect::<Option<_>>()
-            // Either slip would leave part of a password where it is shown.
-            .filter(|_| scheme == "sqlite" || !place.contains('='))
-            .ok_or_else(|| {
-                Error::invalid(
-                    "write the store URL's parameters as ?name=value&name=value, and an & inside \
-                     a value as %26",
-                )
-            })?;
+        // With the `?` forgotten, a password could stand where it is shown.
+        if place.contains('=') {
+            return Err(malformed_parameters());
+        }
+        let parameters = split_parameters(query)?;
         Ok(Self { scheme, userinfo, hosts: hosts.to_owned(), path: path.to_owned(), parameters })
+    }
+
+    /// The URL of a store that is a file. `rest` is what follows the scheme: a path, in which `@`,
+    /// `:` and `=` mean nothing special, and perhaps parameters.
+    ///
+    /// ```
+    /// let url = leaf_core::backend::StoreUrl::of_file("mine", "a@b:c.db?leaf_table=ids")?;
+    /// assert_eq!(url.path(), "a@b:c.db");
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a control character, or a parameter with no value.
+    pub fn of_file(scheme: &str, rest: &str) -> Result<Self> {
+        check_characters(rest)?;
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        Ok(Self {
+            scheme: scheme.to_ascii_lowercase(),
+            userinfo: None,
+            hosts: String::new(),
+            path: path.to_owned(),
+            parameters: split_parameters(query)?,
+        })
     }
 
     /// The scheme, in lower case.
@@ -86,14 +99,25 @@ impl StoreUrl {
             .collect()
     }
 
-    /// The path, decoded: with its leading slash after hosts, and as typed for `sqlite`.
+    /// The path, decoded: with its leading slash after hosts, and as typed in a file's URL.
     pub fn path(&self) -> String {
         decode(&self.path)
     }
 
+    /// Each parameter's name, and its value as it was typed, which may be a secret.
+    ///
+    /// ```
+    /// let url = leaf_core::backend::StoreUrl::parse("postgres://db?host=%2Ftmp")?;
+    /// assert_eq!(url.parameters().next(), Some(("host", "%2Ftmp")));
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// The names of the parameters.
     pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
-        self.parameters.iter().map(|(name, _)| name.as_str())
+        self.parameters().map(|(name, _)| name)
     }
 
     /// Removes a parameter and gives its value, decoded.
@@ -158,26 +182,38 @@ impl fmt::Debug for StoreUrl {
 }
 
 fn split_scheme(url: &str) -> Result<(String, &str)> {
-    if url.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("jdbc:")) {
-        let example = match &*url.split(':').nth(1).unwrap_or_default().to_ascii_lowercase() {
-            "postgresql" => "postgres://user:password@host:5432/database",
-            "mysql" | "mariadb" => "mysql://user:password@host:3306/database",
-            "sqlite" => "sqlite://path/to/file.db",
-            _ => "scheme://user:password@host:port/database",
-        };
-        let advice = format!("this is a JDBC URL: drop \"jdbc:\", and write it as {example}");
-        return Err(Error::invalid(advice));
-    }
     let is_scheme = |text: &str| {
         (1..=32).contains(&text.len())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
     };
-    match url.split_once("://").or_else(|| Some(("sqlite", url.strip_prefix("sqlite:")?))) {
+    match url.split_once("://") {
         Some((scheme, rest)) if is_scheme(scheme) => Ok((scheme.to_ascii_lowercase(), rest)),
         _ => Err(Error::invalid(
             "the store URL needs a scheme, as in sqlite://leaf.db or postgres://user@host/database",
         )),
     }
+}
+
+fn check_characters(text: &str) -> Result<()> {
+    if text.contains(char::is_control) {
+        return Err(Error::invalid("the store URL has a control character"));
+    }
+    Ok(())
+}
+
+fn split_parameters(query: &str) -> Result<Vec<(String, String)>> {
+    let split = |pair: &str| {
+        // A pair with no `=` may be the end of a password, which would be shown as a name.
+        let (name, value) = pair.split_once('=').ok_or_else(malformed_parameters)?;
+        Ok((decode(name), value.to_owned()))
+    };
+    query.split('&').filter(|pair| !pair.is_empty()).map(split).collect()
+}
+
+fn malformed_parameters() -> Error {
+    Error::invalid(
+        "write the store URL's parameters as ?name=value&name=value, and an & inside a value as %26",
+    )
 }
 
 fn check_userinfo(userinfo: &str) -> Result<String> {
@@ -210,6 +246,6 @@ fn check_port(host: &str) -> Result<()> {
     }
 }
 
-fn decode(text: &str) -> String {
+pub(super) fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }

@@ -16,7 +16,7 @@ async fn bad_urls_name_their_fault_and_never_the_password() {
     for (url, hint) in [
         ("", "needs a scheme"),
         ("u:hunter2@h/db", "needs a scheme"),
-        ("jdbc:mysql://h/db?password=hunter2", "JDBC"),
+        ("jdbc:mysql://h/db?password=hunter2", "needs a scheme"),
         ("oracle://u:hunter2@h", "no scheme \"oracle\""),
         ("mock://u:hunter@2@h", "%40"),
         ("mock://u:hunter/2@h", "%2F"),
@@ -64,7 +64,7 @@ fn urls_split_into_their_parts() {
     assert_eq!(url.hosts(9), [("h1".into(), 1), ("[::1]".into(), 9), ("[::2]".into(), 3)]);
     assert_eq!((url.path(), url.expose()), ("/d b".into(), text.into()));
     assert_eq!(url.take_parameter("x").unwrap().unwrap(), "&");
-    assert_eq!(StoreUrl::parse("sqlite:a@b:c.db?x=1").unwrap().path(), "a@b:c.db");
+    assert_eq!(StoreUrl::of_file("file", "a@b:c.db?x=1").unwrap().path(), "a@b:c.db");
 }
 
 proptest::proptest! {

@@ -1,6 +1,7 @@
 //! The driver's errors as ours.
 
 use leaf_core::ErrorKind;
+use leaf_driver::wrap_error;
 
 use super::Pool;
 use crate::{Driver, Failure, Fault};
@@ -15,7 +16,7 @@ impl<D: Driver> Pool<D> {
         let detail = error
             .as_database_error()
             .map_or_else(|| error.to_string(), |it| it.message().to_owned());
-        Failure { fault, error: self.config.driver_error(fault.kind(), detail, error) }
+        Failure { fault, error: wrap_error(&self.config, fault.kind(), detail, error) }
     }
 
     fn fault(&self, error: &sqlx::Error) -> Fault {

@@ -11,7 +11,7 @@ use leaf_sqlite::{
     Allocator,
     ErrorKind::*,
     Key, NewKey, SqliteStore,
-    backend::{Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
+    backend::{Backend, Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, assert_shares_a_counter, eventually, faults::Load, fresh_key,
@@ -76,6 +76,8 @@ async fn a_counter_that_is_no_integer_is_refused() {
 #[tokio::test]
 async fn bad_places_are_named() {
     let (url, _folder) = fresh();
+    assert_eq!(SqliteStore::read_url("sqlite:a@b:c.db?x=1").unwrap().path(), "a@b:c.db");
+    assert_fails(SqliteStore::connect("jdbc:sqlite:ids.db").await, InvalidInput, "JDBC");
     assert_fails(SqliteStore::connect("sqlite::memory:").await, InvalidInput, "MemoryStore");
     assert_fails(SqliteStore::connect(format!("{url}/x/y")).await, InvalidInput, "folder");
     assert_fails(SqliteStore::connect(format!("{url}?cache=shared")).await, InvalidInput, "cache");

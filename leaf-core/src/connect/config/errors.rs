@@ -31,22 +31,14 @@ impl Config {
     }
 
     /// Wraps a driver's error, naming the store and keeping the password out of the message.
-    /// A refused TLS handshake is always `Denied`, though drivers report it as a broken link.
+    /// A backend that uses TLS calls `leaf_driver::wrap_error`, which also knows a refused handshake.
     pub fn driver_error(
         &self,
         kind: ErrorKind,
         detail: impl fmt::Display,
         source: impl StdError + Send + Sync + 'static,
     ) -> Error {
-        let provided = self.passwords.iter().flat_map(|passwords| passwords.given().clone());
-        let passwords = self.url.password().into_iter().chain(provided);
-        let detail = passwords.fold(detail.to_string(), |text, password| redact(text, &password));
-        let is_about_tls = is_refused_handshake(&detail);
-        let kind = if is_about_tls { ErrorKind::Denied } else { kind };
         let advice = match kind {
-            _ if is_about_tls => {
-                " (check the TLS settings: the CA, the host's name, and the client's certificate)"
-            }
             _ if self.url.hosts(0).is_empty() => "",
             ErrorKind::Denied if self.passwords.is_some() => {
                 " (check the user, its grants, and the password that the file or provider gives)"
@@ -55,13 +47,25 @@ impl Config {
             ErrorKind::Unavailable => " (check the host, port and server)",
             _ => "",
         };
-        Error::new(kind, format!("{}: {detail}{advice}", self.url)).with_source(source)
+        Error::new(kind, format!("{}{advice}", self.describe(detail))).with_source(source)
     }
-}
 
-/// By the words of rustls, which is all that some drivers keep of its error.
-fn is_refused_handshake(detail: &str) -> bool {
-    let alert = detail.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
-    ["invalid peer certificate", "does not support TLS"].iter().any(|text| detail.contains(text))
-        || ["Certificate", "UnknownCA"].iter().any(|text| alert.contains(text))
+    /// A driver's words as a message: after the store's name, and with every password hidden.
+    ///
+    /// ```
+    /// # use leaf_core::backend::Config;
+    /// let config = Config::from_url("etcd://app:hunter2@db", &[])?;
+    /// assert_eq!(config.describe("hunter2 is wrong"), "etcd://app:***@db: *** is wrong");
+    /// # Ok::<(), leaf_core::Error>(())
+    /// ```
+    pub fn describe(&self, detail: impl fmt::Display) -> String {
+        let mut detail = detail.to_string();
+        if let Some(password) = self.url.password() {
+            detail = redact(detail, &password);
+        }
+        if let Some(passwords) = &self.passwords {
+            detail = passwords.redact(detail);
+        }
+        format!("{}: {detail}", self.url)
+    }
 }
