@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leaf_core::backend::{SegmentStore, StoreUrl};
+use leaf_core::backend::{Location, SegmentStore, StoreUrl};
 #[doc(no_inline)]
 pub use leaf_core::*;
 
@@ -83,6 +83,23 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Arc<dyn SegmentStore>> {
 pub fn read_url(url: impl AsRef<str>) -> Result<StoreUrl> {
     let url = url.as_ref();
     with_backend!(url, |Store| <Store as backend::Backend>::read_url(url))
+}
+
+/// Where a URL leads, as its backend reads it. It connects to nothing.
+///
+/// ```
+/// let short = leaf_any::locate("postgres://app@db/shop")?;
+/// assert_eq!(short, leaf_any::locate("postgresql://db:5432?user=app&dbname=shop")?);
+/// # Ok::<(), leaf_any::Error>(())
+/// ```
+///
+/// # Errors
+/// `InvalidInput` for a bad URL or option, an unknown scheme, or a backend whose feature is off.
+pub fn locate(url: impl AsRef<str>) -> Result<Location> {
+    let url = url.as_ref();
+    with_backend!(url, |Store| {
+        <Store as backend::Backend>::locate(&Store::builder(url).into_config()?)
+    })
 }
 
 /// The statement that makes the SQL table which a URL names, for your own migrations. It connects

@@ -28,11 +28,6 @@ impl<H> Hosts<H> {
         (!all.is_empty()).then(|| Self { all, first: AtomicUsize::new(0) })
     }
 
-    /// The hosts, in the order given.
-    pub fn all(&self) -> &[H] {
-        &self.all
-    }
-
     /// Tries each host until one connects, starting with the one that last did. `connect` is told
     /// how much of `timeout` it may wait for a silent host. After a call that is cancelled, the
     /// next starts at the following host.

@@ -10,7 +10,7 @@ mod values;
 
 use std::{fmt, sync::Arc};
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, Location, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
 
@@ -37,6 +37,10 @@ impl Backend for EtcdStore {
     const SCHEMES: &'static [&'static str] = &["etcd", "etcds"];
     const OPTIONS: &'static [&'static str] =
         &["leaf_password_file", "leaf_tls_ca", "leaf_tls_cert", "leaf_tls_key"];
+
+    fn locate(config: &Config) -> Result<Location> {
+        Ok(Location::of(config, <connection::Etcd as leaf_driver::Connector>::DEFAULT_PORT))
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(Store::new(config)?)))

@@ -8,7 +8,7 @@ pub mod wire;
 
 use std::{fmt, sync::Arc};
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, Location, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
 
@@ -40,6 +40,10 @@ impl Backend for HttpStore {
     const SCHEMES: &'static [&'static str] = &["leaf", "leafs"];
     const OPTIONS: &'static [&'static str] =
         &["leaf_password_file", "leaf_tls_ca", "leaf_tls_cert", "leaf_tls_key"];
+
+    fn locate(config: &Config) -> Result<Location> {
+        Ok(Location::of(config, <connection::Http as leaf_driver::Connector>::DEFAULT_PORT))
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(Store::new(config)?)))

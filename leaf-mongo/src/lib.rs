@@ -14,7 +14,7 @@ mod write;
 
 use std::{fmt, sync::Arc};
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, Location, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
 
@@ -41,6 +41,11 @@ impl Backend for MongoStore {
     const SCHEMES: &'static [&'static str] = &["mongodb", "mongodb+srv"];
     const LAYOUTS: &'static [&'static str] = neighbours::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+
+    fn locate(config: &Config) -> Result<Location> {
+        const DEFAULT_PORT: u16 = 27017;
+        Ok(Location::of(config, DEFAULT_PORT))
+    }
 
     async fn open(config: Config) -> Result<Self> {
         leaf_driver::check_version_column(&config)?;

@@ -1,36 +1,74 @@
-use leaf_core::{Result, backend::Config};
+use leaf_core::{
+    Result,
+    backend::{Address, Config, Location},
+};
 use leaf_sql::{Parameters, Tls, TlsMode};
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 
 const OWN: &[&[&str]] = &[&["socket", "unix_socket", "socketPath"], &["tls-sni-servername"]];
 
 pub(crate) fn connect_options(config: &Config) -> Result<MySqlConnectOptions> {
-    type Setter = fn(MySqlConnectOptions, &str) -> MySqlConnectOptions;
     let parameters = Parameters::read(config, OWN)?;
+    parameters.warn_of_ignored();
+    let options = place_and_login(&parameters)?;
+    let mut options = with_tls(options, &Tls::read(&parameters)?);
+    if let Some(name) = parameters.get("tls-sni-servername") {
+        options = options.tls_sni_servername(name);
+    }
+    Ok(options)
+}
+
+pub(crate) fn locate(config: &Config) -> Result<Location> {
+    let options = place_and_login(&Parameters::read(config, OWN)?)?;
+    let address = match options.get_socket() {
+        Some(socket) => Address::Path(socket.clone()),
+        None => Address::of_host(options.get_host(), options.get_port()),
+    };
+    let default_database = options.get_database().unwrap_or_default();
+    let (database, table) =
+        config.table().split_once('.').unwrap_or((default_database, config.table()));
+    // A cloud's proxy can choose the database by the user.
+    Ok(Location::new(vec![address], &[options.get_username(), database, table]))
+}
+
+fn place_and_login(parameters: &Parameters) -> Result<MySqlConnectOptions> {
     let [(host, port)] = &parameters.hosts()?[..] else {
         return Err(parameters.invalid("name one host, which leads to the primary"));
     };
-    let tls = Tls::read(&parameters)?;
-    let mut options = MySqlConnectOptions::new().ssl_mode(match tls.mode {
+    let mut options = MySqlConnectOptions::new();
+    if let Some(host) = host {
+        options = options.host(host);
+    }
+    if let Some(port) = port {
+        options = options.port(*port);
+    }
+    if let Some(socket) = parameters.get("socket") {
+        options = options.socket(socket);
+    }
+    if let Some(database) = parameters.get("dbname") {
+        options = options.database(database);
+    }
+    if let Some(user) = parameters.get("user") {
+        options = options.username(user);
+    }
+    if let Some(password) = parameters.get("password") {
+        options = options.password(password);
+    }
+    Ok(options)
+}
+
+fn with_tls(mut options: MySqlConnectOptions, tls: &Tls) -> MySqlConnectOptions {
+    if let Some(ca) = &tls.ca {
+        options = options.ssl_ca(ca);
+    }
+    if let (Some(cert), Some(key)) = (&tls.cert, &tls.key) {
+        options = options.ssl_client_cert(cert).ssl_client_key(key);
+    }
+    options.ssl_mode(match tls.mode {
         TlsMode::Disable => MySqlSslMode::Disabled,
         TlsMode::Prefer => MySqlSslMode::Preferred,
         TlsMode::Require => MySqlSslMode::Required,
         TlsMode::VerifyCa => MySqlSslMode::VerifyCa,
         TlsMode::VerifyFull => MySqlSslMode::VerifyIdentity,
-    });
-    let texts: [(Option<&str>, Setter); 6] = [
-        (host.as_deref(), MySqlConnectOptions::host),
-        (parameters.get("user"), MySqlConnectOptions::username),
-        (parameters.get("password"), MySqlConnectOptions::password),
-        (parameters.get("dbname"), MySqlConnectOptions::database),
-        (parameters.get("socket"), |options, path| options.socket(path)),
-        (parameters.get("tls-sni-servername"), |options, name| options.tls_sni_servername(name)),
-    ];
-    for (value, set) in texts {
-        options = value.into_iter().fold(options, set);
-    }
-    options = port.iter().copied().fold(options, MySqlConnectOptions::port);
-    options = tls.ca.iter().fold(options, MySqlConnectOptions::ssl_ca);
-    options = tls.cert.iter().fold(options, MySqlConnectOptions::ssl_client_cert);
-    Ok(tls.key.iter().fold(options, MySqlConnectOptions::ssl_client_key))
+    })
 }

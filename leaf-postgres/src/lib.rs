@@ -8,7 +8,7 @@ mod store;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, StoreUrl, async_trait};
+use leaf_core::backend::{Backend, Config, Location, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
 use leaf_driver::refuse_jdbc;
@@ -58,6 +58,10 @@ impl Backend for PostgresStore {
     fn read_url(url: &str) -> Result<StoreUrl> {
         refuse_jdbc(url)?;
         StoreUrl::parse(url)
+    }
+
+    fn locate(config: &Config) -> Result<Location> {
+        servers::locate(config)
     }
 
     async fn open(config: Config) -> Result<Self> {

@@ -2,7 +2,10 @@
 
 use std::{env, io, time::Duration};
 
-use leaf_core::{ErrorKind, Result, backend::Config};
+use leaf_core::{
+    ErrorKind, Result,
+    backend::{Address, Config, Location},
+};
 use leaf_driver::Hosts;
 use leaf_sql::{Parameters, Tls, TlsMode, text_rows};
 use sqlx::{
@@ -33,11 +36,13 @@ pub(crate) struct Servers {
 impl Servers {
     pub fn new(config: &Config) -> Result<Self> {
         let mut parameters = Parameters::read(config, OWN)?;
+        parameters.warn_of_ignored();
         // The driver would read these too, but pass over a mode that is misspelt.
         for name in ["sslmode", "sslrootcert", "sslcert", "sslkey"] {
             parameters.fill_in(name, env::var(format!("PG{}", name.to_uppercase())).ok());
         }
-        let (tls, places) = (Tls::read(&parameters)?, parameters.hosts()?);
+        let tls = Tls::read(&parameters)?;
+        let places = places(config, &parameters)?;
         let must_be_writable = match parameters.get("target_session_attrs") {
             None | Some("any") => places.len() > 1,
             Some("read-write" | "primary" | "master" | "preferPrimary") => true,
@@ -45,23 +50,10 @@ impl Servers {
                 return Err(parameters.invalid("counters need target_session_attrs=read-write"));
             }
         };
-        let options = |(host, port): (Option<String>, Option<u16>)| {
-            let mut query = form_urlencoded::Serializer::new(String::new());
-            query.extend_pairs(host.map(|host| ("host", host)));
-            query.extend_pairs(port.map(|port| ("port", port.to_string())));
-            let is_handed_on =
-                |name: &str| HANDED_ON.contains(&name) || name.starts_with("options[");
-            query.extend_pairs(parameters.all().filter(|(name, _)| is_handed_on(name)));
-            let invalid = |error: sqlx::Error| {
-                config.driver_error(ErrorKind::InvalidInput, error.to_string(), error)
-            };
-            // Through a URL, since only then does the driver look in `.pgpass` for this host.
-            let options: PgConnectOptions =
-                format!("postgres://?{}", query.finish()).parse().map_err(invalid)?;
-            // PgBouncer refuses a start-up parameter that it does not know.
-            Ok(with_tls(options, &tls).extra_float_digits(None).disable_statement_logging())
-        };
-        let hosts = Hosts::new(places.into_iter().map(options).collect::<Result<_>>()?);
+        // PgBouncer refuses a start-up parameter that it does not know.
+        let finish =
+            |options| with_tls(options, &tls).extra_float_digits(None).disable_statement_logging();
+        let hosts = Hosts::new(places.into_iter().map(finish).collect());
         Ok(Self {
             hosts: hosts.ok_or_else(|| parameters.invalid("name a host"))?,
             must_be_writable,
@@ -100,6 +92,50 @@ impl Servers {
     }
 }
 
+pub(crate) fn locate(config: &Config) -> Result<Location> {
+    let places = places(config, &Parameters::read(config, OWN)?)?;
+    let address = |place: &PgConnectOptions| {
+        let host = match place.get_socket() {
+            Some(folder) => Address::Path(folder.clone()),
+            None => Address::of_host(place.get_host(), place.get_port()),
+        };
+        match host {
+            Address::Path(folder) => {
+                Address::Path(folder.join(format!(".s.PGSQL.{}", place.get_port())))
+            }
+            tcp @ Address::Tcp(..) => tcp,
+        }
+    };
+    // A pooler can choose the server by the user, as Supabase's does.
+    let user = places.first().map(PgConnectOptions::get_username).unwrap_or_default();
+    let database = places.first().and_then(PgConnectOptions::get_database).unwrap_or(user);
+    let (schema, table) = match config.table().split_once('.') {
+        Some((schema, table)) => (quoted(schema), table),
+        None => (first_schema(config)?.unwrap_or_else(|| quoted("public")), config.table()),
+    };
+    Ok(Location::new(places.iter().map(address).collect(), &[user, database, &schema, table]))
+}
+
+/// Each host with the login and the database, and with the driver's defaults filled in.
+fn places(config: &Config, parameters: &Parameters) -> Result<Vec<PgConnectOptions>> {
+    let is_handed_on = |name: &str| HANDED_ON.contains(&name) || name.starts_with("options[");
+    let place = |(host, port): (Option<String>, Option<u16>)| {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(host.map(|host| ("host", host)));
+        query.extend_pairs(port.map(|port| ("port", port.to_string())));
+        query.extend_pairs(parameters.all().filter(|(name, _)| is_handed_on(name)));
+        // Only when it parses a URL does the driver look in `.pgpass` for this host.
+        format!("postgres://?{}", query.finish()).parse().map_err(|error: sqlx::Error| {
+            config.driver_error(ErrorKind::InvalidInput, error.to_string(), error)
+        })
+    };
+    parameters.hosts()?.into_iter().map(place).collect()
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
 /// The first name on the search path, in quotes. `$user` is passed over, as it seldom exists.
 pub(crate) fn first_schema(config: &Config) -> Result<Option<String>> {
     let path = search_path(&Parameters::read(config, OWN)?)?.unwrap_or_default();
@@ -114,13 +150,13 @@ pub(crate) fn first_schema(config: &Config) -> Result<Option<String>> {
             None => name.trim().to_ascii_lowercase(),
         };
     let first = names.map(unquote).find(|name| !["", "$user"].contains(&name.as_str()));
-    Ok(first.map(|name| format!("\"{}\"", name.replace('"', "\"\""))))
+    Ok(first.as_deref().map(quoted))
 }
 
 /// Also one that is among the `options`, since a pooler can be set to drop those.
 fn search_path(parameters: &Parameters) -> Result<Option<String>> {
     // Prisma's parameter is one name, in its exact case.
-    let schema = parameters.get("schema").map(|name| format!("\"{}\"", name.replace('"', "\"\"")));
+    let schema = parameters.get("schema").map(quoted);
     let options = [env::var("PGOPTIONS").ok().as_deref(), parameters.get("options")]
         .map(Option::unwrap_or_default)
         .join(" ");

@@ -13,7 +13,7 @@ mod store;
 
 use std::{fmt, sync::Arc};
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Address, Backend, Config, Location, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
 
@@ -55,6 +55,15 @@ impl Backend for RedisStore {
         "leaf_tls_key",
         "leaf_wait_replicas",
     ];
+
+    fn locate(config: &Config) -> Result<Location> {
+        let port = <server::Redis as leaf_driver::Connector>::DEFAULT_PORT;
+        let path = config.url().path();
+        let path = path.trim_end_matches('/');
+        // Database 0 is the one that a URL may leave out.
+        let path = path.strip_suffix("/0").unwrap_or(path);
+        Ok(Location::new(Address::of_hosts(config.url(), port), &[path, config.table()]))
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(Store::new(config)?)))

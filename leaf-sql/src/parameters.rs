@@ -98,12 +98,15 @@ const HARMLESS: &[&str] = &[
 pub struct Parameters {
     url: StoreUrl,
     values: BTreeMap<String, String>,
+    /// The names of those that are unknown and harmless.
+    ignored: Vec<String>,
 }
 
 impl Parameters {
     /// `own` are those that only this backend takes. A name that ends in `[` takes any ending.
     pub fn read(config: &Config, own: &[Names]) -> Result<Self> {
-        let mut read = Self { url: config.url().clone(), values: BTreeMap::new() };
+        let mut read =
+            Self { url: config.url().clone(), values: BTreeMap::new(), ignored: Vec::new() };
         let taken = [own, COMMON].concat();
         for (given, value) in config.url().parameters() {
             let value = decode(&value.replace('+', " "));
@@ -134,6 +137,13 @@ impl Parameters {
         read.fill_in("user", read.url.user());
         read.fill_in("password", read.url.password());
         Ok(read)
+    }
+
+    /// A store calls this once, when it opens.
+    pub fn warn_of_ignored(&self) {
+        for name in &self.ignored {
+            tracing::warn!(target: "leaf_core::audit", store = %self.url, ?name, "ignoring an unknown URL parameter");
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -180,7 +190,7 @@ impl Parameters {
     }
 
     /// It never repeats the value, which may be a secret.
-    fn pass_over(&self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
+    fn pass_over(&mut self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
         if value.split_once(';').is_some_and(|(_, rest)| rest.contains('=')) {
             return Err(
                 self.invalid(&format!("write & between parameters, and not ; as after {name:?}"))
@@ -192,7 +202,7 @@ impl Parameters {
         let meant = taken.iter().find(|names| names.iter().any(is_near));
         let is_weighty = meant.is_some() || WEIGHTY.iter().any(|part| spelling.contains(part));
         if !is_weighty || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
-            tracing::warn!(target: "leaf_core::audit", store = %self.url, ?name, "ignoring an unknown URL parameter");
+            self.ignored.push(name.to_owned());
             return Ok(());
         }
         let advice = match meant {

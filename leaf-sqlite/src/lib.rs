@@ -9,7 +9,7 @@ mod store;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, StoreUrl, async_trait};
+use leaf_core::backend::{Address, Backend, Config, Location, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
 use leaf_driver::refuse_jdbc;
@@ -65,6 +65,13 @@ impl Backend for SqliteStore {
             // Another store's URL may have a password, which a path would show.
             _ => StoreUrl::parse(url),
         }
+    }
+
+    fn locate(config: &Config) -> Result<Location> {
+        // SQLite ignores the case of names, and calls the file's own schema `main`.
+        let table = config.table().to_ascii_lowercase();
+        let table = table.strip_prefix("main.").unwrap_or(&table);
+        Ok(Location::new(vec![Address::Path(config.url().path().into())], &[table]))
     }
 
     async fn open(config: Config) -> Result<Self> {

@@ -18,6 +18,7 @@ mod remote;
 mod rotation;
 mod schema;
 mod service;
+mod spellings;
 mod tls;
 mod witness;
 

@@ -26,7 +26,9 @@ pub use self::{
     store::{BatchResult, SegmentStore, only_result},
 };
 pub use crate::{
-    connect::{Backend, Columns, Config, CounterHolds, Layout, StoreBuilder, StoreUrl},
+    connect::{
+        Address, Backend, Columns, Config, CounterHolds, Layout, Location, StoreBuilder, StoreUrl,
+    },
     fork::ProcessBound,
     queue::StoreQueue,
     witness::{Lag, Side},

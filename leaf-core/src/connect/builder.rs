@@ -1,7 +1,7 @@
 use std::{fmt, marker::PhantomData, time::Duration};
 
 use super::{
-    Config, Layout, StoreUrl,
+    Config, Layout, Location, StoreUrl,
     password::{FILE_OPTION, Provider},
     raw_options::RawOptions,
 };
@@ -48,6 +48,15 @@ pub trait Backend: SegmentStore + Sized {
     /// `InvalidInput`, with a message that never repeats what could be a password.
     fn read_url(url: &str) -> Result<StoreUrl> {
         StoreUrl::parse(url)
+    }
+
+    /// Where a URL leads, without connecting. It tells whether a primary and its witness are one
+    /// store. The default goes by the hosts, the path and the table, and knows no default port.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a URL that [`open`](Self::open) would refuse too.
+    fn locate(config: &Config) -> Result<Location> {
+        Ok(Location::of(config, 0))
     }
 
     /// Makes the store, and learns what it needs to know of the table. An audit follows.

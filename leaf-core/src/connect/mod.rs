@@ -4,6 +4,7 @@ mod builder;
 mod config;
 mod gate;
 mod layout;
+mod location;
 mod password;
 mod raw_options;
 mod url;
@@ -13,5 +14,6 @@ pub use self::{
     builder::{Backend, StoreBuilder},
     config::Config,
     layout::{Columns, CounterHolds, Layout},
+    location::{Address, Location},
     url::StoreUrl,
 };
