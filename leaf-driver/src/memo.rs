@@ -11,7 +11,8 @@ const KEYS_PER_GENERATION: usize = 25_000;
 /// 25,000 keys that were set last, and never more than twice that.
 ///
 /// ```
-/// let (steps, key) = (leaf_driver::Memo::<i64>::default(), "orders".parse()?);
+/// let steps = leaf_driver::Memo::<i64>::default();
+/// let key = "orders".parse()?;
 /// steps.set(&key, Some(1000));
 /// assert_eq!(steps.get(&key), Some(1000));
 /// # Ok::<(), leaf_core::Error>(())

@@ -87,13 +87,15 @@ pub fn recognise_table(table: &str, columns: &[&str], layouts: &[&str]) -> Optio
 /// # Errors
 /// `InvalidInput`, which names what was found and how to use it.
 pub fn refuse_near_misses(config: &Config, nearby: &[Neighbour]) -> Result<()> {
-    let (url, table) = (config.url(), config.table());
+    let url = config.url();
+    let table = config.table();
     let how_to_use = |found: &Neighbour| match found.parameters() {
         Some(parameters) => format!("{found}, which {parameters} attaches to"),
         None => found.to_string(),
     };
     if let Some(found) = nearby.iter().find(|found| found.name() == table) {
-        let (layout, found) = (config.layout().name(), how_to_use(found));
+        let layout = config.layout().name();
+        let found = how_to_use(found);
         return Err(Error::invalid(format!(
             "{url} is asked for the {layout} layout, but has {found}"
         )));

@@ -79,7 +79,7 @@ pub struct Reconnecting<C: Connector> {
 
 struct Shared<C: Connector> {
     connection: C::Connection,
-    /// With the password that the connection logged in with.
+    /// Its URL has the password that the connection logged in with.
     config: Config,
     /// Since when calls have gone out with none coming back. Without this, callers who all give
     /// up before the timeout would keep a dead connection for good.
@@ -208,7 +208,7 @@ impl<C: Connector> Reconnecting<C> {
         Ok((Shared { connection, config, silent_since: Mutex::default() }, audit))
     }
 
-    /// Unless another caller has replaced it already.
+    /// Drops the connection that failed, unless another caller has replaced it already.
     fn forget(&self, failed: &Option<Arc<Shared<C>>>) -> Result<()> {
         self.current()?.take_if(|current| failed.as_ref().is_some_and(|f| Arc::ptr_eq(f, current)));
         Ok(())

@@ -128,7 +128,7 @@ fn imitation<'a>(settings: &Settings<'a>) -> Option<&'a str> {
     ];
     let kind = kinds.into_iter().find(|(name, _)| settings.is_on(name)).map(|(_, kind)| kind);
     kind.or_else(|| {
-        ["version", "version_comment"].iter().filter_map(|it| settings.get(it)).find(has_mark)
+        ["version", "version_comment"].iter().filter_map(|name| settings.get(name)).find(has_mark)
     })
 }
 

@@ -18,8 +18,8 @@ const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, 
                        sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
                        group_concat_max_len = 262144";
 
-/// The server lets a user with enough rights write in spite of this, so every write asks by itself.
-/// On MariaDB it can be a word.
+/// The server lets a privileged user write while `read_only` is on, so every write first copies it
+/// to the session's own switch. On MariaDB its value can be a word.
 const IS_READ_ONLY: &str = "(CONCAT(@@global.read_only) NOT IN ('0', 'OFF'))";
 
 pub(crate) struct MySql {
@@ -55,14 +55,17 @@ impl Driver for MySql {
 
     async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
         // Setting the mode again makes the driver read the TLS files again.
-        let options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
-        let options = password.into_iter().fold(options, MySqlConnectOptions::password);
+        let mut options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
+        if let Some(password) = password {
+            options = options.password(password);
+        }
         let mut server = options.connect().await?;
         let rows = text_rows(server.fetch_all(AssertSqlSafe(self.session.as_str())).await?);
         let row = rows.into_iter().next().unwrap_or_default();
         let [id, version] = row.cells();
         let is_older_mariadb = version.text().is_some_and(|version| {
-            version.contains("MariaDB") && ["10.", "11.0."].iter().any(|it| version.starts_with(it))
+            version.contains("MariaDB")
+                && ["10.", "11.0."].iter().any(|start| version.starts_with(start))
         });
         let read_only_switch =
             if is_older_mariadb { "tx_read_only" } else { "transaction_read_only" };

@@ -56,7 +56,8 @@ impl Dialect for MySql {
     }
 
     fn describe(table: &Table) -> String {
-        let (columns, has_unique_key) = (catalog::columns(table), catalog::has_unique_key(table));
+        let columns = catalog::columns(table);
+        let has_unique_key = catalog::has_unique_key(table);
         format!("SELECT {columns}, {has_unique_key}, {}", batch::is_possible(table))
     }
 

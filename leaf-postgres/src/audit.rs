@@ -47,7 +47,7 @@ pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
     let server = server.first().cloned().unwrap_or_default();
     let [version, fsync, full_page_writes, extension] = server.cells();
     let version = version.text().unwrap_or_default();
-    let name = Vec::from_iter(version.split(' ').take(2)).join(" ");
+    let name = version.split(' ').take(2).collect::<Vec<_>>().join(" ");
     let is_plain = name.starts_with("PostgreSQL ")
         && !["-YB-", "Greenplum", "Redshift"].iter().any(|mark| version.contains(mark));
     let imitation = extension.text().or((!is_plain).then_some(version));

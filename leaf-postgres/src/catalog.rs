@@ -3,7 +3,8 @@
 use leaf_sql::Table;
 
 pub(crate) fn has_unique_key(table: &Table) -> String {
-    let (name, key) = (&table.name, Table::literal(table.key.as_deref().unwrap_or_default()));
+    let name = &table.name;
+    let key = Table::literal(table.key.as_deref().unwrap_or_default());
     format!(
         "EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid
             WHERE indrelid = to_regclass('{name}') AND indisunique AND indpred IS NULL

@@ -21,7 +21,7 @@ pub(crate) struct Postgres {
     /// Set once a connection turns out not to keep its prepared statement.
     is_pooled: AtomicBool,
     has_conflicts: AtomicBool,
-    /// For one transaction, because a pooler does not keep a session's.
+    /// Commands that set up one transaction. A pooler would not keep a session's settings.
     settings: String,
     /// A condition that always holds, for the hot statement, which goes without `settings`.
     pub limit_lock_wait: String,
@@ -100,7 +100,7 @@ impl Driver for Postgres {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
-        // The hot path goes without these until it has met a conflict.
+        // The hot statement is sent without `settings`, which is quicker, until it meets a conflict.
         let is_routine = prepares
             && connection.prepared.is_some()
             && !self.has_conflicts.load(Relaxed)

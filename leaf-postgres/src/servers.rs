@@ -78,8 +78,10 @@ impl Servers {
     ) -> sqlx::Result<PgConnection> {
         const IS_WRITABLE: &str = "SELECT current_setting('transaction_read_only') = 'off'";
         // Setting the mode again makes the driver read the TLS files again.
-        let options = options.clone().ssl_mode(options.get_ssl_mode());
-        let options = password.into_iter().fold(options, PgConnectOptions::password);
+        let mut options = options.clone().ssl_mode(options.get_ssl_mode());
+        if let Some(password) = password {
+            options = options.password(password);
+        }
         let mut connection = options.connect().await?;
         if self.must_be_writable
             && !text_rows(connection.fetch_all(IS_WRITABLE).await?)
@@ -145,7 +147,7 @@ pub(crate) fn first_schema(config: &Config) -> Result<Option<String>> {
         character == ',' && !is_in_quotes
     });
     let unquote =
-        |name: &str| match name.trim().strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+        |name: &str| match name.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(exact) => exact.replace("\"\"", "\""),
             None => name.trim().to_ascii_lowercase(),
         };
@@ -153,7 +155,8 @@ pub(crate) fn first_schema(config: &Config) -> Result<Option<String>> {
     Ok(first.as_deref().map(quoted))
 }
 
-/// Also one that is among the `options`, since a pooler can be set to drop those.
+/// The search path that the URL asks for. One among the `options` counts too, because a pooler can
+/// be set to drop those.
 fn search_path(parameters: &Parameters) -> Result<Option<String>> {
     // Prisma's parameter is one name, in its exact case.
     let schema = parameters.get("schema").map(quoted);
@@ -174,9 +177,12 @@ fn search_path(parameters: &Parameters) -> Result<Option<String>> {
 }
 
 fn with_tls(mut options: PgConnectOptions, tls: &Tls) -> PgConnectOptions {
-    options = tls.ca.iter().fold(options, PgConnectOptions::ssl_root_cert);
-    options = tls.cert.iter().fold(options, PgConnectOptions::ssl_client_cert);
-    options = tls.key.iter().fold(options, PgConnectOptions::ssl_client_key);
+    if let Some(ca) = &tls.ca {
+        options = options.ssl_root_cert(ca);
+    }
+    if let (Some(cert), Some(key)) = (&tls.cert, &tls.key) {
+        options = options.ssl_client_cert(cert).ssl_client_key(key);
+    }
     options.ssl_mode(match tls.mode {
         TlsMode::Disable => PgSslMode::Disable,
         TlsMode::Prefer => PgSslMode::Prefer,

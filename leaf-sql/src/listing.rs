@@ -42,9 +42,9 @@ impl<D: Dialect> Rows<D> {
         let cursor = last.filter(|_| rows.len() >= request.limit()).map(str::to_owned);
 
         let is_same_key = |a: &Row, b: &Row| key_of(a) == key_of(b);
-        let entry = |twins: &[Row]| {
-            let key = Key::new(key_of(twins.first()?)?).ok()?;
-            let row = self.only_row(&key, &Vec::from_iter(twins)).transpose()?;
+        let entry = |rows_of_key: &[Row]| {
+            let key = Key::new(key_of(rows_of_key.first()?)?).ok()?;
+            let row = self.only_row(&key, &rows_of_key.iter().collect::<Vec<_>>()).transpose()?;
             Some((key.clone(), row.and_then(|row| self.counter(key, row))))
         };
         Page::from_results(rows.chunk_by(is_same_key).filter_map(entry), cursor)

@@ -22,20 +22,22 @@ pub(crate) async fn neighbours<D: Dialect>(pool: &Pool<D>) -> Result<Vec<Neighbo
 /// PostgreSQL keeps the case of names that were quoted, and the named layouts then miss them.
 fn with_other_case(name: &str, columns: &[&str], layouts: &[&str]) -> Option<Neighbour> {
     let lower: Vec<String> = columns.iter().map(|column| column.to_lowercase()).collect();
-    recognise_table(name, &Vec::from_iter(lower.iter().map(String::as_str)), layouts)?;
+    let lower: Vec<&str> = lower.iter().map(String::as_str).collect();
+    recognise_table(name, &lower, layouts)?;
     let reason = "its columns are not in lower case, so name them with leaf_layout=custom";
     Some(Neighbour::unshareable(name, "a known layout", reason))
 }
 
 /// Says so if the store's own table is another allocator's, which a bare SQL error would not.
 pub(crate) async fn refuse_another_shape<D: Dialect>(pool: &Pool<D>) -> Result<()> {
-    let (table, layout) = (pool.config.table(), pool.config.layout().name());
+    let table = pool.config.table();
+    let layout = pool.config.layout().name();
     let asked_for = format!("leaf_layout={layout}&");
     let mut here = neighbours(pool).await?;
     here.retain(|found| {
         layout != "custom"
             && found.name() == table
-            && found.parameters().is_none_or(|it| !it.starts_with(&asked_for))
+            && found.parameters().is_none_or(|parameters| !parameters.starts_with(&asked_for))
     });
     refuse_near_misses(&pool.config, &here)
 }

@@ -26,8 +26,8 @@ const COMMON: &[Names] = &[
     &["sslkey"],
 ];
 
-/// Parts of the names of parameters that must not be dropped.
-const WEIGHTY: &[&str] = &[
+/// A parameter with one of these in its name may pick the place, the user or the trust.
+const SENSITIVE_NAME_PARTS: &[&str] = &[
     "addr",
     "auth",
     "binding",
@@ -70,7 +70,7 @@ const WEIGHTY: &[&str] = &[
     "verif",
 ];
 
-/// Parameters that look weighty and are not, or not with this value.
+/// Parameters that have such a part and can still be dropped, always or with this value.
 const HARMLESS: &[&str] = &[
     "allowpublickeyretrieval",
     "cacheserverconfiguration",
@@ -113,16 +113,21 @@ impl Parameters {
             let is_given = |name: &&str| plain(name) == plain(given);
             let name = match taken.iter().find(|names| names.iter().any(is_given)) {
                 Some(names) => names[0],
-                None if taken.iter().any(|it| it[0].ends_with('[') && given.starts_with(it[0])) => {
+                None if taken
+                    .iter()
+                    .any(|names| names[0].ends_with('[') && given.starts_with(names[0])) =>
+                {
                     given
                 }
                 None => {
-                    read.pass_over(given, &value, &taken)?;
+                    read.ignore_or_refuse(given, &value, &taken)?;
                     continue;
                 }
             };
             match read.values.get_mut(name) {
-                None => _ = read.values.insert(name.to_owned(), value),
+                None => {
+                    read.values.insert(name.to_owned(), value);
+                }
                 Some(options) if name == "options" => *options += &format!(" {value}"),
                 Some(earlier) if *earlier == value => {}
                 Some(_) => {
@@ -189,19 +194,22 @@ impl Parameters {
         Error::invalid(format!("{}: {why}", self.url))
     }
 
-    /// It never repeats the value, which may be a secret.
-    fn pass_over(&mut self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
+    /// Ignores an unknown parameter, or refuses it if it may matter. The error never repeats the
+    /// value, which may be a secret.
+    fn ignore_or_refuse(&mut self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
         if value.split_once(';').is_some_and(|(_, rest)| rest.contains('=')) {
             return Err(
                 self.invalid(&format!("write & between parameters, and not ; as after {name:?}"))
             );
         }
-        let (spelling, whole) = (plain(name), plain(&format!("{name}={value}")));
+        let spelling = plain(name);
+        let whole = plain(&format!("{name}={value}"));
         let is_near =
             |known: &&str| strsim::osa_distance(&plain(known), &spelling) <= known.len() / 3;
         let meant = taken.iter().find(|names| names.iter().any(is_near));
-        let is_weighty = meant.is_some() || WEIGHTY.iter().any(|part| spelling.contains(part));
-        if !is_weighty || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
+        let may_matter =
+            meant.is_some() || SENSITIVE_NAME_PARTS.iter().any(|part| spelling.contains(part));
+        if !may_matter || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
             self.ignored.push(name.to_owned());
             return Ok(());
         }
@@ -209,7 +217,7 @@ impl Parameters {
             Some(names) => format!("did you mean {}?", names[0]),
             None => {
                 let usual = taken.iter().map(|names| names[0]).filter(|name| !name.ends_with('['));
-                format!("it takes the leaf_* options, {}", Vec::from_iter(usual).join(", "))
+                format!("it takes the leaf_* options, {}", usual.collect::<Vec<_>>().join(", "))
             }
         };
         Err(self.invalid(&format!(

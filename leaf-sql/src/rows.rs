@@ -97,7 +97,7 @@ impl<D: Dialect> Rows<D> {
     fn learn(&self, description: &Row) -> Result<(), Failure> {
         let [columns, has_unique_key, can_batch] = description.cells();
         if self.was_missing.swap(false, Relaxed) {
-            // They were audited without the table.
+            // The idle connections were audited while the table was missing.
             self.pool.close_idle();
         }
         let columns = columns.text().unwrap_or_default();
@@ -107,8 +107,10 @@ impl<D: Dialect> Rows<D> {
     /// What a request asks of its row. `None` if no counter could meet it.
     pub fn advance_for<'a>(&self, request: &'a Request) -> Option<Advance<'a>> {
         let highest = request.clone().with_ceiling(self.table.ceiling()).highest_start();
-        let (key, size) = (request.key(), request.size().cast_signed());
-        let (floor, offset) = (request.floor(), self.table.holds.offset());
+        let key = request.key();
+        let size = request.size().cast_signed();
+        let floor = request.floor();
+        let offset = self.table.holds.offset();
         (highest >= floor).then(|| Advance {
             key,
             size,
@@ -145,7 +147,8 @@ impl<D: Dialect> Rows<D> {
         if rows.len() <= 1 {
             return Ok(rows.first().copied());
         }
-        let (name, count) = (&self.table.name, rows.len());
+        let name = &self.table.name;
+        let count = rows.len();
         let message = format!("{name} has {count} rows for key {key:?}: keep only the highest");
         Err(Error::new(ErrorKind::InvalidData, message))
     }

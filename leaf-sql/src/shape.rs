@@ -58,7 +58,9 @@ impl<'a> Column<'a> {
 
     pub fn is_text(&self) -> bool {
         let sql_type = self.sql_type.to_ascii_lowercase();
-        ["char", "varchar", "varbinary", "text", "citext"].iter().any(|it| sql_type.starts_with(it))
+        ["char", "varchar", "varbinary", "text", "citext"]
+            .iter()
+            .any(|text_type| sql_type.starts_with(text_type))
     }
 
     pub fn time(&self) -> Time {

@@ -16,7 +16,8 @@ use crate::{
     rows::Rows,
 };
 
-/// A refused range fits after all only if someone has just changed the row or the column.
+/// An `UPDATE` can pass over a row that then turns out to have room, if someone has just changed the
+/// row or the column. If that keeps happening, something blocks the update.
 const MAX_TRIES: u32 = 4;
 const BATCH_KEYS: usize = 500;
 
@@ -62,7 +63,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         change.validate()?;
         self.rows.look_for_table().await?;
         let Table { name, counter, step, holds, .. } = &*self.rows.table;
-        // Written this way round, it also mends a NULL.
+        // A NULL fails the comparison, so this also mends a counter that is NULL.
         let mut set = match change.next_id().map(|next_id| next_id - holds.offset()) {
             Some(least) => format!(
                 "{counter} = CASE WHEN {counter} >= {least} THEN {counter} ELSE {least} END"
@@ -75,7 +76,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
                 .ok_or_else(|| Error::invalid(format!("{name} has no step column")))?;
             set += &format!(", {step} = {value}");
         }
-        let (touch, row) = (self.rows.table.touch(), D::row_of_key(&self.rows.table));
+        let touch = self.rows.table.touch();
+        let row = D::row_of_key(&self.rows.table);
         let sql = format!(
             "UPDATE {name} SET {set}{touch} WHERE {row}{}",
             self.rows.table.and_is_unshared()
@@ -154,7 +156,7 @@ impl<D: Dialect> SqlStore<D> {
             changed => {
                 let changed = changed.map_err(|failure| failure.about(by.key));
                 let changed = no_rows_on(changed, &[Fault::MissingTable, Fault::OutOfRange])?;
-                self.rows.granted(request, &Vec::from_iter(&changed))
+                self.rows.granted(request, &changed.iter().collect::<Vec<_>>())
             }
         }
     }

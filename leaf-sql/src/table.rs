@@ -30,7 +30,7 @@ pub struct Table {
     /// The time in the unit of that column, if the column is a number and its unit is known.
     now_as_number: Option<&'static str>,
     version: Option<String>,
-    /// Above 1, tinyid leaves the IDs in between to its other databases.
+    /// See [`LayoutColumns::delta`].
     pub(crate) delta: Option<&'static str>,
     shape: Mutex<Shape>,
 }
@@ -72,7 +72,7 @@ impl Table {
     pub fn columns_to_describe(&self) -> String {
         let names = [self.key.as_deref(), Some(&*self.counter), self.time, self.version.as_deref()];
         let names = names.into_iter().flatten().chain(["description", "version"]);
-        Vec::from_iter(names.map(Self::literal)).join(",")
+        names.map(Self::literal).collect::<Vec<_>>().join(",")
     }
 
     pub fn shape(&self) -> Shape {
@@ -97,8 +97,10 @@ impl Table {
             largest: Some(largest),
             takes_batches: has_unique_key && can_batch && self.key.is_some(),
             has_unique_key,
-            has_text_key: self.key.as_deref().and_then(find).is_some_and(|it| it.is_text()),
-            description: find("description").filter(|_| self.is_leaf_alloc).map(|it| it.nulls),
+            has_text_key: self.key.as_deref().and_then(find).is_some_and(|column| column.is_text()),
+            description: find("description")
+                .filter(|_| self.is_leaf_alloc)
+                .map(|column| column.nulls),
             time: self.time.and_then(find).map(|column| column.time()),
             has_version: find("version").is_some(),
         };
@@ -161,7 +163,7 @@ impl Table {
     pub fn raise_version(&self) -> String {
         self.version
             .as_ref()
-            .map(|it| format!(", {it} = COALESCE({it}, 0) + 1"))
+            .map(|version| format!(", {version} = COALESCE({version}, 0) + 1"))
             .unwrap_or_default()
     }
 

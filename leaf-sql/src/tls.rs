@@ -34,7 +34,8 @@ impl Tls {
             };
             path.map(check).transpose()
         };
-        let (cert, key) = (file("sslcert")?, file("sslkey")?);
+        let cert = file("sslcert")?;
+        let key = file("sslkey")?;
         if cert.is_some() != key.is_some() {
             return Err(parameters.invalid("sslcert and sslkey go together"));
         }
@@ -48,7 +49,7 @@ impl Tls {
         }
         let ca = file("sslrootcert")?;
         let mode = asked.unwrap_or(TlsMode::Prefer);
-        // Below this, the driver would not look at the file.
+        // In a weaker mode than `VerifyCa`, the driver would not look at the CA file.
         let mode = if ca.is_some() { mode.max(TlsMode::VerifyCa) } else { mode };
         if mode == TlsMode::VerifyCa {
             install_tls_provider();

@@ -2,8 +2,8 @@ use leaf_sql::Table;
 
 /// An expression for whether the key column alone is unique. A table that is yet to be made will be.
 pub(crate) fn has_unique_key(table: &Table) -> String {
-    let (name, key) =
-        (table.literals().1, Table::literal(table.key.as_deref().unwrap_or_default()));
+    let name = table.literals().1;
+    let key = Table::literal(table.key.as_deref().unwrap_or_default());
     format!(
         "(SELECT count(*) FROM pragma_table_info({name})) = 0
         OR (SELECT group_concat(name) FROM pragma_table_info({name}) WHERE pk) = {key}

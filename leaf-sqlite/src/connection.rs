@@ -163,7 +163,7 @@ impl Driver for Sqlite {
 }
 
 async fn fetch(connection: &mut SqliteConnection, statement: &Statement) -> sqlx::Result<Vec<Row>> {
-    // One with its values written in will not come again.
+    // A statement with its values written in will not come again, so it is not cached.
     let mut query =
         sqlx::query(AssertSqlSafe(statement.sql.as_str())).persistent(!statement.values.is_empty());
     for value in &statement.values {

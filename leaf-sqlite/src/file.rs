@@ -36,7 +36,8 @@ fn has_hard_links(_: &Path) -> bool {
 
 /// SQLite names the log after the path. Under WAL, each name of one file has its own latest commits.
 pub(crate) fn findings(path: &Path, uses_wal: bool) -> Vec<Finding> {
-    let real_path = path.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
+    let real_path =
+        path.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
     let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
     let mount = mount_of(&real_path, &mounts);
     let mut known = Vec::from(LOCAL_DISKS.map(|name| (name, Safe, "the file is on a local disk")));
@@ -50,9 +51,10 @@ pub(crate) fn findings(path: &Path, uses_wal: bool) -> Vec<Finding> {
 
     let is_mounted_alone = real_path.is_file() && mount.is_some_and(|(is_whole, _)| is_whole);
     if has_hard_links(path) || is_mounted_alone {
-        let (how, remedy) = match is_mounted_alone {
-            true => ("is mounted without its folder", "mount the folder"),
-            false => ("has a hard link", "remove its other names"),
+        let (how, remedy) = if is_mounted_alone {
+            ("is mounted without its folder", "mount the folder")
+        } else {
+            ("has a hard link", "remove its other names")
         };
         let fact = format!("the file {how}, and each of its names has a log of its own");
         findings.push(if uses_wal {
@@ -66,7 +68,7 @@ pub(crate) fn findings(path: &Path, uses_wal: bool) -> Vec<Finding> {
 
 /// Whether the path is itself a mount point, and the type of its file system, by Linux's list.
 fn mount_of<'a>(path: &Path, mounts: &'a str) -> Option<(bool, &'a str)> {
-    // As the list spells it.
+    // The list writes a backslash and a space in octal.
     let path = path.to_string_lossy().replace('\\', r"\134").replace(' ', r"\040");
     let place_and_kind = |line: &'a str| line.split(' ').nth(1).zip(line.split(' ').nth(2));
     let above = mounts

@@ -143,7 +143,9 @@ mod forks {
             }
             thread::sleep(PAUSE);
         }
-        lock(&ALL).iter().filter_map(Weak::upgrade).for_each(|slot| close(&slot));
+        for slot in lock(&ALL).iter().filter_map(Weak::upgrade) {
+            close(&slot);
+        }
         ALL_ARE_CLOSED.store(true, SeqCst);
     }
 

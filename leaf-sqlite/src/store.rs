@@ -45,7 +45,8 @@ impl Dialect for Sqlite {
         table: &Table,
         all: &[Advance],
     ) -> Result<Vec<Row>, Failure> {
-        let (Table { name, counter, .. }, key) = (table, table.key_or_constant());
+        let Table { name, counter, .. } = table;
+        let key = table.key_or_constant();
         let row = |by: &Advance| {
             format!("({},{},{},{})", Self::literal(by.key.as_str()), by.size, by.lowest, by.highest)
         };
@@ -57,7 +58,7 @@ impl Dialect for Sqlite {
              WHERE {key} = leaf_key AND CAST({key} AS TEXT) = leaf_key COLLATE BINARY AND {} \
              AND typeof({counter}) = 'integer' RETURNING {counter}, {}, {key}",
             table.touch(),
-            Vec::from_iter(all.iter().map(row)).join(","),
+            all.iter().map(row).collect::<Vec<_>>().join(","),
             table.counter_within("leaf_lowest", "leaf_highest"),
             table.step_or_null()
         ))

@@ -11,7 +11,7 @@ use crate::{
     backend::{Audit, Finding, Safety},
 };
 
-/// A fact can have a number in it that keeps changing.
+/// The set of logged facts is bounded, because a fact can have a number in it that keeps changing.
 const MAX_REMEMBERED: usize = 100;
 
 tokio::task_local! {
@@ -43,7 +43,7 @@ impl Gate {
         }
         for finding in found(Safety::Unsafe).chain(found(Safety::AtRisk)) {
             let is_covered = self.is_in_a_pair && finding.remedy_beside_a_witness().is_some();
-            if !is_covered && self.is_news(finding) {
+            if !is_covered && self.is_first_seen(finding) {
                 let text = finding.to_string().replace(char::is_control, " ");
                 tracing::warn!(target: "leaf_core::audit", store = %url, "{}: {text}", finding.safety());
             }
@@ -51,7 +51,7 @@ impl Gate {
         Ok(())
     }
 
-    fn is_news(&self, finding: &Finding) -> bool {
+    fn is_first_seen(&self, finding: &Finding) -> bool {
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         if logged.len() >= MAX_REMEMBERED {
             logged.clear();

@@ -64,7 +64,8 @@ impl Passwords {
         self.given.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A file that was never read is misnamed. One that was is likely being replaced.
+    /// A file that was never read is likely misnamed, which is the user's to mend. One that was read
+    /// before is likely being replaced, so its failure is retried.
     fn failure(&self, message: String) -> Error {
         let is_misnamed = self.given().is_empty() && matches!(self.source, Source::File(_));
         let kind = if is_misnamed { ErrorKind::InvalidInput } else { ErrorKind::Unavailable };
@@ -73,7 +74,7 @@ impl Passwords {
 }
 
 pub(super) fn redact(text: String, password: &str) -> String {
-    // Hiding a shorter one would garble ordinary words, and give it away by doing so.
+    // Hiding a shorter password would garble ordinary words, and give it away by doing so.
     if password.len() >= 6 { text.replace(password, "***") } else { text }
 }
 

@@ -58,11 +58,13 @@ impl RawOptions {
                 ));
             }
         };
-        let (key, counter) =
-            (self.required("leaf_key_column")?, self.required("leaf_counter_column")?);
+        let key = self.required("leaf_key_column")?;
+        let counter = self.required("leaf_counter_column")?;
         let step = self.text("leaf_step_column");
-        [key, counter].into_iter().chain(step).try_for_each(check_name)?;
-        // Setting the step would then lower the counter.
+        for name in [key, counter].into_iter().chain(step) {
+            check_name(name)?;
+        }
+        // If the step shared the counter's column, setting it would lower the counter.
         let same = |a: &str, b: &str| a.eq_ignore_ascii_case(b);
         if same(key, counter) || step.is_some_and(|step| same(step, key) || same(step, counter)) {
             return Err(Error::invalid("the key, counter and step columns must all differ"));

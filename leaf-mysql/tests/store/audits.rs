@@ -22,7 +22,8 @@ async fn a_server_that_changes_under_a_running_store(database: Database) {
     let mut server = Recipe::new(database).args("--server-id=7 --relay-log=relay").start().unwrap();
     let url = server.url();
     let store = MySqlStore::connect(&url).await.unwrap();
-    let (key, other) = (new_counter(&store, 1, 1).await, new_counter(&store, 1, 1).await);
+    let key = new_counter(&store, 1, 1).await;
+    let other = new_counter(&store, 1, 1).await;
     assert_eq!([take(&store, &key, 1).await, take(&store, &key, 1).await], [1..2, 2..3]);
     assert_eq!(store.audit().await.unwrap().safety(), Safe);
 
@@ -68,7 +69,8 @@ async fn a_server_that_changes_under_a_running_store(database: Database) {
 #[tokio::test]
 async fn semi_synchronous_replication_is_safe_only_while_it_cannot_fall_back() {
     let primary = member(1);
-    let (url, store) = (primary.url(), MySqlStore::connect(primary.url()).await.unwrap());
+    let url = primary.url();
+    let store = MySqlStore::connect(primary.url()).await.unwrap();
     assert_finds(&store, AtRisk, "there may be an asynchronous replica").await;
     let replica = replica_of(&primary, 2).await;
     let set = async |setting: &str| {

@@ -36,7 +36,8 @@ async fn wait_until_applied(replica: &Process, transactions: &str) {
 }
 
 pub async fn replica_of(primary: &Process, id: u32) -> Process {
-    let (replica, port) = (member(id), primary.port());
+    let replica = member(id);
+    let port = primary.port();
     run(
         &replica.url(),
         format!(
@@ -109,7 +110,8 @@ async fn lagging_replica_is_promoted() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn witness_covers_a_replica_that_missed_the_last_reservation() {
-    let (mut primary, witness) = (member(1), Recipe::new(Database::MySql).start().unwrap());
+    let mut primary = member(1);
+    let witness = Recipe::new(Database::MySql).start().unwrap();
     let proxy = slow_proxy(&primary);
     repeat("last reservation lost", async |round| {
         let replica = replica_of(&primary, round + 2).await;

@@ -199,7 +199,8 @@ async fn a_writer_that_goes_by_a_version_sees_our_writes(database: Database) {
     };
     assert_fails(connect("revision").await, InvalidInput, "no version column");
     assert_fails(connect("max_id").await, InvalidInput, "the layout uses");
-    let (store, mut old) = (connect("version").await.unwrap(), client(&url).await);
+    let store = connect("version").await.unwrap();
+    let mut old = client(&url).await;
     assert_shares_a_counter(store.clone(), "a", async || {
         let next = write_by_version(&mut old, "leaf_alloc").await;
         next..next + 10

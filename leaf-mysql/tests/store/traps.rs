@@ -38,10 +38,12 @@ async fn careless_server_settings_do_no_harm(database: Database) {
     let connect = async || MySqlStore::connect(&url).await.unwrap();
     for level in ["READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"] {
         run(&url, format!("SET GLOBAL TRANSACTION ISOLATION LEVEL {level}")).await;
-        let (key, mut racers) = (fresh_key(), tokio::task::JoinSet::new());
+        let key = fresh_key();
+        let mut racers = tokio::task::JoinSet::new();
         for _ in 0..32 {
             let allocator = Allocator::builder(connect().await).policy(Policy::on_demand(2));
-            let (allocator, key) = (allocator.build().unwrap(), key.clone());
+            let allocator = allocator.build().unwrap();
+            let key = key.clone();
             racers.spawn(async move {
                 let sequence = allocator.sequence_or_create(key, NewKey::default()).await.unwrap();
                 let failures = sequence.stats().failures();
@@ -126,7 +128,8 @@ async fn select_and_update_are_enough(database: Database) {
     let key = new_counter(&MySqlStore::connect(&url).await.unwrap(), 1, 1).await;
     let user = fresh_name();
     run(&url, format!("CREATE USER {user} IDENTIFIED BY 'p@ss/w%rd'; GRANT SELECT, UPDATE ON leaf_alloc TO {user}")).await;
-    let (scheme, place) = (database.name(), url.rsplit_once('@').unwrap().1);
+    let scheme = database.name();
+    let place = url.rsplit_once('@').unwrap().1;
     let connect = |password| MySqlStore::connect(format!("{scheme}://{user}:{password}@{place}"));
     assert_fails(connect("p@ss/w%rd").await, InvalidInput, "percent-encode");
     assert_fails(connect(PASSWORD).await, Denied, "denied");
@@ -146,7 +149,7 @@ async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
     let request = Request::new(key.clone(), 1000);
     assert_eq!(store.reserve(&request).await.unwrap().left(), 5);
     let sequence = Allocator::new(store.clone()).sequence(&key).await.unwrap();
-    assert_eq!(draw(sequence.clone(), 5).await, Vec::from_iter(last - 4..=last));
+    assert_eq!(draw(sequence.clone(), 5).await, (last - 4..=last).collect::<Vec<_>>());
     assert_fails(sequence.next_id().await, Exhausted, "widen");
     let raise = Change::default().with_next_id(1 << 40);
     assert_fails(store.update(&key, &raise).await, InvalidInput, "range");
@@ -220,8 +223,8 @@ async fn a_locked_row_of_a_tiny_table_fails_alone(database: Database) {
         let store = MySqlStore::connect(&url).await.unwrap();
         let locked = new_counter(&store, 1, 1).await;
         run(&url, format!("ALTER TABLE leaf_alloc {layout}")).await;
-        let (mut requests, mut holder) =
-            (vec![Request::new(locked.clone(), 10)], client(&url).await);
+        let mut requests = vec![Request::new(locked.clone(), 10)];
+        let mut holder = client(&url).await;
         for rows in 2..=8 {
             requests.push(Request::new(new_counter(&store, 1, 1).await, 10));
             let lock = format!(
@@ -245,9 +248,9 @@ async fn a_lock_that_ends_during_a_batch_wastes_no_range(database: Database) {
     let url = fresh_database(&shared_url(database)).await;
     let store = MySqlStore::connect(&url).await.unwrap();
     let count = store.limits().max_batch_keys();
-    let keys = Vec::from_iter((0..count).map(|_| (fresh_key(), NewKey::default())));
+    let keys: Vec<_> = (0..count).map(|_| (fresh_key(), NewKey::default())).collect();
     store.create_many(&keys).await.unwrap();
-    let requests = Vec::from_iter(keys.iter().map(|(key, _)| Request::new(key.clone(), 10)));
+    let requests: Vec<_> = keys.iter().map(|(key, _)| Request::new(key.clone(), 10)).collect();
 
     let mut holder = client(&url).await;
     let lock_briefly = async {
@@ -302,9 +305,11 @@ async fn tables_that_cannot_lock_rows_get_no_batches(database: Database) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn eight_allocators_draw_ten_million_ids() {
-    let (key, mut tasks) = (fresh_key(), tokio::task::JoinSet::new());
+    let key = fresh_key();
+    let mut tasks = tokio::task::JoinSet::new();
     for _ in 0..8 {
-        let (allocator, key) = (Allocator::new(crate::connect().await), key.clone());
+        let allocator = Allocator::new(crate::connect().await);
+        let key = key.clone();
         tasks.spawn(async move {
             draw(allocator.sequence_or_create(key, NewKey::default()).await.unwrap(), 1_250_000)
                 .await

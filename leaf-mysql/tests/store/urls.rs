@@ -13,7 +13,8 @@ on_both_servers!(the_place_and_the_user_are_honoured);
 
 async fn the_place_and_the_user_are_honoured(database: Database) {
     let server = Recipe::new(database).start().unwrap();
-    let (url, folder) = (server.url(), server.folder().display());
+    let url = server.url();
+    let folder = server.folder().display();
     let key = new_counter(&MySqlStore::connect(&url).await.unwrap(), 1, 1).await;
     let jdbc =
         "useSSL=false&serverTimezone=UTC&allowPublicKeyRetrieval=true&characterEncoding=utf8";

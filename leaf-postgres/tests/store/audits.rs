@@ -19,7 +19,8 @@ use crate::{
 #[tokio::test]
 async fn every_standby_that_might_exist_must_be_waited_for() {
     let primary = Recipe::new(Database::Postgres).start().unwrap();
-    let (url, _first) = (primary.url(), standby_of(&primary).await);
+    let url = primary.url();
+    let _first = standby_of(&primary).await;
     make_synchronous(&primary).await;
     let store = PostgresStore::connect(&url).await.unwrap();
     assert_eq!(store.audit().await.unwrap().safety(), Safe);

@@ -151,7 +151,7 @@ async fn commits_that_wait_for_an_absent_standby_stay_within_the_pool() {
                 sequence.next_ids(2).await
             }
         });
-        assert!(JoinSet::from_iter(staggered).join_all().await.iter().all(Result::is_err));
+        assert!(staggered.collect::<JoinSet<_>>().join_all().await.iter().all(Result::is_err));
         assert_eq!(run(&primary.url(), stranded).await.len(), 7);
     }
     assert_fails(sequences[0].next_ids(2).await, ErrorKind::TimedOut, "synchronous replica");

@@ -23,7 +23,8 @@ async fn run(url: &str, sql: impl Into<String>) -> Vec<PgRow> {
 
 /// The URL of an empty database on the shared server.
 async fn fresh_database() -> String {
-    let (url, name) = (shared_url(Database::Postgres), fresh_name());
+    let url = shared_url(Database::Postgres);
+    let name = fresh_name();
     run(&url, format!("CREATE DATABASE {name}")).await;
     leaf_testkit::with_options(&url, &format!("dbname={name}"))
 }
@@ -73,7 +74,7 @@ mod pgbouncer {
         };
         let key = leaf_testkit::new_counter(&connect("leaf_table=Ids.own").await, 1, 1).await;
         for (options, start) in ["schema=Ids", "options=-csearch_path%3D%22Ids%22"]
-            .map(|it| format!("{it}&leaf_table=own"))
+            .map(|option| format!("{option}&leaf_table=own"))
             .iter()
             .zip(1..)
         {

@@ -23,7 +23,8 @@ async fn racing_to_make_the_table_and_reserve_fails_under_no_isolation_level() {
     for level in ["read%5C%20committed", "repeatable%5C%20read", "serializable"] {
         let options = format!("options=-c%20default_transaction_isolation={level}");
         let url = with_options(&fresh_database().await, &options);
-        let (key, mut racers) = (fresh_key(), tokio::task::JoinSet::new());
+        let key = fresh_key();
+        let mut racers = tokio::task::JoinSet::new();
         let mut stores = Vec::new();
         for _ in 0..32 {
             stores.push((PostgresStore::connect(&url).await.unwrap(), key.clone()));
@@ -44,7 +45,8 @@ async fn racing_to_make_the_table_and_reserve_fails_under_no_isolation_level() {
 
 #[tokio::test]
 async fn select_and_update_are_enough_in_another_schema() {
-    let (url, user) = (fresh_database().await, fresh_name());
+    let url = fresh_database().await;
+    let user = fresh_name();
     let named = with_options(&url, "leaf_table=Ids.counters");
     let owner = PostgresStore::connect(&named).await.unwrap();
     assert_fails(owner.create(&fresh_key(), &NewKey::default()).await, InvalidInput, "schema");
@@ -131,7 +133,8 @@ async fn a_custom_table_is_shared_with_its_owner() {
 async fn locked_rows_fail_alone() {
     let url = fresh_database().await;
     let lock = async |keys: Vec<Key>| {
-        let (mut holder, keys) = (client(&url).await, Vec::from_iter(keys.iter().map(Key::as_str)));
+        let mut holder = client(&url).await;
+        let keys = keys.iter().map(Key::as_str).collect::<Vec<_>>();
         let sql = format!(
             "BEGIN; SELECT FROM leaf_alloc WHERE biz_tag IN ('{}') FOR UPDATE",
             keys.join("','")
@@ -163,13 +166,15 @@ async fn a_key_that_the_table_refuses_fails_alone_in_a_batch() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_changed_password_is_not_tried_back_to_back() {
     let server = Recipe::new(Database::Postgres).start().unwrap();
-    let (proxy, mut admin) = (Proxy::start(&server.url()).unwrap(), client(&server.url()).await);
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let mut admin = client(&server.url()).await;
     let store = PostgresStore::connect(proxy.url()).await.unwrap();
     let sequences = many_keys::open_keys(store, 50, Duration::from_secs(60)).await;
     admin.execute("ALTER ROLE leaf PASSWORD 'another'").await.unwrap();
     proxy.set(Link::Cut);
     proxy.set(Link::Up);
-    let (accepted, started) = (proxy.accepted(), Instant::now());
+    let accepted = proxy.accepted();
+    let started = Instant::now();
     while started.elapsed() < Duration::from_secs(3) {
         for result in many_keys::draw_from_each(&sequences).await {
             assert_fails(result, Denied, "authentication failed");

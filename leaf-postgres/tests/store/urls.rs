@@ -14,7 +14,8 @@ use crate::{
 
 #[tokio::test]
 async fn every_spelling_of_a_schema_finds_its_counter() {
-    let (url, key) = (fresh_database().await, Key::new("orders").unwrap());
+    let url = fresh_database().await;
+    let key = Key::new("orders").unwrap();
     run(&url, "CREATE SCHEMA ids").await;
     let connect =
         async |options: &str| PostgresStore::connect(with_options(&url, options)).await.unwrap();
@@ -42,7 +43,8 @@ async fn every_spelling_of_a_schema_finds_its_counter() {
 async fn sockets_work_and_several_hosts_follow_the_writable_one() {
     let primary =
         Recipe::new(Database::Postgres).args("-c unix_socket_directories={dir}").start().unwrap();
-    let (folder, port) = (primary.folder().display().to_string(), primary.port());
+    let folder = primary.folder().display().to_string();
+    let port = primary.port();
     let key = new_counter(&PostgresStore::connect(primary.url()).await.unwrap(), 1, 1).await;
     for place in [
         format!("/postgres?host={folder}&port={port}"),

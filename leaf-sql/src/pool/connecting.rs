@@ -41,9 +41,10 @@ impl<D: Driver> Pool<D> {
                 .driver
                 .connect(first, password.as_deref())
                 .await
-                .map_err(|it| self.failure(it))
+                .map_err(|error| self.failure(error))
             {
-                // Only a denial is the password's business. Other failures keep their fault.
+                // `Config::log_in` sees only a denial, which another password may cure. Other
+                // failures pass it by, and so keep their fault.
                 Err(Failure { fault: Fault::Other(ErrorKind::Denied), error }) => Err(error),
                 result => Ok(result),
             }

@@ -15,7 +15,7 @@ impl<D: Driver> Pool<D> {
         let fault = self.fault(&error);
         let detail = error
             .as_database_error()
-            .map_or_else(|| error.to_string(), |it| it.message().to_owned());
+            .map_or_else(|| error.to_string(), |refusal| refusal.message().to_owned());
         Failure { fault, error: wrap_error(&self.config, fault.kind(), detail, error) }
     }
 

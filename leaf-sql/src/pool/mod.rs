@@ -39,12 +39,14 @@ pub struct Pool<D: Driver> {
 
 impl<D: Driver> Pool<D> {
     pub fn new(driver: D, config: Config, table: Arc<Table>) -> Self {
-        let (slots, idle) = (Slots::new(D::MAX_STATEMENTS), ProcessBound::new(Mutex::default()));
+        let slots = Slots::new(D::MAX_STATEMENTS);
+        let idle = ProcessBound::new(Mutex::default());
         Self { driver, config, table, slots, idle, reclaiming: Default::default() }
     }
 
     /// Runs a statement within the store's timeout. It may run twice, which at worst leaves a gap.
     pub async fn run(&self, statement: &Statement) -> Result<Vec<Row>, Failure> {
+        // This fails in a forked child, which must not wait for its parent's slots.
         self.idle.get()?;
         let deadline = Instant::now() + self.config.timeout();
         let slot = self.acquire(deadline).await?;
@@ -62,7 +64,9 @@ impl<D: Driver> Pool<D> {
 
     /// Has the next statements run on new connections, which are audited.
     pub(crate) fn close_idle(&self) {
-        let _ = self.idle().map(|mut idle| idle.clear());
+        if let Ok(mut idle) = self.idle() {
+            idle.clear();
+        }
     }
 
     async fn retry<'a>(
@@ -85,7 +89,7 @@ impl<D: Driver> Pool<D> {
                 Err(failure) => failure,
             };
             if failure.fault != Fault::Busy {
-                // It may hold a transaction or a lock.
+                // The connection is closed, because it may hold a transaction or a lock.
                 connection = None;
             }
             let again = match failure.fault {

@@ -148,9 +148,11 @@ async fn overlapping_readers_do_not_starve_a_writer_under_a_rollback_journal() {
     run(&url, "CREATE TABLE other (a)").await;
     let store = SqliteStore::connect(&url).await.unwrap();
     let key = new_counter(&store, 1, 1).await;
-    let (reads, mut readers) = (Arc::new(AtomicU32::new(0)), tokio::task::JoinSet::new());
+    let reads = Arc::new(AtomicU32::new(0));
+    let mut readers = tokio::task::JoinSet::new();
     for _ in 0..3 {
-        let (mut reader, reads) = (client(&url).await, Arc::clone(&reads));
+        let mut reader = client(&url).await;
+        let reads = Arc::clone(&reads);
         readers.spawn(async move {
             loop {
                 reader.execute("BEGIN; SELECT * FROM leaf_alloc").await.unwrap();

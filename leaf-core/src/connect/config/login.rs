@@ -58,7 +58,9 @@ impl Config {
 pub(super) fn password_file(url: &StoreUrl, options: &RawOptions) -> Result<Option<Source>> {
     let Some(path) = options.text(FILE_OPTION) else { return Ok(None) };
     let is_password = |name: &str| ["password", "passwd", "pwd"].contains(&&*name.to_lowercase());
-    if url.password().is_some_and(|it| !it.is_empty()) || url.parameter_names().any(is_password) {
+    if url.password().is_some_and(|password| !password.is_empty())
+        || url.parameter_names().any(is_password)
+    {
         return Err(Error::invalid(format!("give a password or {FILE_OPTION}, and not both")));
     }
     // Absolute, since a daemon changes its directory.
