@@ -64,8 +64,12 @@ impl Servers {
 
     pub async fn connect(&self, password: Option<&str>) -> sqlx::Result<PgConnection> {
         let connect = |options, patience| async move {
-            let connecting = tokio::time::timeout(patience, self.connect_to(options, password));
-            connecting.await.map_err(io::Error::from)?
+            let connecting = self.connect_to(options, password);
+            // The pool applies the whole timeout itself, and reports it as `TimedOut`.
+            if patience == self.timeout {
+                return connecting.await;
+            }
+            tokio::time::timeout(patience, connecting).await.map_err(io::Error::from)?
         };
         let is_refusal = |error: &sqlx::Error| error.as_database_error().is_some();
         self.hosts.connect(self.timeout, connect, is_refusal).await
