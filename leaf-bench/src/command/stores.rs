@@ -2,7 +2,6 @@
 
 use anyhow::anyhow;
 use futures_util::future::join_all;
-use leaf_core::backend::StoreUrl;
 use leaf_testkit::{
     servers::{Database, Server},
     with_options,
@@ -87,7 +86,7 @@ impl Lineup {
     pub fn given(urls: &[String]) -> anyhow::Result<Self> {
         let mut lineup = Self::default();
         for (number, url) in (1u32..).zip(urls) {
-            let scheme = StoreUrl::parse(url)?.scheme().to_owned();
+            let scheme = leaf_any::read_url(url)?.scheme().to_owned();
             let name = if urls.len() > 1 { format!("{number}:{scheme}") } else { scheme };
             lineup.contenders.push(contender(&name, url, TABLE)?);
         }
@@ -104,7 +103,7 @@ impl Lineup {
                 (witness.to_owned(), url)
             }
             None => {
-                let url = StoreUrl::parse(witness)
+                let url = leaf_any::read_url(witness)
                     .map_err(|why| anyhow!("--witness takes a backend's name or a URL: {why}"))?;
                 (url.scheme().to_owned(), witness.to_owned())
             }
@@ -121,7 +120,7 @@ impl Lineup {
 
 /// The store at `url`, moved to a table of the benchmark's own.
 fn contender(name: &str, url: &str, table: &str) -> leaf_core::Result<Contender> {
-    let mut url = StoreUrl::parse(url)?;
+    let mut url = leaf_any::read_url(url)?;
     // A service picks its own table, where the keys' names keep them apart.
     if matches!(url.scheme(), "leaf" | "leafs") {
         return Ok(Contender::with_url(name, url.expose(), leaf_any::connect));
