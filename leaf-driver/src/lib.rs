@@ -1,26 +1,32 @@
 #![doc = include_str!("../README.md")]
 
+mod errors;
 mod findings;
+mod hosts;
+mod layouts;
 mod memo;
+mod neighbours;
 mod parts;
-mod place;
 mod probe;
 mod reconnecting;
+mod time_share;
 mod tls;
 
 #[doc(no_inline)]
 pub use leaf_core::backend::backoff;
 
-// For `leaf doctor` and the service's readiness. No backend needs it.
-#[doc(hidden)]
-pub use self::probe::try_writing;
 #[cfg(feature = "rustls")]
 pub use self::tls::{install_tls_provider, tls_provider};
 pub use self::{
+    errors::{refuse_jdbc, wrap_error},
     findings::{failover_risk, judge_setting, look_alike_risk, trigger_risk},
+    hosts::Hosts,
+    layouts::{LayoutColumns, check_version_column},
     memo::Memo,
+    neighbours::{counter_columns, recognise_table, refuse_near_misses},
     parts::{Keyed, in_parts},
-    place::{recognise_table, refuse_near_misses},
+    probe::try_writing,
     reconnecting::{Connector, Reconnecting},
+    time_share::TimeShare,
     tls::TlsFiles,
 };

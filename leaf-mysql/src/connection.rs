@@ -1,36 +1,30 @@
-use std::fmt::Write;
-
 use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
-use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
+use leaf_driver::TimeShare;
+use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, text_rows};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
     error::DatabaseError,
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use crate::{audit, shortcut::Shortcut, url::connect_options};
+use crate::{audit, url::connect_options};
 
 /// Without autocommit two clients get the same range. Outside strict mode a full column clamps,
 /// so ranges overlap, and a long key is cut. By default `GROUP_CONCAT` is too short for a batch.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, sql_safe_updates = 0, \
                        sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
-                       group_concat_max_len = 65536";
+                       group_concat_max_len = 262144";
 
-/// The server lets a user with enough rights write in spite of this, so every write asks by itself.
-/// On MariaDB it can be a word.
-pub(crate) const IS_READ_ONLY: &str = "(CONCAT(@@global.read_only) NOT IN ('0', 'OFF'))";
-
-const TOO_MANY_PREPARED: u16 = 1461;
-/// More than one is an error anyway.
-const MAX_ROWS: u64 = 1000;
+/// The server lets a privileged user write while `read_only` is on, so every write first copies it
+/// to the session's own switch. On MariaDB its value can be a word.
+const IS_READ_ONLY: &str = "(CONCAT(@@global.read_only) NOT IN ('0', 'OFF'))";
 
 pub(crate) struct MySql {
     options: MySqlConnectOptions,
     session: String,
-    pub shortcut: Shortcut,
 }
 
 pub(crate) struct Connection {
@@ -46,13 +40,12 @@ impl MySql {
         // `SESSION` stands in for sqlx's own first statement.
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
         let options = options.timezone(None).disable_statement_logging();
-        // The server goes on waiting for a lock after its client has gone, so it gives up first.
-        let seconds = (config.timeout() * 4 / 5).as_secs().max(1);
+        let seconds = TimeShare::SERVER.of(config.timeout()).as_secs().max(1);
         let session = format!(
             "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}; \
-             SELECT CONNECTION_ID(), VERSION(), @@log_bin AND @@binlog_format = 'STATEMENT'"
+             SELECT CONNECTION_ID(), VERSION()"
         );
-        Ok(Self { options, session, shortcut: Shortcut::default() })
+        Ok(Self { options, session })
     }
 }
 
@@ -62,18 +55,17 @@ impl Driver for MySql {
 
     async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
         // Setting the mode again makes the driver read the TLS files again.
-        let options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
-        let options = password.into_iter().fold(options, MySqlConnectOptions::password);
+        let mut options = self.options.clone().ssl_mode(self.options.get_ssl_mode());
+        if let Some(password) = password {
+            options = options.password(password);
+        }
         let mut server = options.connect().await?;
         let rows = text_rows(server.fetch_all(AssertSqlSafe(self.session.as_str())).await?);
         let row = rows.into_iter().next().unwrap_or_default();
-        let [id, version, logs_statements] = row.cells();
-        if logs_statements.is_true() {
-            // A replica would run its condition too, and skip the update for being read-only.
-            self.shortcut.close();
-        }
+        let [id, version] = row.cells();
         let is_older_mariadb = version.text().is_some_and(|version| {
-            version.contains("MariaDB") && ["10.", "11.0."].iter().any(|it| version.starts_with(it))
+            version.contains("MariaDB")
+                && ["10.", "11.0."].iter().any(|start| version.starts_with(start))
         });
         let read_only_switch =
             if is_older_mariadb { "tx_read_only" } else { "transaction_read_only" };
@@ -93,45 +85,16 @@ impl Driver for MySql {
         Ok(rows.iter().filter_map(running).collect())
     }
 
-    /// A hot statement gives its insert ID for each row that it changed.
     async fn run(
         &self,
-        Connection { server: connection, read_only_switch, .. }: &mut Connection,
+        connection: &mut Connection,
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
-        if !statement.is_hot {
-            let mut sql = statement.inline(hex_literal);
-            if !["SELECT", "SHOW"].iter().any(|verb| sql.starts_with(verb)) {
-                sql = format!("SET SESSION {read_only_switch} = {IS_READ_ONLY}; {sql}");
-            }
-            return connection.fetch_all(AssertSqlSafe(sql)).await.map(text_rows);
+        let mut sql = statement.inline(hex_literal);
+        if !["SELECT", "SHOW"].iter().any(|verb| sql.starts_with(verb)) {
+            sql = format!("SET SESSION {} = {IS_READ_ONLY}; {sql}", connection.read_only_switch);
         }
-        let mut values: Vec<&Value> = Vec::new();
-        let sql = statement.fill(|value| {
-            values.push(value);
-            '?'
-        });
-        let query =
-            values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
-                Value::Int(value) => query.bind(value),
-                Value::Text(value) => query.bind(value),
-            });
-        match connection.execute(query).await {
-            // A trigger blanks the number in the reply, but not in the session.
-            Ok(done) if done.rows_affected() == 1 && done.last_insert_id() == 0 => {
-                self.shortcut.close();
-                connection.fetch_all("SELECT LAST_INSERT_ID()").await.map(text_rows)
-            }
-            Ok(done) => {
-                let row = Row::of_ints(&[Some(done.last_insert_id().cast_signed())]);
-                Ok(vec![row; done.rows_affected().min(MAX_ROWS) as usize])
-            }
-            Err(sqlx::Error::Database(error)) if number(&*error) == TOO_MANY_PREPARED => {
-                self.shortcut.close();
-                Ok(Vec::new())
-            }
-            Err(error) => Err(error),
-        }
+        connection.server.fetch_all(AssertSqlSafe(sql)).await.map(text_rows)
     }
 
     fn audit_queries(table: &Table) -> Vec<String> {
@@ -144,7 +107,7 @@ impl Driver for MySql {
 
     fn fault(&self, error: &dyn DatabaseError) -> Fault {
         // The numbers are the same on MySQL and MariaDB, and in either's error reference.
-        match number(error) {
+        match error.try_downcast_ref().map_or(0, MySqlDatabaseError::number) {
             1146 => Fault::MissingTable,
             1050 | 1062 => Fault::Duplicate,
             1264 | 1690 => Fault::OutOfRange,
@@ -168,13 +131,7 @@ impl Driver for MySql {
     }
 }
 
-fn number(error: &dyn DatabaseError) -> u16 {
-    error.try_downcast_ref().map_or(0, MySqlDatabaseError::number)
-}
-
 /// In hex, no text can end its literal, whatever the server's escaping mode.
 pub(crate) fn hex_literal(text: &str) -> String {
-    let mut literal = "_utf8mb4 X'".to_owned();
-    text.bytes().for_each(|byte| _ = write!(literal, "{byte:02x}"));
-    literal + "'"
+    format!("_utf8mb4 X'{}'", hex::encode(text))
 }

@@ -5,15 +5,15 @@ mod audit;
 mod batch;
 mod catalog;
 mod connection;
-mod shortcut;
 mod store;
 mod url;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, Location, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
+use leaf_driver::refuse_jdbc;
 use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::MySql;
@@ -25,7 +25,8 @@ use crate::connection::MySql;
 /// # use leaf_testkit::servers::{Database, Server};
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let server = Server::start(Database::MySql)?;
-/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// # let url = server.url();
+/// # let key = leaf_testkit::fresh_key();
 /// let allocator = Allocator::new(MySqlStore::connect(url).await?);
 /// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
 /// assert_eq!(orders.next_id().await?, 1);
@@ -47,7 +48,7 @@ impl MySqlStore {
     /// # Errors
     /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
     pub fn schema(url: impl AsRef<str>) -> Result<String> {
-        MySql::schema_for(url.as_ref(), Self::OPTIONS)
+        MySql::schema_for(&Self::builder(url).into_config()?)
     }
 }
 
@@ -56,6 +57,15 @@ impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
     const LAYOUTS: &'static [&'static str] = MySql::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        refuse_jdbc(url)?;
+        StoreUrl::parse(url)
+    }
+
+    fn locate(config: &Config) -> Result<Location> {
+        url::locate(config)
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(MySql::new(&config)?, config).await?)))

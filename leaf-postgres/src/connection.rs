@@ -8,17 +8,20 @@ use leaf_core::{
     ErrorKind, Result,
     backend::{Audit, Config, async_trait},
 };
+use leaf_driver::TimeShare;
 use leaf_sql::{Answer, Driver, Fault, Row, Statement, Table, Value, text_rows};
-use sqlx::{AssertSqlSafe, Executor, PgConnection, error::DatabaseError};
+use sqlx::{
+    AssertSqlSafe, Executor, PgConnection, error::DatabaseError, postgres::PgDatabaseError,
+};
 
-use crate::{audit, hosts::Hosts};
+use crate::{audit, servers::Servers};
 
 pub(crate) struct Postgres {
-    hosts: Hosts,
+    servers: Servers,
     /// Set once a connection turns out not to keep its prepared statement.
     is_pooled: AtomicBool,
     has_conflicts: AtomicBool,
-    /// For one transaction, because a pooler does not keep a session's.
+    /// Commands that set up one transaction. A pooler would not keep a session's settings.
     settings: String,
     /// A condition that always holds, for the hot statement, which goes without `settings`.
     pub limit_lock_wait: String,
@@ -35,21 +38,22 @@ pub(crate) struct Connection {
 
 impl Postgres {
     pub fn new(config: &Config) -> Result<Self> {
-        let hosts = Hosts::new(config)?;
-        let patience_ms = (config.timeout().as_millis() * 4).div_ceil(5);
+        let servers = Servers::new(config)?;
+        // To the server, 0 means no limit.
+        let patience_ms = TimeShare::SERVER.of(config.timeout()).as_millis().max(1);
         // Under a stricter level, all but one of the clients racing for a row would fail. And a
         // server process that waits for a lock does not notice that its client has gone, so each
         // retry would leave one more behind.
         let mut settings = format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {patience_ms}; "
         );
-        if let Some(path) = hosts.search_path.as_deref().map(escaped_literal) {
+        if let Some(path) = servers.search_path.as_deref().map(escaped_literal) {
             settings += &format!("SELECT WHERE set_config('search_path', {path}, true) IS NULL; ");
         }
         let limit_lock_wait =
             format!("set_config('lock_timeout', '{patience_ms}', true) IS NOT NULL");
         Ok(Self {
-            hosts,
+            servers,
             is_pooled: false.into(),
             has_conflicts: false.into(),
             settings,
@@ -87,7 +91,7 @@ impl Driver for Postgres {
 
     async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
         let session = RandomState::new().hash_one(());
-        Ok(Connection { server: self.hosts.connect(password).await?, prepared: None, session })
+        Ok(Connection { server: self.servers.connect(password).await?, prepared: None, session })
     }
 
     async fn run(
@@ -96,11 +100,11 @@ impl Driver for Postgres {
         statement: &Statement,
     ) -> sqlx::Result<Vec<Row>> {
         let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
-        // The hot path goes without these until it has met a conflict.
+        // The hot statement is sent without `settings`, which is quicker, until it meets a conflict.
         let is_routine = prepares
             && connection.prepared.is_some()
             && !self.has_conflicts.load(Relaxed)
-            && self.hosts.search_path.is_none();
+            && self.servers.search_path.is_none();
         let settings = if is_routine { "" } else { &self.settings };
         let sql = if prepares {
             connection.execute(statement)
@@ -147,6 +151,7 @@ impl Driver for Postgres {
                 self.is_pooled.store(true, Relaxed);
                 Fault::Conflict
             }
+            ("42501", _) if is_about_one_row(error) => Fault::RowDenied,
             ("42501", _) | (_, "28") => Fault::Other(ErrorKind::Denied),
             // The last is what a trigger raises.
             (_, "0A" | "22" | "23" | "3D" | "3F" | "42" | "P0") => {
@@ -157,12 +162,21 @@ impl Driver for Postgres {
     }
 }
 
+/// A trigger's `RAISE` and a row policy use the code of a missing grant. Only the name of the
+/// server's function that reported the error tells them apart.
+fn is_about_one_row(error: &dyn DatabaseError) -> bool {
+    let routine = error.try_downcast_ref().and_then(PgDatabaseError::routine);
+    matches!(routine, Some("exec_stmt_raise" | "ExecWithCheckOptions"))
+}
+
 /// Of ASCII, all but letters, digits and a few harmless marks is escaped, so no text can end its
 /// literal. The rest goes as UTF-8, since a `SQL_ASCII` database takes no escape for it.
 pub(crate) fn escaped_literal(text: &str) -> String {
     let mut literal = "E'".to_owned();
     for character in text.chars() {
-        if character.is_ascii_alphanumeric() || "_-.:/".contains(character) || !character.is_ascii()
+        if character.is_ascii_alphanumeric()
+            || "_-.:/,{}\"".contains(character)
+            || !character.is_ascii()
         {
             literal.push(character);
         } else {

@@ -3,14 +3,15 @@
 mod audit;
 mod catalog;
 mod connection;
-mod hosts;
+mod servers;
 mod store;
 
 use std::sync::Arc;
 
-use leaf_core::backend::{Backend, Config, async_trait};
+use leaf_core::backend::{Backend, Config, Location, StoreUrl, async_trait};
 #[doc(no_inline)]
 pub use leaf_core::*;
+use leaf_driver::refuse_jdbc;
 use leaf_sql::{Dialect, SqlStore};
 
 use crate::connection::Postgres;
@@ -22,7 +23,8 @@ use crate::connection::Postgres;
 /// # use leaf_testkit::servers::{Database, Server};
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let server = Server::start(Database::Postgres)?;
-/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// # let url = server.url();
+/// # let key = leaf_testkit::fresh_key();
 /// let allocator = Allocator::new(PostgresStore::connect(url).await?);
 /// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
 /// assert_eq!(orders.next_id().await?, 1);
@@ -44,7 +46,7 @@ impl PostgresStore {
     /// # Errors
     /// `InvalidInput` for a bad URL or option, or a layout other than `leaf_alloc`.
     pub fn schema(url: impl AsRef<str>) -> Result<String> {
-        Postgres::schema_for(url.as_ref(), Self::OPTIONS)
+        Postgres::schema_for(&Self::builder(url).into_config()?)
     }
 }
 
@@ -53,6 +55,15 @@ impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
     const LAYOUTS: &'static [&'static str] = Postgres::LAYOUTS;
     const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        refuse_jdbc(url)?;
+        StoreUrl::parse(url)
+    }
+
+    fn locate(config: &Config) -> Result<Location> {
+        servers::locate(config)
+    }
 
     async fn open(config: Config) -> Result<Self> {
         Ok(Self(Arc::new(SqlStore::open(Postgres::new(&config)?, config).await?)))

@@ -28,10 +28,9 @@ pub trait Dialect: Driver {
     }
 
     /// [`schema`](Self::schema) for the table that a URL names, as a script.
-    fn schema_for(url: &str, options: &[&str]) -> Result<String> {
-        let config = Config::from_url(url, options)?;
-        let mut table = Table::new(&config, Self::QUOTE, Self::UNIX_TIME);
-        if let Some(schema) = Self::first_schema(&config)?.filter(|_| !table.name.contains('.')) {
+    fn schema_for(config: &Config) -> Result<String> {
+        let mut table = Table::new(config, Self::QUOTE, Self::UNIX_TIME);
+        if let Some(schema) = Self::first_schema(config)?.filter(|_| !table.name.contains('.')) {
             table.name = format!("{schema}.{}", table.name);
         }
         if !table.is_leaf_alloc {
@@ -73,6 +72,11 @@ pub trait Dialect: Driver {
         all: &[Advance],
     ) -> Result<Vec<Row>, Failure>;
 
+    /// An assignment that changes no value, and still has the database write the row.
+    fn rewrite_row(table: &Table) -> String {
+        format!("{counter} = {counter}", counter = table.counter)
+    }
+
     /// Makes an `UPDATE` or a plain `INSERT` durable.
     fn durable(sql: &str) -> String;
 
@@ -91,7 +95,12 @@ pub trait Dialect: Driver {
 
     /// The keys as a list of literals.
     fn key_list<'a>(keys: impl Iterator<Item = &'a Key>) -> String {
-        Vec::from_iter(keys.map(|key| Self::literal(key.as_str()))).join(",")
+        keys.map(|key| Self::literal(key.as_str())).collect::<Vec<_>>().join(",")
+    }
+
+    /// A condition that picks the rows of the keys, and any that their collation calls equal.
+    fn rows_of_keys<'a>(table: &Table, keys: impl Iterator<Item = &'a Key>) -> String {
+        format!("{} IN ({})", table.key_or_constant(), Self::key_list(keys))
     }
 
     /// A condition that picks the row of `?1`.

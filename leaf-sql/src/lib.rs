@@ -4,6 +4,7 @@
 
 mod batches;
 mod column;
+mod creating;
 mod dialect;
 mod driver;
 mod listing;
@@ -13,7 +14,6 @@ mod parameters;
 mod pool;
 mod rows;
 mod shape;
-mod slots;
 mod statement;
 mod store;
 mod table;

@@ -1,8 +1,10 @@
 //! A page of a table's rows, in an order that misses none.
 
+use std::slice;
+
 use leaf_core::{
     Key, Result,
-    backend::{Page, PageRequest},
+    backend::{Page, PageRequest, only_result},
 };
 
 use crate::{
@@ -16,8 +18,7 @@ impl<D: Dialect> Rows<D> {
     pub async fn list(&self, request: &PageRequest) -> Result<Page> {
         let Some(column) = &self.table.key else {
             let key = Key::new(ONLY_KEY)?;
-            let found =
-                self.read(std::slice::from_ref(&key)).await?.pop().and_then(Result::transpose);
+            let found = only_result(Ok(self.read(slice::from_ref(&key)).await?)).transpose();
             return Page::from_results(found.map(|found| (key, found)), None);
         };
         self.look_for_table().await?;
@@ -41,9 +42,9 @@ impl<D: Dialect> Rows<D> {
         let cursor = last.filter(|_| rows.len() >= request.limit()).map(str::to_owned);
 
         let is_same_key = |a: &Row, b: &Row| key_of(a) == key_of(b);
-        let entry = |twins: &[Row]| {
-            let key = Key::new(key_of(twins.first()?)?).ok()?;
-            let row = self.only_row(&key, &Vec::from_iter(twins)).transpose()?;
+        let entry = |rows_of_key: &[Row]| {
+            let key = Key::new(key_of(rows_of_key.first()?)?).ok()?;
+            let row = self.only_row(&key, &rows_of_key.iter().collect::<Vec<_>>()).transpose()?;
             Some((key.clone(), row.and_then(|row| self.counter(key, row))))
         };
         Page::from_results(rows.chunk_by(is_same_key).filter_map(entry), cursor)

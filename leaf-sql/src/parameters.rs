@@ -26,8 +26,8 @@ const COMMON: &[Names] = &[
     &["sslkey"],
 ];
 
-/// Parts of the names of parameters that must not be dropped.
-const WEIGHTY: &[&str] = &[
+/// A parameter with one of these in its name may pick the place, the user or the trust.
+const SENSITIVE_NAME_PARTS: &[&str] = &[
     "addr",
     "auth",
     "binding",
@@ -70,7 +70,7 @@ const WEIGHTY: &[&str] = &[
     "verif",
 ];
 
-/// Parameters that look weighty and are not, or not with this value.
+/// Parameters that have such a part and can still be dropped, always or with this value.
 const HARMLESS: &[&str] = &[
     "allowpublickeyretrieval",
     "cacheserverconfiguration",
@@ -98,28 +98,36 @@ const HARMLESS: &[&str] = &[
 pub struct Parameters {
     url: StoreUrl,
     values: BTreeMap<String, String>,
+    /// The names of those that are unknown and harmless.
+    ignored: Vec<String>,
 }
 
 impl Parameters {
     /// `own` are those that only this backend takes. A name that ends in `[` takes any ending.
     pub fn read(config: &Config, own: &[Names]) -> Result<Self> {
-        let mut read = Self { url: config.url().clone(), values: BTreeMap::new() };
-        let (taken, whole) = ([own, COMMON].concat(), config.url().expose());
-        let query = whole.split_once('?').map_or("", |(_, query)| query);
-        for (given, value) in form_urlencoded::parse(query.as_bytes()) {
-            let is_given = |name: &&str| plain(name) == plain(&given);
+        let mut read =
+            Self { url: config.url().clone(), values: BTreeMap::new(), ignored: Vec::new() };
+        let taken = [own, COMMON].concat();
+        for (given, value) in config.url().parameters() {
+            let value = decode(&value.replace('+', " "));
+            let is_given = |name: &&str| plain(name) == plain(given);
             let name = match taken.iter().find(|names| names.iter().any(is_given)) {
                 Some(names) => names[0],
-                None if taken.iter().any(|it| it[0].ends_with('[') && given.starts_with(it[0])) => {
-                    &given
+                None if taken
+                    .iter()
+                    .any(|names| names[0].ends_with('[') && given.starts_with(names[0])) =>
+                {
+                    given
                 }
                 None => {
-                    read.pass_over(&given, &value, &taken)?;
+                    read.ignore_or_refuse(given, &value, &taken)?;
                     continue;
                 }
             };
             match read.values.get_mut(name) {
-                None => _ = read.values.insert(name.to_owned(), value.into_owned()),
+                None => {
+                    read.values.insert(name.to_owned(), value);
+                }
                 Some(options) if name == "options" => *options += &format!(" {value}"),
                 Some(earlier) if *earlier == value => {}
                 Some(_) => {
@@ -134,6 +142,13 @@ impl Parameters {
         read.fill_in("user", read.url.user());
         read.fill_in("password", read.url.password());
         Ok(read)
+    }
+
+    /// A store calls this once, when it opens.
+    pub fn warn_of_ignored(&self) {
+        for name in &self.ignored {
+            tracing::warn!(target: "leaf_core::audit", store = %self.url, ?name, "ignoring an unknown URL parameter");
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -153,7 +168,6 @@ impl Parameters {
 
     /// At least one place. Its host or its port is `None` where the driver's default applies.
     pub fn hosts(&self) -> Result<Vec<(Option<String>, Option<u16>)>> {
-        let decode = |host: &str| percent_decode_str(host).decode_utf8_lossy().into_owned();
         let (mut hosts, mut ports): (Vec<String>, Vec<u16>) =
             self.url.hosts(0).into_iter().map(|(host, port)| (decode(&host), port)).unzip();
         if let Some(list) = self.get("host") {
@@ -180,33 +194,40 @@ impl Parameters {
         Error::invalid(format!("{}: {why}", self.url))
     }
 
-    /// It never repeats the value, which may be a secret.
-    fn pass_over(&self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
+    /// Ignores an unknown parameter, or refuses it if it may matter. The error never repeats the
+    /// value, which may be a secret.
+    fn ignore_or_refuse(&mut self, name: &str, value: &str, taken: &[Names]) -> Result<()> {
         if value.split_once(';').is_some_and(|(_, rest)| rest.contains('=')) {
             return Err(
                 self.invalid(&format!("write & between parameters, and not ; as after {name:?}"))
             );
         }
-        let (spelling, whole) = (plain(name), plain(&format!("{name}={value}")));
+        let spelling = plain(name);
+        let whole = plain(&format!("{name}={value}"));
         let is_near =
             |known: &&str| strsim::osa_distance(&plain(known), &spelling) <= known.len() / 3;
         let meant = taken.iter().find(|names| names.iter().any(is_near));
-        let is_weighty = meant.is_some() || WEIGHTY.iter().any(|part| spelling.contains(part));
-        if !is_weighty || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
-            tracing::warn!(target: "leaf_core::audit", store = %self.url, ?name, "ignoring an unknown URL parameter");
+        let may_matter =
+            meant.is_some() || SENSITIVE_NAME_PARTS.iter().any(|part| spelling.contains(part));
+        if !may_matter || HARMLESS.contains(&&*spelling) || HARMLESS.contains(&&*whole) {
+            self.ignored.push(name.to_owned());
             return Ok(());
         }
         let advice = match meant {
             Some(names) => format!("did you mean {}?", names[0]),
             None => {
                 let usual = taken.iter().map(|names| names[0]).filter(|name| !name.ends_with('['));
-                format!("it takes the leaf_* options, {}", Vec::from_iter(usual).join(", "))
+                format!("it takes the leaf_* options, {}", usual.collect::<Vec<_>>().join(", "))
             }
         };
         Err(self.invalid(&format!(
             "this store cannot honour {name:?}, which may pick the place, the user or the trust: {advice}"
         )))
     }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 pub(crate) fn plain(name: &str) -> String {

@@ -12,13 +12,8 @@ use leaf_core::{
     Error, ErrorKind, Key, Result,
     backend::{BatchResult, Config, Counter, Request, Reservation},
 };
-use leaf_driver::refuse_near_misses;
 
-use crate::{
-    Advance, Cell, Dialect, Failure, Fault, Pool, Row, Statement, Table,
-    driver::{is, no_rows_on},
-    neighbours::neighbours,
-};
+use crate::{Advance, Cell, Dialect, Failure, Fault, Pool, Row, Table, driver::no_rows_on};
 
 pub(crate) struct Rows<D: Dialect> {
     pub pool: Pool<D>,
@@ -55,20 +50,24 @@ impl<D: Dialect> Rows<D> {
         }
     }
 
-    /// Selects the counter, the step, the description, the key and the delta, and in the same round trip
-    /// learns what the table now allows.
-    pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
+    /// Selects the counter, the step, the description, the key and the delta.
+    fn select_sql(&self, clauses: &str) -> String {
         let table = &self.table;
-        let (counter, step) = (D::read(&table.counter), table.step_or_null());
         let has_description = table.is_leaf_alloc && table.shape().description.is_some();
-        let description = if has_description { "description" } else { "NULL" };
-        let key = D::key_text(&table.key_or_constant());
-        let sql = format!(
-            "SELECT {counter}, {step}, {description}, {key}, {} FROM {} {clauses}; {}",
-            table.delta.unwrap_or("NULL"),
-            table.name,
-            D::describe(table)
-        );
+        format!(
+            "SELECT {counter}, {step}, {description}, {key}, {delta} FROM {name} {clauses}",
+            counter = D::read(&table.counter),
+            step = table.step_or_null(),
+            description = if has_description { "description" } else { "NULL" },
+            key = D::key_text(&table.key_or_constant()),
+            delta = table.delta.unwrap_or("NULL"),
+            name = table.name,
+        )
+    }
+
+    /// Selects rows, and in the same round trip learns what the table now allows.
+    pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
+        let sql = format!("{}; {}", self.select_sql(clauses), D::describe(&self.table));
         let mut rows = self.pool.query(sql).await?;
         self.learn(&rows.pop().unwrap_or_default())?;
         Ok(rows)
@@ -77,8 +76,14 @@ impl<D: Dialect> Rows<D> {
     /// Reads different keys.
     pub async fn read(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         self.look_for_table().await?;
-        let (column, wanted) = (self.table.key_or_constant(), D::key_list(keys.iter()));
-        let rows = self.select(&format!("WHERE {column} IN ({wanted})")).await;
+        let filter = format!("WHERE {}", D::rows_of_keys(&self.table, keys.iter()));
+        // The catalog costs MySQL as much as 400 rows do, so a batch asks it only about a column
+        // that may have been widened. A key that meets any other change ends up being read alone.
+        let rows = if keys.len() > 1 && self.table.shape().largest == Some(i64::MAX) {
+            self.pool.query(self.select_sql(&filter)).await
+        } else {
+            self.select(&filter).await
+        };
         let rows = no_rows_on(rows, &[Fault::MissingTable])?;
         // The column's collation may have matched more than was asked for.
         let found = by_key(&rows, key_of);
@@ -92,35 +97,20 @@ impl<D: Dialect> Rows<D> {
     fn learn(&self, description: &Row) -> Result<(), Failure> {
         let [columns, has_unique_key, can_batch] = description.cells();
         if self.was_missing.swap(false, Relaxed) {
-            // They were audited without the table.
+            // The idle connections were audited while the table was missing.
             self.pool.close_idle();
         }
         let columns = columns.text().unwrap_or_default();
         Ok(self.table.learn(columns, has_unique_key.is_true(), can_batch.is_true())?)
     }
 
-    /// Runs an `INSERT`, making the default table first if that is missing.
-    pub async fn insert(&self, insert: &Statement) -> Result<Vec<Row>, Failure> {
-        let result = self.pool.run(insert).await;
-        if !(self.table.is_leaf_alloc && is(&result, Fault::MissingTable)) {
-            return result;
-        }
-        let mut nearby = neighbours(&self.pool).await?;
-        // Another client has just made it.
-        nearby.retain(|found| found.name() != self.pool.config.table());
-        refuse_near_misses(&self.pool.config, &nearby)?;
-        let made = D::make_table(&self.pool, &self.table).await;
-        if !is(&made, Fault::Duplicate) {
-            made?;
-        }
-        self.pool.run(insert).await
-    }
-
     /// What a request asks of its row. `None` if no counter could meet it.
     pub fn advance_for<'a>(&self, request: &'a Request) -> Option<Advance<'a>> {
         let highest = request.clone().with_ceiling(self.table.ceiling()).highest_start();
-        let (key, size) = (request.key(), request.size().cast_signed());
-        let (floor, offset) = (request.floor(), self.table.holds.offset());
+        let key = request.key();
+        let size = request.size().cast_signed();
+        let floor = request.floor();
+        let offset = self.table.holds.offset();
         (highest >= floor).then(|| Advance {
             key,
             size,
@@ -157,7 +147,8 @@ impl<D: Dialect> Rows<D> {
         if rows.len() <= 1 {
             return Ok(rows.first().copied());
         }
-        let (name, count) = (&self.table.name, rows.len());
+        let name = &self.table.name;
+        let count = rows.len();
         let message = format!("{name} has {count} rows for key {key:?}: keep only the highest");
         Err(Error::new(ErrorKind::InvalidData, message))
     }

@@ -1,23 +1,23 @@
-use std::fmt;
+use std::{fmt, slice};
 
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
-use leaf_driver::in_parts;
+use leaf_driver::{check_version_column, in_parts};
 
 use crate::{
     Dialect, Fault, Statement, Table, batches,
     driver::{is, no_rows_on},
     neighbours::{neighbours, refuse_another_shape},
     rows::Rows,
-    table::ONLY_KEY,
 };
 
-/// A refused range fits after all only if someone has just changed the row or the column.
+/// An `UPDATE` can pass over a row that then turns out to have room, if someone has just changed the
+/// row or the column. If that keeps happening, something blocks the update.
 const MAX_TRIES: u32 = 4;
 const BATCH_KEYS: usize = 500;
 
@@ -44,29 +44,15 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
             self.rows.table.name,
             request.key()
         );
-        Err(Error::new(ErrorKind::Denied, message))
+        Err(Error::new(ErrorKind::Denied, message).with_key(request.key()))
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        new.validate()?;
-        // Read first, so that a user who may not insert can still open a key this way.
-        if self.get(key).await?.is_some() {
-            return Ok(false);
-        }
-        let result = self.rows.insert(&self.insert(key, new)?).await;
-        let created = !no_rows_on(result, &[Fault::Duplicate])?.is_empty();
-        if created || self.get(key).await?.is_some() {
-            return Ok(created);
-        }
-        Err(Error::invalid(format!(
-            "the collation of {} takes key {key:?} for one that it already has: use that \
-             spelling, or make the key column binary",
-            self.rows.table.name
-        )))
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.rows.read(std::slice::from_ref(key)).await?.pop().unwrap_or(Ok(None))
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -77,12 +63,12 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
         change.validate()?;
         self.rows.look_for_table().await?;
         let Table { name, counter, step, holds, .. } = &*self.rows.table;
-        // Written this way round, it also mends a NULL.
+        // A NULL fails the comparison, so this also mends a counter that is NULL.
         let mut set = match change.next_id().map(|next_id| next_id - holds.offset()) {
             Some(least) => format!(
                 "{counter} = CASE WHEN {counter} >= {least} THEN {counter} ELSE {least} END"
             ),
-            None => format!("{counter} = {counter}"),
+            None => D::rewrite_row(&self.rows.table),
         };
         if let Some(value) = change.step() {
             let step = step
@@ -90,13 +76,15 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
                 .ok_or_else(|| Error::invalid(format!("{name} has no step column")))?;
             set += &format!(", {step} = {value}");
         }
-        let (touch, row) = (self.rows.table.touch(), D::row_of_key(&self.rows.table));
+        let touch = self.rows.table.touch();
+        let row = D::row_of_key(&self.rows.table);
         let sql = format!(
             "UPDATE {name} SET {set}{touch} WHERE {row}{}",
             self.rows.table.and_is_unshared()
         );
         let update = Statement::new(D::durable(&sql)).text(key.as_str());
-        no_rows_on(self.rows.pool.run(&update).await, &[Fault::MissingTable])?;
+        let updated = self.rows.pool.run(&update).await.map_err(|failure| failure.about(key));
+        no_rows_on(updated, &[Fault::MissingTable])?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 
@@ -118,13 +106,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        in_parts(keys, self.limits().max_batch_keys(), |part| async move {
-            match &part[..] {
-                [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
-                part => batches::create(&self.rows, part).await,
-            }
-        })
-        .await
+        let most = self.limits().max_batch_keys();
+        in_parts(keys, most, |part| async move { self.rows.create(&part).await }).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
@@ -144,6 +127,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 
 impl<D: Dialect> SqlStore<D> {
     pub async fn open(driver: D, config: Config) -> Result<Self> {
+        check_version_column(&config)?;
         let rows = Rows::new(driver, config);
         // This names a wrong table or column now, and not as an unknown key later.
         let probe = match rows.look_for_table().await {
@@ -170,25 +154,11 @@ impl<D: Dialect> SqlStore<D> {
                 Err(Error::busy(by.key).with_source(failure.error))
             }
             changed => {
+                let changed = changed.map_err(|failure| failure.about(by.key));
                 let changed = no_rows_on(changed, &[Fault::MissingTable, Fault::OutOfRange])?;
-                self.rows.granted(request, &Vec::from_iter(&changed))
+                self.rows.granted(request, &changed.iter().collect::<Vec<_>>())
             }
         }
-    }
-
-    fn insert(&self, key: &Key, new: &NewKey) -> Result<Statement> {
-        let name = &self.rows.table.name;
-        let Some(column) = &self.rows.table.key else {
-            return Err(Error::invalid(format!(
-                "keys cannot be created in {name}: its one row is the key {ONLY_KEY:?}"
-            )));
-        };
-        let (columns, values) = self.rows.table.new_row(key, new, D::literal);
-        Ok(Statement::new(D::insert(&format!(
-            "INSERT INTO {name} ({columns}) SELECT {values} FROM (SELECT 1) AS one \
-             WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {column} = {})",
-            D::literal(key.as_str())
-        ))))
     }
 }
 

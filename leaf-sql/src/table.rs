@@ -4,6 +4,7 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{Config, CounterHolds, Finding, Layout},
 };
+use leaf_driver::LayoutColumns;
 
 use crate::{
     column::largest_number,
@@ -29,7 +30,7 @@ pub struct Table {
     /// The time in the unit of that column, if the column is a number and its unit is known.
     now_as_number: Option<&'static str>,
     version: Option<String>,
-    /// Above 1, tinyid leaves the IDs in between to its other databases.
+    /// See [`LayoutColumns::delta`].
     pub(crate) delta: Option<&'static str>,
     shape: Mutex<Shape>,
 }
@@ -37,14 +38,8 @@ pub struct Table {
 impl Table {
     pub(crate) fn new(config: &Config, mark: char, unix_time: &'static str) -> Self {
         let quote = |name: &str| format!("{mark}{name}{mark}");
-        let (key, counter, step, time) = match config.layout() {
-            Layout::Custom(it) => (Some(it.key()), it.counter(), it.step(), None),
-            Layout::LeafSegment => (None, "max_id", Some("step"), None),
-            Layout::Tinyid => (Some("biz_type"), "max_id", Some("step"), Some("update_time")),
-            Layout::Cosid => (Some("name"), "last_max_id", None, Some("last_fetch_time")),
-            _ => (Some("biz_tag"), "max_id", Some("step"), Some("update_time")),
-        };
-        let is_tinyid = *config.layout() == Layout::Tinyid;
+        let LayoutColumns { key, counter, step, time, version, delta, .. } =
+            LayoutColumns::of_table(config.layout());
         Self {
             name: config.table().split('.').map(quote).collect::<Vec<_>>().join("."),
             key: key.map(quote),
@@ -54,8 +49,8 @@ impl Table {
             holds: config.layout().holds(),
             time,
             now_as_number: (*config.layout() == Layout::Cosid).then_some(unix_time),
-            version: config.version_column().or(is_tinyid.then_some("version")).map(quote),
-            delta: is_tinyid.then_some("delta"),
+            version: config.version_column().or(version).map(quote),
+            delta,
             shape: Mutex::new(Shape::UNSEEN),
         }
     }
@@ -77,7 +72,7 @@ impl Table {
     pub fn columns_to_describe(&self) -> String {
         let names = [self.key.as_deref(), Some(&*self.counter), self.time, self.version.as_deref()];
         let names = names.into_iter().flatten().chain(["description", "version"]);
-        Vec::from_iter(names.map(Self::literal)).join(",")
+        names.map(Self::literal).collect::<Vec<_>>().join(",")
     }
 
     pub fn shape(&self) -> Shape {
@@ -102,8 +97,10 @@ impl Table {
             largest: Some(largest),
             takes_batches: has_unique_key && can_batch && self.key.is_some(),
             has_unique_key,
-            has_text_key: self.key.as_deref().and_then(find).is_some_and(|it| it.is_text()),
-            description: find("description").filter(|_| self.is_leaf_alloc).map(|it| it.nulls),
+            has_text_key: self.key.as_deref().and_then(find).is_some_and(|column| column.is_text()),
+            description: find("description")
+                .filter(|_| self.is_leaf_alloc)
+                .map(|column| column.nulls),
             time: self.time.and_then(find).map(|column| column.time()),
             has_version: find("version").is_some(),
         };
@@ -166,7 +163,7 @@ impl Table {
     pub fn raise_version(&self) -> String {
         self.version
             .as_ref()
-            .map(|it| format!(", {it} = COALESCE({it}, 0) + 1"))
+            .map(|version| format!(", {version} = COALESCE({version}, 0) + 1"))
             .unwrap_or_default()
     }
 

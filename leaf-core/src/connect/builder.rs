@@ -1,7 +1,7 @@
-use std::{fmt, marker::PhantomData, panic::AssertUnwindSafe, time::Duration};
+use std::{fmt, marker::PhantomData, time::Duration};
 
 use super::{
-    Config, Layout, StoreUrl,
+    Config, Layout, Location, StoreUrl,
     password::{FILE_OPTION, Provider},
     raw_options::RawOptions,
 };
@@ -42,6 +42,23 @@ pub trait Backend: SegmentStore + Sized {
     /// Its `leaf_*` options beyond the common ones.
     const OPTIONS: &'static [&'static str] = &[];
 
+    /// Splits one of its URLs. A backend whose URLs name a file uses [`StoreUrl::of_file`].
+    ///
+    /// # Errors
+    /// `InvalidInput`, with a message that never repeats what could be a password.
+    fn read_url(url: &str) -> Result<StoreUrl> {
+        StoreUrl::parse(url)
+    }
+
+    /// Where a URL leads, without connecting. It tells whether a primary and its witness are one
+    /// store. The default goes by the hosts, the path and the table, and knows no default port.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a URL that [`open`](Self::open) would refuse too.
+    fn locate(config: &Config) -> Result<Location> {
+        Ok(Location::of(config, 0))
+    }
+
     /// Makes the store, and learns what it needs to know of the table. An audit follows.
     ///
     /// # Errors
@@ -78,7 +95,7 @@ impl<S: Backend> StoreBuilder<S> {
     /// Starts from a URL. Any fault in it is reported by [`connect`](Self::connect).
     pub fn new(url: impl AsRef<str>) -> Self {
         Self {
-            url: StoreUrl::parse(url.as_ref()),
+            url: S::read_url(url.as_ref()),
             options: RawOptions::default(),
             provider: None,
             store: PhantomData,
@@ -127,11 +144,35 @@ impl<S: Backend> StoreBuilder<S> {
         F: Future<Output = Result<String, E>> + Send + 'static,
         E: fmt::Display,
     {
-        let provider = Provider(AssertUnwindSafe(Box::new(move || {
+        let provider: Provider = Box::new(move || {
             let password = provider();
             Box::pin(async { password.await.map_err(|error| error.to_string()) })
-        })));
+        });
         Self { provider: Some(provider), ..self }
+    }
+
+    /// Checks the URL and the options, and connects to nothing.
+    ///
+    /// ```
+    /// # use leaf_core::backend::{Backend, StoreBuilder};
+    /// fn table_of<S: Backend>(url: &str) -> leaf_core::Result<String> {
+    ///     Ok(StoreBuilder::<S>::new(url).into_config()?.table().to_owned())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad URL or option.
+    pub fn into_config(self) -> Result<Config> {
+        let mut config = Config::new(self.url?, self.options, S::OPTIONS, S::LAYOUTS)?;
+        if let Some(provider) = self.provider {
+            if !S::OPTIONS.contains(&FILE_OPTION) {
+                return Err(Error::invalid("this store takes no password provider"));
+            }
+            config = config.with_provider(provider);
+        }
+        check_supported("scheme", config.url().scheme(), S::SCHEMES)?;
+        check_supported("layout", config.layout().name(), S::LAYOUTS)?;
+        Ok(config)
     }
 
     /// Connects and audits the store, logging what is at risk. Cancelling changes nothing.
@@ -140,13 +181,7 @@ impl<S: Backend> StoreBuilder<S> {
     /// `InvalidInput` for a bad URL or option, `Denied`, `Unavailable` or `TimedOut` if the server
     /// cannot be used, and `UnsafeStore` unless that is allowed.
     pub async fn connect(self) -> Result<S> {
-        let config = Config::new(self.url?, self.options, S::OPTIONS, S::LAYOUTS)?;
-        if self.provider.is_some() && !S::OPTIONS.contains(&FILE_OPTION) {
-            return Err(Error::invalid("this store takes no password provider"));
-        }
-        let config = self.provider.into_iter().fold(config, Config::with_provider);
-        check_supported("scheme", config.url().scheme(), S::SCHEMES)?;
-        check_supported("layout", config.layout().name(), S::LAYOUTS)?;
+        let config = self.into_config()?;
         tokio::runtime::Handle::try_current().map_err(|_| Error::no_runtime())?;
 
         let store = S::open(config.clone()).await?;

@@ -4,7 +4,6 @@ use std::{
     collections::VecDeque,
     fs::File,
     io::{self, Read},
-    panic::AssertUnwindSafe,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -20,10 +19,8 @@ const MAX_BYTES: usize = 64 * 1024;
 /// More than there are connections, each of which may have logged in with another.
 const MAX_REMEMBERED: usize = 16;
 
-/// Wrapped, because a config has always been unwind-safe.
-pub(super) struct Provider(pub AssertUnwindSafe<Box<Ask>>);
-
-type Ask = dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync;
+pub(super) type Provider =
+    Box<dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
 
 pub(super) enum Source {
     File(PathBuf),
@@ -46,8 +43,8 @@ impl Passwords {
             Source::File(path) => {
                 read(path).map_err(|why| format!("cannot read {FILE_OPTION} {path:?}: {why}"))
             }
-            Source::Provider(Provider(provider)) => {
-                provider.0().await.map_err(|why| format!("the password provider failed: {why}"))
+            Source::Provider(provider) => {
+                provider().await.map_err(|why| format!("the password provider failed: {why}"))
             }
         };
         let password = answer.map_err(|message| self.failure(message))?;
@@ -58,21 +55,26 @@ impl Passwords {
         Ok(password)
     }
 
-    pub fn given(&self) -> MutexGuard<'_, VecDeque<String>> {
+    /// Hides each of the latest passwords.
+    pub fn redact(&self, text: String) -> String {
+        self.given().iter().fold(text, |text, password| redact(text, password))
+    }
+
+    fn given(&self) -> MutexGuard<'_, VecDeque<String>> {
         self.given.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A file that was never read is misnamed. One that was is likely being replaced.
+    /// A file that was never read is likely misnamed, which is the user's to mend. One that was read
+    /// before is likely being replaced, so its failure is retried.
     fn failure(&self, message: String) -> Error {
-        let given = self.given();
-        let is_misnamed = given.is_empty() && matches!(self.source, Source::File(_));
+        let is_misnamed = self.given().is_empty() && matches!(self.source, Source::File(_));
         let kind = if is_misnamed { ErrorKind::InvalidInput } else { ErrorKind::Unavailable };
-        Error::new(kind, given.iter().fold(message, |text, password| redact(text, password)))
+        Error::new(kind, self.redact(message))
     }
 }
 
 pub(super) fn redact(text: String, password: &str) -> String {
-    // Hiding a shorter one would garble ordinary words, and give it away by doing so.
+    // Hiding a shorter password would garble ordinary words, and give it away by doing so.
     if password.len() >= 6 { text.replace(password, "***") } else { text }
 }
 

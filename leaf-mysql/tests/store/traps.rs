@@ -1,3 +1,4 @@
+use leaf_driver::try_writing;
 use leaf_mysql::{
     Allocator,
     ErrorKind::*,
@@ -18,8 +19,12 @@ use crate::{client, fresh_database, on_both_servers, run};
 on_both_servers! {
     careless_server_settings_do_no_harm
     a_trigger_does_not_hide_the_counter
+    a_key_that_a_trigger_blocks_fails_alone
+    the_probe_fails_on_a_read_only_server
     select_and_update_are_enough
     a_narrow_column_is_used_up_and_can_be_widened
+    a_batch_notices_a_column_that_is_narrowed_or_widened
+    a_batch_leaves_alone_a_row_that_only_the_collation_matches
     locked_rows_fail_alone
     a_locked_row_of_a_tiny_table_fails_alone
     a_lock_that_ends_during_a_batch_wastes_no_range
@@ -33,10 +38,12 @@ async fn careless_server_settings_do_no_harm(database: Database) {
     let connect = async || MySqlStore::connect(&url).await.unwrap();
     for level in ["READ UNCOMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"] {
         run(&url, format!("SET GLOBAL TRANSACTION ISOLATION LEVEL {level}")).await;
-        let (key, mut racers) = (fresh_key(), tokio::task::JoinSet::new());
+        let key = fresh_key();
+        let mut racers = tokio::task::JoinSet::new();
         for _ in 0..32 {
             let allocator = Allocator::builder(connect().await).policy(Policy::on_demand(2));
-            let (allocator, key) = (allocator.build().unwrap(), key.clone());
+            let allocator = allocator.build().unwrap();
+            let key = key.clone();
             racers.spawn(async move {
                 let sequence = allocator.sequence_or_create(key, NewKey::default()).await.unwrap();
                 let failures = sequence.stats().failures();
@@ -87,12 +94,42 @@ async fn a_trigger_does_not_hide_the_counter(database: Database) {
     }
 }
 
+async fn a_key_that_a_trigger_blocks_fails_alone(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1), ('c', 1, 1), ('d', 1, 1);
+        CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc FOR EACH ROW
+            SET NEW.max_id = IF(OLD.biz_tag = 'b', OLD.max_id, NEW.max_id)",
+    )
+    .await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let requests = ["a", "b", "c", "d"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    let denial = answers.remove(1).unwrap_err();
+    assert_eq!((denial.kind(), denial.key()), (Denied, Some("b")), "{denial}");
+    for answer in answers {
+        assert_eq!(answer.unwrap().range(), Some(1..11));
+    }
+}
+
+async fn the_probe_fails_on_a_read_only_server(database: Database) {
+    let server = Recipe::new(database).start().unwrap();
+    let store = MySqlStore::connect(server.url()).await.unwrap();
+    new_counter(&store, 1, 1).await;
+    try_writing(&store).await.unwrap();
+    run(&server.url(), "SET GLOBAL read_only = ON").await;
+    assert_fails(try_writing(&store).await, Unavailable, "READ ONLY");
+}
+
 async fn select_and_update_are_enough(database: Database) {
     let url = fresh_database(&shared_url(database)).await;
     let key = new_counter(&MySqlStore::connect(&url).await.unwrap(), 1, 1).await;
     let user = fresh_name();
     run(&url, format!("CREATE USER {user} IDENTIFIED BY 'p@ss/w%rd'; GRANT SELECT, UPDATE ON leaf_alloc TO {user}")).await;
-    let (scheme, place) = (database.name(), url.rsplit_once('@').unwrap().1);
+    let scheme = database.name();
+    let place = url.rsplit_once('@').unwrap().1;
     let connect = |password| MySqlStore::connect(format!("{scheme}://{user}:{password}@{place}"));
     assert_fails(connect("p@ss/w%rd").await, InvalidInput, "percent-encode");
     assert_fails(connect(PASSWORD).await, Denied, "denied");
@@ -112,7 +149,7 @@ async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
     let request = Request::new(key.clone(), 1000);
     assert_eq!(store.reserve(&request).await.unwrap().left(), 5);
     let sequence = Allocator::new(store.clone()).sequence(&key).await.unwrap();
-    assert_eq!(draw(sequence.clone(), 5).await, Vec::from_iter(last - 4..=last));
+    assert_eq!(draw(sequence.clone(), 5).await, (last - 4..=last).collect::<Vec<_>>());
     assert_fails(sequence.next_id().await, Exhausted, "widen");
     let raise = Change::default().with_next_id(1 << 40);
     assert_fails(store.update(&key, &raise).await, InvalidInput, "range");
@@ -120,6 +157,44 @@ async fn a_narrow_column_is_used_up_and_can_be_widened(database: Database) {
     assert_eq!(sequence.next_id().await.unwrap(), last + 1);
     run(&url, "ALTER TABLE leaf_alloc MODIFY max_id double").await;
     assert_fails(MySqlStore::connect(&url).await, InvalidData, "BIGINT");
+}
+
+async fn a_batch_notices_a_column_that_is_narrowed_or_widened(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let last = i64::from(i32::MAX) - 1;
+    let keys = [new_counter(&store, last - 4, 1).await, new_counter(&store, last - 4, 1).await];
+    store.get(&keys[0]).await.unwrap();
+    let requests = keys.map(|key| Request::new(key, 10));
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id int").await;
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().left(), 5);
+    }
+    run(&url, "ALTER TABLE leaf_alloc MODIFY max_id bigint").await;
+    for counter in
+        store.get_many(&requests.each_ref().map(|request| request.key().clone())).await.unwrap()
+    {
+        assert!(counter.unwrap().unwrap().ceiling() > last);
+    }
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().range(), Some(last - 4..last + 6));
+    }
+}
+
+async fn a_batch_leaves_alone_a_row_that_only_the_collation_matches(database: Database) {
+    let url = fresh_database(&shared_url(database)).await;
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(99) PRIMARY KEY, max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1)",
+    )
+    .await;
+    let store = MySqlStore::connect(&url).await.unwrap();
+    let requests = ["A", "b"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    assert_fails(answers.remove(0), UnknownKey, "no key");
+    assert_eq!(answers.remove(0).unwrap().range(), Some(1..11));
+    assert_eq!(take(&store, &"a".parse().unwrap(), 1).await, 1..2);
 }
 
 async fn locked_rows_fail_alone(database: Database) {
@@ -148,8 +223,8 @@ async fn a_locked_row_of_a_tiny_table_fails_alone(database: Database) {
         let store = MySqlStore::connect(&url).await.unwrap();
         let locked = new_counter(&store, 1, 1).await;
         run(&url, format!("ALTER TABLE leaf_alloc {layout}")).await;
-        let (mut requests, mut holder) =
-            (vec![Request::new(locked.clone(), 10)], client(&url).await);
+        let mut requests = vec![Request::new(locked.clone(), 10)];
+        let mut holder = client(&url).await;
         for rows in 2..=8 {
             requests.push(Request::new(new_counter(&store, 1, 1).await, 10));
             let lock = format!(
@@ -173,9 +248,9 @@ async fn a_lock_that_ends_during_a_batch_wastes_no_range(database: Database) {
     let url = fresh_database(&shared_url(database)).await;
     let store = MySqlStore::connect(&url).await.unwrap();
     let count = store.limits().max_batch_keys();
-    let keys = Vec::from_iter((0..count).map(|_| (fresh_key(), NewKey::default())));
+    let keys: Vec<_> = (0..count).map(|_| (fresh_key(), NewKey::default())).collect();
     store.create_many(&keys).await.unwrap();
-    let requests = Vec::from_iter(keys.iter().map(|(key, _)| Request::new(key.clone(), 10)));
+    let requests: Vec<_> = keys.iter().map(|(key, _)| Request::new(key.clone(), 10)).collect();
 
     let mut holder = client(&url).await;
     let lock_briefly = async {
@@ -230,9 +305,11 @@ async fn tables_that_cannot_lock_rows_get_no_batches(database: Database) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn eight_allocators_draw_ten_million_ids() {
-    let (key, mut tasks) = (fresh_key(), tokio::task::JoinSet::new());
+    let key = fresh_key();
+    let mut tasks = tokio::task::JoinSet::new();
     for _ in 0..8 {
-        let (allocator, key) = (Allocator::new(crate::connect().await), key.clone());
+        let allocator = Allocator::new(crate::connect().await);
+        let key = key.clone();
         tasks.spawn(async move {
             draw(allocator.sequence_or_create(key, NewKey::default()).await.unwrap(), 1_250_000)
                 .await

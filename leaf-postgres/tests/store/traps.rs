@@ -1,5 +1,6 @@
 use std::time::{Duration, Instant};
 
+use leaf_driver::try_writing;
 use leaf_postgres::{
     Allocator,
     ErrorKind::*,
@@ -22,7 +23,8 @@ async fn racing_to_make_the_table_and_reserve_fails_under_no_isolation_level() {
     for level in ["read%5C%20committed", "repeatable%5C%20read", "serializable"] {
         let options = format!("options=-c%20default_transaction_isolation={level}");
         let url = with_options(&fresh_database().await, &options);
-        let (key, mut racers) = (fresh_key(), tokio::task::JoinSet::new());
+        let key = fresh_key();
+        let mut racers = tokio::task::JoinSet::new();
         let mut stores = Vec::new();
         for _ in 0..32 {
             stores.push((PostgresStore::connect(&url).await.unwrap(), key.clone()));
@@ -43,7 +45,8 @@ async fn racing_to_make_the_table_and_reserve_fails_under_no_isolation_level() {
 
 #[tokio::test]
 async fn select_and_update_are_enough_in_another_schema() {
-    let (url, user) = (fresh_database().await, fresh_name());
+    let url = fresh_database().await;
+    let user = fresh_name();
     let named = with_options(&url, "leaf_table=Ids.counters");
     let owner = PostgresStore::connect(&named).await.unwrap();
     assert_fails(owner.create(&fresh_key(), &NewKey::default()).await, InvalidInput, "schema");
@@ -130,7 +133,8 @@ async fn a_custom_table_is_shared_with_its_owner() {
 async fn locked_rows_fail_alone() {
     let url = fresh_database().await;
     let lock = async |keys: Vec<Key>| {
-        let (mut holder, keys) = (client(&url).await, Vec::from_iter(keys.iter().map(Key::as_str)));
+        let mut holder = client(&url).await;
+        let keys = keys.iter().map(Key::as_str).collect::<Vec<_>>();
         let sql = format!(
             "BEGIN; SELECT FROM leaf_alloc WHERE biz_tag IN ('{}') FOR UPDATE",
             keys.join("','")
@@ -162,13 +166,15 @@ async fn a_key_that_the_table_refuses_fails_alone_in_a_batch() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_changed_password_is_not_tried_back_to_back() {
     let server = Recipe::new(Database::Postgres).start().unwrap();
-    let (proxy, mut admin) = (Proxy::start(&server.url()).unwrap(), client(&server.url()).await);
+    let proxy = Proxy::start(&server.url()).unwrap();
+    let mut admin = client(&server.url()).await;
     let store = PostgresStore::connect(proxy.url()).await.unwrap();
     let sequences = many_keys::open_keys(store, 50, Duration::from_secs(60)).await;
     admin.execute("ALTER ROLE leaf PASSWORD 'another'").await.unwrap();
     proxy.set(Link::Cut);
     proxy.set(Link::Up);
-    let (accepted, started) = (proxy.accepted(), Instant::now());
+    let accepted = proxy.accepted();
+    let started = Instant::now();
     while started.elapsed() < Duration::from_secs(3) {
         for result in many_keys::draw_from_each(&sequences).await {
             assert_fails(result, Denied, "authentication failed");
@@ -176,4 +182,75 @@ async fn a_changed_password_is_not_tried_back_to_back() {
     }
     let allowed = 20 + 4 * started.elapsed().as_secs();
     assert!(proxy.accepted() - accepted <= allowed, "{} logins", proxy.accepted() - accepted);
+}
+
+#[tokio::test]
+async fn a_key_that_a_trigger_blocks_fails_alone() {
+    let deny = "RAISE insufficient_privilege";
+    let unique = "ALTER TABLE leaf_alloc ADD PRIMARY KEY (biz_tag)";
+    for (block, index) in [("RETURN NULL", ""), (deny, ""), (deny, unique)] {
+        let url = fresh_database().await;
+        let sql = format!(
+            "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1), ('c', 1, 1), ('d', 1, 1);
+        CREATE FUNCTION block() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {block}; END';
+        CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc FOR EACH ROW WHEN (OLD.biz_tag = 'b')
+            EXECUTE FUNCTION block(); {index}"
+        );
+        run(&url, sql).await;
+        let store = PostgresStore::connect(&url).await.unwrap();
+        let requests = ["a", "b", "c", "d"].map(|name| Request::new(name.parse().unwrap(), 10));
+        let mut answers = store.reserve_many(&requests).await.unwrap();
+        let denial = answers.remove(1).unwrap_err();
+        assert_eq!((denial.kind(), denial.key()), (Denied, Some("b")), "{denial}");
+        for answer in answers {
+            assert_eq!(answer.unwrap().range(), Some(1..11));
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_probe_fails_on_a_read_only_server() {
+    let url = fresh_database().await;
+    new_counter(&PostgresStore::connect(&url).await.unwrap(), 1, 1).await;
+    let read_only = with_options(&url, "options=-cdefault_transaction_read_only%3Don");
+    let store = PostgresStore::connect(read_only).await.unwrap();
+    assert_fails(try_writing(&store).await, Unavailable, "read-only");
+}
+
+#[tokio::test]
+async fn a_batch_notices_a_column_that_is_narrowed_or_widened() {
+    let url = fresh_database().await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let last = i64::from(i32::MAX) - 1;
+    let keys = [new_counter(&store, last - 4, 1).await, new_counter(&store, last - 4, 1).await];
+    store.get(&keys[0]).await.unwrap();
+    let requests = keys.map(|key| Request::new(key, 10));
+    run(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE int").await;
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().left(), 5);
+    }
+    run(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE bigint").await;
+    for counter in
+        store.get_many(&requests.each_ref().map(|request| request.key().clone())).await.unwrap()
+    {
+        assert!(counter.unwrap().unwrap().ceiling() > last);
+    }
+    for answer in store.reserve_many(&requests).await.unwrap() {
+        assert_eq!(answer.unwrap().range(), Some(last - 4..last + 6));
+    }
+}
+
+#[tokio::test]
+async fn a_batch_leaves_alone_a_row_that_only_the_collation_matches() {
+    let url = fresh_database().await;
+    run(&url, "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+        CREATE TABLE leaf_alloc (biz_tag text COLLATE loose PRIMARY KEY, max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1)").await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let requests = ["A", "b"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    assert_fails(answers.remove(0), UnknownKey, "no key");
+    assert_eq!(answers.remove(0).unwrap().range(), Some(1..11));
+    assert_eq!(take(&store, &"a".parse().unwrap(), 1).await, 1..2);
 }

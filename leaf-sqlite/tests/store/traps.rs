@@ -11,7 +11,7 @@ use leaf_sqlite::{
     Allocator,
     ErrorKind::*,
     Key, NewKey, SqliteStore,
-    backend::{Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
+    backend::{Backend, Columns, CounterHolds, Layout, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, assert_shares_a_counter, eventually, faults::Load, fresh_key,
@@ -76,6 +76,8 @@ async fn a_counter_that_is_no_integer_is_refused() {
 #[tokio::test]
 async fn bad_places_are_named() {
     let (url, _folder) = fresh();
+    assert_eq!(SqliteStore::read_url("sqlite:a@b:c.db?x=1").unwrap().path(), "a@b:c.db");
+    assert_fails(SqliteStore::connect("jdbc:sqlite:ids.db").await, InvalidInput, "JDBC");
     assert_fails(SqliteStore::connect("sqlite::memory:").await, InvalidInput, "MemoryStore");
     assert_fails(SqliteStore::connect(format!("{url}/x/y")).await, InvalidInput, "folder");
     assert_fails(SqliteStore::connect(format!("{url}?cache=shared")).await, InvalidInput, "cache");
@@ -146,9 +148,11 @@ async fn overlapping_readers_do_not_starve_a_writer_under_a_rollback_journal() {
     run(&url, "CREATE TABLE other (a)").await;
     let store = SqliteStore::connect(&url).await.unwrap();
     let key = new_counter(&store, 1, 1).await;
-    let (reads, mut readers) = (Arc::new(AtomicU32::new(0)), tokio::task::JoinSet::new());
+    let reads = Arc::new(AtomicU32::new(0));
+    let mut readers = tokio::task::JoinSet::new();
     for _ in 0..3 {
-        let (mut reader, reads) = (client(&url).await, Arc::clone(&reads));
+        let mut reader = client(&url).await;
+        let reads = Arc::clone(&reads);
         readers.spawn(async move {
             loop {
                 reader.execute("BEGIN; SELECT * FROM leaf_alloc").await.unwrap();
@@ -180,4 +184,24 @@ async fn a_key_with_two_rows_hides_no_other_from_a_pair() {
     assert_eq!(leaf_testkit::list_all(&pair, 10).await.last().unwrap().next_id(), 7);
     let lags = pair.lags(&["a", "b"].map(|name| name.parse().unwrap())).await;
     assert!(matches!(lags[..], [Err(_), Ok(Some(_))]), "{lags:?}");
+}
+
+#[tokio::test]
+async fn a_key_that_a_trigger_blocks_fails_alone() {
+    let (url, _folder) = fresh();
+    run(
+        &url,
+        "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int);
+        INSERT INTO leaf_alloc VALUES ('a', 1, 1), ('b', 1, 1), ('c', 1, 1), ('d', 1, 1);
+        CREATE TRIGGER t BEFORE UPDATE ON leaf_alloc WHEN OLD.biz_tag = 'b' BEGIN SELECT RAISE(IGNORE); END",
+    )
+    .await;
+    let store = SqliteStore::connect(&url).await.unwrap();
+    let requests = ["a", "b", "c", "d"].map(|name| Request::new(name.parse().unwrap(), 10));
+    let mut answers = store.reserve_many(&requests).await.unwrap();
+    let denial = answers.remove(1).unwrap_err();
+    assert_eq!((denial.kind(), denial.key()), (Denied, Some("b")), "{denial}");
+    for answer in answers {
+        assert_eq!(answer.unwrap().range(), Some(1..11));
+    }
 }
