@@ -148,9 +148,9 @@ fn copies_of_leafs_table_work_with_other_lesser_columns() {
                 ),
             );
             assert_eq!(succeeds(url, "next a --create -n 2"), "1\n2\n", "{database}{more}");
-            ["create b", "raise --all --by 5", "set-step a 7", "list"]
-                .iter()
-                .for_each(|words| _ = succeeds(url, words));
+            for words in ["create b", "raise --all --by 5", "set-step a 7", "list"] {
+                succeeds(url, words);
+            }
             assert_eq!(succeeds(url, "next a"), "8\n");
         }
     }

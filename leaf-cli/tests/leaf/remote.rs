@@ -161,12 +161,9 @@ async fn eight_allocators_outlast_each_service_and_a_restart_of_the_database() {
         sequences.push(sequence.clone());
         load.spawn(async move {
             loop {
-                sequence
-                    .next_ids(10)
-                    .await
-                    .unwrap()
-                    .ranges()
-                    .for_each(|ids| ledger.record(ids).unwrap());
+                for ids in sequence.next_ids(10).await.unwrap().ranges() {
+                    ledger.record(ids).unwrap();
+                }
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         });
