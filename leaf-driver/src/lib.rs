@@ -7,7 +7,6 @@ mod layouts;
 mod memo;
 mod neighbours;
 mod parts;
-mod probe;
 mod reconnecting;
 mod time_share;
 mod tls;
@@ -25,7 +24,6 @@ pub use self::{
     memo::Memo,
     neighbours::{counter_columns, recognise_table, refuse_near_misses},
     parts::{Keyed, in_parts},
-    probe::try_writing,
     reconnecting::{Connector, Reconnecting},
     time_share::TimeShare,
     tls::TlsFiles,

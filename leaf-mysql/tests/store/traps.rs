@@ -1,4 +1,4 @@
-use leaf_driver::try_writing;
+use leaf_core::backend::StoreQueue;
 use leaf_mysql::{
     Allocator,
     ErrorKind::*,
@@ -118,9 +118,9 @@ async fn the_probe_fails_on_a_read_only_server(database: Database) {
     let server = Recipe::new(database).start().unwrap();
     let store = MySqlStore::connect(server.url()).await.unwrap();
     new_counter(&store, 1, 1).await;
-    try_writing(&store).await.unwrap();
+    StoreQueue::new(store.clone()).try_writing().await.unwrap();
     run(&server.url(), "SET GLOBAL read_only = ON").await;
-    assert_fails(try_writing(&store).await, Unavailable, "READ ONLY");
+    assert_fails(StoreQueue::new(store.clone()).try_writing().await, Unavailable, "READ ONLY");
 }
 
 async fn select_and_update_are_enough(database: Database) {

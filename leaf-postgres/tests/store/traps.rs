@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use leaf_driver::try_writing;
+use leaf_core::backend::StoreQueue;
 use leaf_postgres::{
     Allocator,
     ErrorKind::*,
@@ -215,7 +215,7 @@ async fn the_probe_fails_on_a_read_only_server() {
     new_counter(&PostgresStore::connect(&url).await.unwrap(), 1, 1).await;
     let read_only = with_options(&url, "options=-cdefault_transaction_read_only%3Don");
     let store = PostgresStore::connect(read_only).await.unwrap();
-    assert_fails(try_writing(&store).await, Unavailable, "read-only");
+    assert_fails(StoreQueue::new(store.clone()).try_writing().await, Unavailable, "read-only");
 }
 
 #[tokio::test]

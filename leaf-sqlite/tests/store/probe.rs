@@ -1,6 +1,6 @@
 //! Finding out whether the store takes writes.
 
-use leaf_driver::try_writing;
+use leaf_core::backend::StoreQueue;
 use leaf_sqlite::SqliteStore;
 use leaf_testkit::new_counter;
 use sqlx::{Executor, Row};
@@ -20,7 +20,7 @@ async fn the_probe_writes_no_step() {
         CREATE TRIGGER of_step AFTER UPDATE OF step ON leaf_alloc BEGIN INSERT INTO log VALUES ('step'); END",
     )
     .await;
-    try_writing(&store).await.unwrap();
+    StoreQueue::new(store.clone()).try_writing().await.unwrap();
     let log = client(&url).await.fetch_all("SELECT written FROM log").await.unwrap();
     let written: Vec<String> = log.iter().map(|row| row.get(0)).collect();
     assert_eq!(written, ["row"]);
@@ -38,7 +38,7 @@ async fn the_probe_reaches_the_file_in_a_table_that_keeps_no_time() {
     let mut data_version =
         async || watcher.fetch_all("PRAGMA data_version").await.unwrap()[0].get::<i64, _>(0);
     let before = data_version().await;
-    try_writing(&store).await.unwrap();
+    StoreQueue::new(store.clone()).try_writing().await.unwrap();
     assert_ne!(data_version().await, before);
 }
 
@@ -49,5 +49,5 @@ async fn the_probe_fails_while_another_process_holds_the_file() {
     new_counter(&store, 1, 10).await;
     let mut holder = client(&url).await;
     holder.execute("BEGIN IMMEDIATE").await.unwrap();
-    assert!(try_writing(&store).await.unwrap_err().blames_the_store());
+    assert!(StoreQueue::new(store.clone()).try_writing().await.unwrap_err().blames_the_store());
 }
