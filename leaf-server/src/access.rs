@@ -13,16 +13,20 @@ pub(crate) enum Right {
     Issue,
     Create,
     Read,
+    Resume,
     /// Includes all others.
     Admin,
-    /// A part of `Admin` that a service has always given to its one token.
-    #[serde(skip)]
-    Resume,
 }
 
 impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["issue", "create", "read", "admin", "admin"][*self as usize])
+        f.pad(match self {
+            Self::Issue => "issue",
+            Self::Create => "create",
+            Self::Read => "read",
+            Self::Resume => "resume",
+            Self::Admin => "admin",
+        })
     }
 }
 

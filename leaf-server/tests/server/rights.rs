@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 
 use crate::{Answer, Running, exchange, token};
 
-const ANY: &str = "issue create read admin";
+const ANY: &str = "issue create read resume admin";
+const ANY_BUT_RESUME: &str = "issue create read admin";
 
 /// Each request with the rights that allow it. `OWNER` is `ours` or `theirs`.
 const TABLE: &[(&str, &str)] = &[
@@ -16,13 +17,13 @@ const TABLE: &[(&str, &str)] = &[
     ("PUT /v1/keys/OWNER.new", "create admin"),
     ("POST /v1/keys/OWNER.k/raise?to=1e6", "admin"),
     ("POST /v1/keys/OWNER.k/discard", "admin"),
-    ("POST /v1/keys/OWNER.k/resume", "admin"),
+    ("POST /v1/keys/OWNER.k/resume", "resume admin"),
     (
         r#"POST /v1/store/reserve {"requests":[{"key":"OWNER.k","size":"5"}],"wait":true}"#,
         "issue admin",
     ),
     (r#"POST /v1/store/reserve {"requests":[{"key":"OWNER.k","size":"2000000000"}]}"#, "admin"),
-    (r#"POST /v1/store/get {"keys":["OWNER.k"]}"#, ANY),
+    (r#"POST /v1/store/get {"keys":["OWNER.k"]}"#, ANY_BUT_RESUME),
     (
         r#"POST /v1/store/create {"keys":[{"key":"OWNER.newer","first_id":"1","step":1}]}"#,
         "create admin",
@@ -36,7 +37,7 @@ const TABLE: &[(&str, &str)] = &[
     ("POST /tinyid/id/nextSegmentId?bizType=OWNER.k&token=TOKEN", "issue admin"),
     ("GET /tinyid/id/nextSegmentIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
     ("POST /tinyid/id/nextSegmentIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
-    ("POST /segments/distributor/OWNER/k", ANY),
+    ("POST /segments/distributor/OWNER/k", ANY_BUT_RESUME),
     ("POST /segments/distributor/OWNER/newest", "create admin"),
     ("PATCH /segments/OWNER/k?step=5", "issue admin"),
     ("INCR OWNER.k", "issue admin"),
@@ -146,11 +147,22 @@ fn a_refused_read_does_not_ask_for_admin() {
 }
 
 #[test]
+fn a_refused_resume_names_its_right_which_the_single_token_has() {
+    const RESUME: &str = "POST /v1/keys/ours.k/resume";
+    let running = start();
+    let refusal = running.ask_as("issue", RESUME).body;
+    assert!(refusal.contains(r#"lacks the right \"resume\""#), "{refusal}");
+
+    let settings = leaf_server::Settings::default().with_token("single").unwrap();
+    running.runtime.block_on(running.server.reload(settings)).unwrap();
+    assert_eq!(running.ask_as("single", RESUME).status, 204);
+}
+
+#[test]
 fn with_no_token_nothing_is_created_or_raised() {
     let running = Running::start("[[series]]\nname = 'ours.s'\npattern = '{n}'", &["ours.k"]);
     for (line, allowed) in TABLE {
-        let expected =
-            allowed.contains("issue") || allowed.contains("read") || line.ends_with("resume");
+        let expected = ["issue", "read", "resume"].iter().any(|right| allowed.contains(right));
         assert_eq!(try_as(&running, "any", &line.replace("OWNER", "ours")).0, expected, "{line}");
     }
 }

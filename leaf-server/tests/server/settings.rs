@@ -13,7 +13,7 @@ fn a_mistake_names_its_line_and_never_a_secret() {
         ("secret = hunter2\nmay = ['issue']", "line 5"),
         ("secret = 'hunter2\nmay = ['issue']", "line 5"),
         ("secret = 20252026\nmay = ['issue']", "line 2: put the token's secret in quotes"),
-        ("secret = 'hunter2 '\nmay = ['resume']", "line 6: unknown variant `resume`"),
+        ("secret = 'hunter2 '\nmay = ['raise']", "line 6: unknown variant `raise`"),
         ("secret_sha256 = 'hunter2'\nmay = ['issue']", "line 2: secret_sha256 is 64"),
         ("secret = '${TOKEN}'\nmay = ['issue']", "nothing is expanded"),
         ("secret_file = 'hunter2'\nmay = ['issue']", "No such file"),
