@@ -70,6 +70,7 @@ pub(super) const ROUTES: &[Route] = &[
         "Restart a stopped key, once it has been raised",
         |it| Box::pin(resume(it)),
     )
+    .takes(&[])
     .gives(&[Reply(204, "The key is running in this instance", &[])]),
 ];
 

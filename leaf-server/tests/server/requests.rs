@@ -91,6 +91,8 @@ fn one_key_is_created_read_raised_and_discarded() {
         ("POST /v1/keys/k/raise", 400, "is missing"),
         ("POST /v1/keys/k/raise?to=2e6", 400, "ceiling"),
         ("POST /v1/keys/k/raise?to=9000", 200, r#""next_id":"9000""#),
+        ("POST /v1/keys/k/resume?to=9999", 400, "unknown parameter"),
+        ("POST /v1/keys/k/resume", 204, ""),
         ("POST /v1/keys/k/discard", 204, ""),
         ("POST /v1/keys/other/discard", 404, "unknown_key"),
         ("GET /api/segment/get/k", 200, "90"),
