@@ -41,7 +41,7 @@ pub struct Serve {
     pub(super) policy: PolicyName,
     /// The least to reserve at a time [default: the key's stored step]
     #[arg(long, value_name = "N", env = "LEAF_STEP", value_parser = count())]
-    #[arg(required_if_eq_any = [("policy", "fixed"), ("policy", "on-demand"), ("policy", "on_demand")])]
+    #[arg(required_if_eq_any = [("policy", "fixed"), ("policy", "on-demand")])]
     pub(super) step: Option<u64>,
     /// Grow segments to last this long [adaptive's default: 10m]
     #[arg(long, value_name = "TIME", env = "LEAF_HEADROOM", value_parser = duration)]
@@ -77,7 +77,6 @@ pub(super) enum PolicyName {
     /// Prefetch one step when a tenth is left
     Fixed,
     /// Reserve one step when a request finds none
-    #[value(alias = "on_demand")]
     OnDemand,
 }
 

@@ -74,7 +74,6 @@ struct SeriesTable {
 enum PolicyName {
     Adaptive,
     Fixed,
-    #[serde(alias = "on_demand")]
     OnDemand,
 }
 

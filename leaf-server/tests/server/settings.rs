@@ -35,6 +35,7 @@ fn a_mistake_names_its_line_and_never_a_secret() {
         ("[[key]]\nname = 'a'\nceiling = 1.5", "line 3: expected a whole number"),
         ("[[key]]\nname = 'a'\nceiling = 5\nfloor = 6", "line 1: the floor, 6"),
         ("[[key]]\nname = 'a'\npolicy = 'fixed'", "needs a step"),
+        ("[[key]]\nname = 'a'\npolicy = 'on_demand'\nstep = 1", "`on-demand`"),
         ("[[key]]\nname = 'a'\n[[key]]\nname = 'a'", "line 3: an earlier"),
         ("\n[[series]]\nname = 'a'\npattern = '{n}'\nrestart = 'day'", "line 2: the pattern"),
         (
