@@ -125,32 +125,3 @@ fn keys_stay_text() {
         assert!(metrics.lines().any(|found| found == line), "no {line} in\n{metrics}");
     }
 }
-
-#[test]
-fn every_released_operation_answers_as_described() {
-    let (_, service) = with_orders("");
-    let description = service.ask("GET /openapi.json").json();
-    let mut checked = 0;
-    let is_released =
-        |operation: &Value| !operation["operationId"].as_str().unwrap_or("_").contains('_');
-    for (path, operations) in description["paths"].as_object().unwrap() {
-        for method in ["get", "post", "head"].into_iter().filter(|m| is_released(&operations[m])) {
-            let line = format!("{} {}", method.to_uppercase(), path.replace("{key}", "orders"));
-            let answer = service.ask(&line);
-            let described = &operations[method]["responses"][answer.status.to_string()];
-            assert!(described.is_object(), "{line} gave {}", answer.status);
-            if let Some(types) = described["content"].as_object() {
-                let found = answer.headers["content-type"].to_str().unwrap();
-                assert!(types.keys().any(|name| found.starts_with(name)), "{line} gave {found}");
-            }
-            checked += 1;
-        }
-    }
-    assert_eq!(checked, 14);
-    let stats = &service.ask("GET /v1/keys").json()["keys"][0]["stats"];
-    let described = &description["components"]["schemas"]["Stats"]["properties"];
-    let names = |value: &Value| {
-        std::collections::BTreeSet::from_iter(value.as_object().unwrap().keys().cloned())
-    };
-    assert_eq!(names(stats), names(described));
-}

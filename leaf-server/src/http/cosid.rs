@@ -18,7 +18,7 @@ const SIZE: Parameter = Parameter::number("step", "Exactly how many IDs", 1, MAX
 
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
-        &["POST"],
+        &[("POST", "cosidCreateKey")],
         "/segments/distributor/{namespace}/{name}",
         "Create a key unless it exists, as CosId does",
         |it| Box::pin(create(it)),
@@ -26,7 +26,7 @@ pub(super) const ROUTES: &[Route] = &[
     .takes(&[OFFSET, STORED_STEP])
     .gives(&[Reply(200, "The key exists", &[])]),
     Route::new(
-        &["PATCH"],
+        &[("PATCH", "cosidReserveSegment")],
         "/segments/{namespace}/{name}",
         "Reserve a segment, as CosId does",
         |it| Box::pin(segment(it)),

@@ -15,22 +15,30 @@ use crate::metrics;
 
 const METRICS: &str = "application/openmetrics-text";
 
-pub(super) const ROUTES: &[Route] = &[
-    Route::new(&["GET"], "/healthz", "The process is alive", |_| {
-        Box::pin(async { Ok("ok".into_response()) })
-    })
-    .login(Login::NotNeeded)
-    .gives(&[Reply(200, "ok", &[(TEXT, "Text")])]),
-    Route::new(&["GET"], "/readyz", "It holds IDs, or the store takes writes", |it| {
-        Box::pin(ready(it))
-    })
-    .login(Login::NotNeeded)
-    .gives(&[Reply(200, "ok", &[(TEXT, "Text")]), Reply(503, "Neither", &[(TEXT, "Text")])]),
-    Route::new(&["GET"], "/metrics", "Figures for Prometheus", |it| Box::pin(scrape(it)))
+pub(super) const ROUTES: &[Route] =
+    &[
+        Route::new(&[("GET", "health")], "/healthz", "The process is alive", |_| {
+            Box::pin(async { Ok("ok".into_response()) })
+        })
+        .login(Login::NotNeeded)
+        .gives(&[Reply(200, "ok", &[(TEXT, "Text")])]),
+        Route::new(
+            &[("GET", "readiness")],
+            "/readyz",
+            "It holds IDs, or the store takes writes",
+            |it| Box::pin(ready(it)),
+        )
+        .login(Login::NotNeeded)
+        .gives(&[Reply(200, "ok", &[(TEXT, "Text")]), Reply(503, "Neither", &[(TEXT, "Text")])]),
+        Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |it| {
+            Box::pin(scrape(it))
+        })
         .gives(&[Reply(200, "OpenMetrics text", &[(METRICS, "Text")])]),
-    Route::new(&["GET"], "/openapi.json", "This description", |_| Box::pin(describe()))
+        Route::new(&[("GET", "openapi")], "/openapi.json", "This description", |_| {
+            Box::pin(describe())
+        })
         .gives(&[Reply(200, "OpenAPI 3.1", &[(JSON, "Object")])]),
-];
+    ];
 
 async fn ready(call: Call) -> Answer {
     if call.service.can_serve().await {

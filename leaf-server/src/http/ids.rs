@@ -22,21 +22,26 @@ const TENANT: Parameter = Parameter::text("tenant", "Whose counter to use");
 
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
-        &["GET", "POST"],
+        &[("GET", "getId"), ("POST", "postId")],
         "/api/segment/get/{key}",
         "Issue one ID, as Meituan Leaf does",
         |it| Box::pin(one(it)),
     )
     .gives(&[Reply(200, "The ID as bare digits", &[(TEXT, "Id"), (JSON, "Number")])]),
-    Route::new(&["HEAD"], "/api/segment/get/{key}", "Check that a key exists, using no ID", |it| {
-        Box::pin(none(it))
-    })
-    .gives(&[Reply(200, "It exists", &[])]),
-    Route::new(&["POST"], "/v1/keys/{key}/ids", "Issue a batch of IDs", |it| Box::pin(batch(it)))
-        .takes(&[COUNT])
-        .gives(&[Reply(200, "Exactly that many rising IDs, perhaps with gaps", &[(JSON, "Ids")])]),
     Route::new(
-        &["POST"],
+        &[("HEAD", "hasKey")],
+        "/api/segment/get/{key}",
+        "Check that a key exists, using no ID",
+        |it| Box::pin(none(it)),
+    )
+    .gives(&[Reply(200, "It exists", &[])]),
+    Route::new(&[("POST", "issueIds")], "/v1/keys/{key}/ids", "Issue a batch of IDs", |it| {
+        Box::pin(batch(it))
+    })
+    .takes(&[COUNT])
+    .gives(&[Reply(200, "Exactly that many rising IDs, perhaps with gaps", &[(JSON, "Ids")])]),
+    Route::new(
+        &[("POST", "reserveSegment")],
         "/v1/keys/{key}/segments",
         "Reserve a range for a client that counts by itself",
         |it| Box::pin(segment(it)),
@@ -44,7 +49,7 @@ pub(super) const ROUTES: &[Route] = &[
     .takes(&[SIZE])
     .gives(&[Reply(200, "From start, up to but not including end", &[(JSON, "Segment")])]),
     Route::new(
-        &["POST"],
+        &[("POST", "issueNumbers")],
         "/v1/series/{series}/numbers",
         "Issue numbers of a configured series",
         |it| Box::pin(numbers(it)),

@@ -31,9 +31,12 @@ const TO: Parameter =
     Parameter::number("to", "The least that the next free ID must be", 1, MAX_ID as u64);
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::new(&["GET"], "/v1/keys", "List counters, with this instance's figures", |it| {
-        Box::pin(list(it))
-    })
+    Route::new(
+        &[("GET", "listKeys")],
+        "/v1/keys",
+        "List counters, with this instance's figures",
+        |it| Box::pin(list(it)),
+    )
     .takes(&[LIMIT, CURSOR, PREFIX])
     .gives(&[
         Reply(200, "A page; cursor is null on the last", &[(JSON, "Page")]),
@@ -43,10 +46,10 @@ pub(super) const ROUTES: &[Route] = &[
             &[(JSON, "Problem")],
         ),
     ]),
-    Route::new(&["GET"], "/v1/keys/{key}", "Read one counter", |it| Box::pin(read(it)))
+    Route::new(&[("GET", "getKey")], "/v1/keys/{key}", "Read one counter", |it| Box::pin(read(it)))
         .takes(&[])
         .gives(&[Reply(200, "The counter", &[(JSON, "Counter")])]),
-    Route::new(&["PUT"], "/v1/keys/{key}", "Create a key, unless it exists", |it| {
+    Route::new(&[("PUT", "createKey")], "/v1/keys/{key}", "Create a key, unless it exists", |it| {
         Box::pin(create(it))
     })
     .takes(&[START, STEP, DESCRIPTION])
@@ -54,18 +57,21 @@ pub(super) const ROUTES: &[Route] = &[
         Reply(201, "It is created", &[(JSON, "Counter")]),
         Reply(200, "It exists at or above start, and is unchanged", &[(JSON, "Counter")]),
     ]),
-    Route::new(&["POST"], "/v1/keys/{key}/raise", "Move a counter forward", |it| {
+    Route::new(&[("POST", "raiseKey")], "/v1/keys/{key}/raise", "Move a counter forward", |it| {
         Box::pin(raise(it))
     })
     .takes(&[TO])
     .gives(&[Reply(200, "The counter. Buffered IDs are still issued", &[(JSON, "Counter")])]),
-    Route::new(&["POST"], "/v1/keys/{key}/discard", "Drop this instance's buffered IDs", |it| {
-        Box::pin(discard(it))
-    })
+    Route::new(
+        &[("POST", "discardIds")],
+        "/v1/keys/{key}/discard",
+        "Drop this instance's buffered IDs",
+        |it| Box::pin(discard(it)),
+    )
     .takes(&[])
     .gives(&[Reply(204, "Its next ID will be newly reserved", &[])]),
     Route::new(
-        &["POST"],
+        &[("POST", "resumeKey")],
         "/v1/keys/{key}/resume",
         "Restart a stopped key, once it has been raised",
         |it| Box::pin(resume(it)),

@@ -49,9 +49,9 @@ pub(crate) fn router(service: &Arc<Service>) -> Router {
     let mut router = Router::new();
     for route in routes() {
         let methods = route
-            .methods
+            .operations
             .iter()
-            .filter_map(|name| MethodFilter::try_from(name.parse::<Method>().ok()?).ok());
+            .filter_map(|(name, _)| MethodFilter::try_from(name.parse::<Method>().ok()?).ok());
         let handler = match methods.reduce(MethodFilter::or) {
             Some(methods) if route.login != Login::Tinyid => {
                 routing::on(methods, handler(route, service))

@@ -15,20 +15,20 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::{
     call::Call,
     keys::{CURSOR, LIMIT, PREFIX, read_page},
-    route::{Answer, Login, Reply, Route},
+    route::{Answer, Login, Operation, Reply, Route},
 };
 use crate::problem::Problem;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 pub(super) const ROUTES: &[Route] = &[
-    at("/", "The status page"),
-    at("/cache", "The status page, at Meituan Leaf's path"),
-    at("/db", "The status page, at Meituan Leaf's other path"),
+    at(&[("GET", "status")], "/", "The status page"),
+    at(&[("GET", "cache")], "/cache", "The status page, at Meituan Leaf's path"),
+    at(&[("GET", "db")], "/db", "The status page, at Meituan Leaf's other path"),
 ];
 
-const fn at(path: &'static str, summary: &'static str) -> Route {
-    Route::new(&["GET"], path, summary, |it| Box::pin(status(it)))
+const fn at(operations: &'static [Operation], path: &'static str, summary: &'static str) -> Route {
+    Route::new(operations, path, summary, |it| Box::pin(status(it)))
         .login(Login::Browser)
         .takes(&[LIMIT, CURSOR, PREFIX])
         .gives(&[Reply(200, "The page", &[("text/html", "Text")])])

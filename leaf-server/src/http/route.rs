@@ -9,8 +9,12 @@ use crate::problem::Problem;
 pub(super) type Answer = Result<Response, Problem>;
 type Handle = fn(Call) -> BoxFuture<'static, Answer>;
 
+/// An HTTP method and its operation ID. Generated clients name their functions after the ID, so
+/// it never changes.
+pub(super) type Operation = (&'static str, &'static str);
+
 pub(super) struct Route {
-    pub methods: &'static [&'static str],
+    pub operations: &'static [Operation],
     pub path: &'static str,
     pub summary: &'static str,
     pub handle: Handle,
@@ -50,13 +54,13 @@ pub(super) const TEXT: &str = "text/plain";
 
 impl Route {
     pub const fn new(
-        methods: &'static [&'static str],
+        operations: &'static [Operation],
         path: &'static str,
         summary: &'static str,
         handle: Handle,
     ) -> Self {
         Self {
-            methods,
+            operations,
             path,
             summary,
             handle,

@@ -17,28 +17,43 @@ use crate::problem::Problem;
 const EACH: &[Reply] = &[Reply(200, "A result for each key, in order", &[(JSON, "StoreResults")])];
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::new(&["POST"], "/v1/store/reserve", "Reserve ranges of many keys", |it| {
-        Box::pin(reserve(it))
-    })
+    Route::new(
+        &[("POST", "storeReserve")],
+        "/v1/store/reserve",
+        "Reserve ranges of many keys",
+        |it| Box::pin(reserve(it)),
+    )
     .takes_json("StoreReserve")
     .gives(EACH),
-    Route::new(&["POST"], "/v1/store/get", "Read many counters", |it| Box::pin(get(it)))
-        .takes_json("StoreGet")
-        .gives(EACH),
-    Route::new(&["POST"], "/v1/store/create", "Create many keys", |it| Box::pin(create(it)))
-        .takes_json("StoreCreate")
-        .gives(EACH),
-    Route::new(&["POST"], "/v1/store/update", "Raise a counter, or change its step", |it| {
-        Box::pin(update(it))
+    Route::new(&[("POST", "storeGet")], "/v1/store/get", "Read many counters", |it| {
+        Box::pin(get(it))
     })
+    .takes_json("StoreGet")
+    .gives(EACH),
+    Route::new(&[("POST", "storeCreate")], "/v1/store/create", "Create many keys", |it| {
+        Box::pin(create(it))
+    })
+    .takes_json("StoreCreate")
+    .gives(EACH),
+    Route::new(
+        &[("POST", "storeUpdate")],
+        "/v1/store/update",
+        "Raise a counter, or change its step",
+        |it| Box::pin(update(it)),
+    )
     .takes_json("StoreUpdate")
     .gives(&[Reply(200, "The counter", &[(JSON, "StoreCounter")])]),
-    Route::new(&["POST"], "/v1/store/list", "Read a page of counters", |it| Box::pin(list(it)))
-        .takes_json("StoreList")
-        .gives(&[Reply(200, "A page; cursor is null on the last", &[(JSON, "StorePage")])]),
-    Route::new(&["POST"], "/v1/store/audit", "Audit the store's durability", |it| {
-        Box::pin(audit(it))
+    Route::new(&[("POST", "storeList")], "/v1/store/list", "Read a page of counters", |it| {
+        Box::pin(list(it))
     })
+    .takes_json("StoreList")
+    .gives(&[Reply(200, "A page; cursor is null on the last", &[(JSON, "StorePage")])]),
+    Route::new(
+        &[("POST", "storeAudit")],
+        "/v1/store/audit",
+        "Audit the store's durability",
+        |it| Box::pin(audit(it)),
+    )
     .takes_json("StoreNothing")
     .gives(&[Reply(200, "The findings", &[(JSON, "StoreAudit")])]),
 ];

@@ -27,11 +27,10 @@ const SIMPLE: &[Reply] =
     &[Reply(200, "Numbers and commas, or nothing after a failure", &[(TEXT, "Text")])];
 const WRAPPED: &[Reply] =
     &[Reply(200, "The code is 200, 5 for a bad token, or else 6", &[(JSON, "Tinyid")])];
-const METHODS: &[&str] = &["GET", "POST"];
 
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
-        METHODS,
+        &[("GET", "tinyidGetNextSegmentIdSimple"), ("POST", "tinyidPostNextSegmentIdSimple")],
         "/tinyid/id/nextSegmentIdSimple",
         "Reserve a segment, as tinyid does",
         |it| Box::pin(simple_segment(it)),
@@ -39,21 +38,30 @@ pub(super) const ROUTES: &[Route] = &[
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN])
     .gives(SIMPLE),
-    Route::new(METHODS, "/tinyid/id/nextSegmentId", "Reserve a segment, as tinyid does", |it| {
-        Box::pin(wrapped_segment(it))
-    })
+    Route::new(
+        &[("GET", "tinyidGetNextSegmentId"), ("POST", "tinyidPostNextSegmentId")],
+        "/tinyid/id/nextSegmentId",
+        "Reserve a segment, as tinyid does",
+        |it| Box::pin(wrapped_segment(it)),
+    )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN])
     .gives(WRAPPED),
-    Route::new(METHODS, "/tinyid/id/nextIdSimple", "Issue IDs, as tinyid does", |it| {
-        Box::pin(async move { ids(&it).await.map(simple) })
-    })
+    Route::new(
+        &[("GET", "tinyidGetNextIdSimple"), ("POST", "tinyidPostNextIdSimple")],
+        "/tinyid/id/nextIdSimple",
+        "Issue IDs, as tinyid does",
+        |it| Box::pin(async move { ids(&it).await.map(simple) }),
+    )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN, BATCH])
     .gives(SIMPLE),
-    Route::new(METHODS, "/tinyid/id/nextId", "Issue IDs, as tinyid does", |it| {
-        Box::pin(async move { Ok(wrapped(ids(&it).await?.into())) })
-    })
+    Route::new(
+        &[("GET", "tinyidGetNextId"), ("POST", "tinyidPostNextId")],
+        "/tinyid/id/nextId",
+        "Issue IDs, as tinyid does",
+        |it| Box::pin(async move { Ok(wrapped(ids(&it).await?.into())) }),
+    )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN, BATCH])
     .gives(WRAPPED),

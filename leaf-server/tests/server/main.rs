@@ -1,9 +1,11 @@
 //! The service on a store in memory, over real sockets.
 
+mod openapi;
 mod other_allocators;
 mod redis_protocol;
 mod requests;
 mod rights;
+mod schema;
 mod settings;
 
 use std::{

@@ -1,12 +1,10 @@
-use std::collections::BTreeSet;
-
 use crate::{Answer, Running, exchange, token};
 
 const ANY: &str = "issue create read resume admin";
 const ANY_BUT_RESUME: &str = "issue create read admin";
 
 /// Each request with the rights that allow it. `OWNER` is `ours` or `theirs`.
-const TABLE: &[(&str, &str)] = &[
+pub const TABLE: &[(&str, &str)] = &[
     ("GET /api/segment/get/OWNER.k", "issue admin"),
     ("POST /api/segment/get/OWNER.k", "issue admin"),
     ("HEAD /api/segment/get/OWNER.k", "issue read admin"),
@@ -51,9 +49,8 @@ const TABLE: &[(&str, &str)] = &[
     ("POST /v1/store/audit {}", ANY),
     ("GET /openapi.json", ANY),
 ];
-const PUBLIC: [&str; 2] = ["GET /healthz", "GET /readyz"];
 
-fn start() -> Running {
+pub fn start() -> Running {
     let tokens = String::from_iter(ANY.split(' ').map(|right| token(right, "ours.*", right)));
     let series =
         ["ours", "theirs"].map(|it| format!("[[series]]\nname = '{it}.s'\npattern = '{{n}}'\n"));
@@ -109,35 +106,6 @@ fn each_right_allows_its_own_routes_and_only_on_its_own_keys() {
         assert_eq!(theirs(), before);
         assert_eq!(running.ask_as("root", "GET /api/segment/get/theirs.k").body, "2");
     }
-}
-
-#[test]
-fn the_table_has_every_route() {
-    let running = start();
-    let description = running.ask_as("root", "GET /openapi.json").json();
-    let lines = Vec::from_iter(TABLE.iter().map(|(line, _)| *line).chain(PUBLIC));
-    let mut ids = BTreeSet::new();
-    for (path, operations) in description["paths"].as_object().unwrap() {
-        for (method, operation) in operations.as_object().unwrap() {
-            let is_this = |line: &&str| {
-                let mut words = line.split([' ', '?']);
-                let (given_method, given) = (words.next().unwrap(), words.next().unwrap());
-                given_method.eq_ignore_ascii_case(method)
-                    && given.split('/').count() == path.split('/').count()
-                    && given
-                        .split('/')
-                        .zip(path.split('/'))
-                        .all(|(a, b)| a == b || b.starts_with('{'))
-            };
-            assert!(lines.iter().any(is_this), "{method} {path}");
-            assert!(ids.insert(operation["operationId"].to_string()));
-        }
-    }
-    for reference in description.to_string().split("\"$ref\":\"#").skip(1) {
-        let pointer = reference.split('"').next().unwrap();
-        assert!(description.pointer(pointer).is_some(), "{pointer}");
-    }
-    assert!(PUBLIC.iter().all(|line| running.ask(line).status == 200));
 }
 
 #[test]
