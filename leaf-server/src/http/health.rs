@@ -1,44 +1,37 @@
 //! The routes for orchestrators and monitoring.
 
 use axum::{
-    Json,
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
 };
 
 use super::{
     call::Call,
-    openapi,
-    route::{Answer, JSON, Login, Reply, Route, TEXT},
+    route::{Answer, Login, Reply, Route, TEXT},
 };
 use crate::metrics;
 
 const METRICS: &str = "application/openmetrics-text";
 
-pub(super) const ROUTES: &[Route] =
-    &[
-        Route::new(&[("GET", "health")], "/healthz", "The process is alive", |_| {
-            Box::pin(async { Ok("ok".into_response()) })
-        })
-        .login(Login::NotNeeded)
-        .gives(&[Reply(200, "ok", &[(TEXT, "Text")])]),
-        Route::new(
-            &[("GET", "readiness")],
-            "/readyz",
-            "It holds IDs, or the store takes writes",
-            |it| Box::pin(ready(it)),
-        )
-        .login(Login::NotNeeded)
-        .gives(&[Reply(200, "ok", &[(TEXT, "Text")]), Reply(503, "Neither", &[(TEXT, "Text")])]),
-        Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |it| {
-            Box::pin(scrape(it))
-        })
-        .gives(&[Reply(200, "OpenMetrics text", &[(METRICS, "Text")])]),
-        Route::new(&[("GET", "openapi")], "/openapi.json", "This description", |_| {
-            Box::pin(describe())
-        })
-        .gives(&[Reply(200, "OpenAPI 3.1", &[(JSON, "Object")])]),
-    ];
+pub(super) const ROUTES: &[Route] = &[
+    Route::new(&[("GET", "health")], "/healthz", "The process is alive", |_| {
+        Box::pin(async { Ok("ok".into_response()) })
+    })
+    .login(Login::NotNeeded)
+    .gives(&[Reply(200, "ok", &[(TEXT, "Text")])]),
+    Route::new(
+        &[("GET", "readiness")],
+        "/readyz",
+        "It holds IDs, or the store takes writes",
+        |it| Box::pin(ready(it)),
+    )
+    .login(Login::NotNeeded)
+    .gives(&[Reply(200, "ok", &[(TEXT, "Text")]), Reply(503, "Neither", &[(TEXT, "Text")])]),
+    Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |it| {
+        Box::pin(scrape(it))
+    })
+    .gives(&[Reply(200, "OpenMetrics text", &[(METRICS, "Text")])]),
+];
 
 async fn ready(call: Call) -> Answer {
     if call.service.can_serve().await {
@@ -52,8 +45,4 @@ async fn scrape(call: Call) -> Answer {
     let caller = call.caller()?;
     let text = metrics::render(&caller.open_keys()?, caller.totals());
     Ok(([(CONTENT_TYPE, format!("{METRICS}; version=1.0.0; charset=utf-8"))], text).into_response())
-}
-
-async fn describe() -> Answer {
-    Ok(Json(openapi::description(super::routes())).into_response())
 }

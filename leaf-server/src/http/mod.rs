@@ -1,6 +1,7 @@
 //! The HTTP routes. One table gives the router, the checks on parameters, and the OpenAPI
 //! description, so none of them can lack a route.
 
+mod answer;
 mod call;
 mod cosid;
 mod health;
@@ -9,9 +10,10 @@ mod keys;
 mod openapi;
 mod page;
 mod parameters;
-mod reply;
+mod refusal;
 mod route;
 mod store;
+mod table;
 mod tinyid;
 
 use std::sync::Arc;
@@ -32,22 +34,9 @@ static NO_ROUTE: Route = Route::new(&[], "", "", |_| Box::pin(async { Err(Proble
 static WRONG_METHOD: Route =
     Route::new(&[], "", "", |_| Box::pin(async { Err(Problem::WrongMethod) }));
 
-fn routes() -> impl Iterator<Item = &'static Route> {
-    let all = [
-        ids::ROUTES,
-        keys::ROUTES,
-        store::ROUTES,
-        tinyid::ROUTES,
-        cosid::ROUTES,
-        health::ROUTES,
-        page::ROUTES,
-    ];
-    all.into_iter().flatten()
-}
-
 pub(crate) fn router(service: &Arc<Service>) -> Router {
     let mut router = Router::new();
-    for route in routes() {
+    for route in table::routes() {
         let methods = route
             .operations
             .iter()
@@ -81,7 +70,7 @@ impl axum::handler::Handler<(), ()> for Handler {
     type Future = BoxFuture<'static, Response>;
 
     fn call(self, request: Request, (): ()) -> Self::Future {
-        Box::pin(call::answer(self.route, self.service, request))
+        Box::pin(answer::answer(self.route, self.service, request))
     }
 }
 

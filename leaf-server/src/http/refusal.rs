@@ -18,7 +18,7 @@ use super::{
 };
 use crate::problem::Problem;
 
-pub(super) fn problem(route: &Route, problem: &Problem, is_browser: bool) -> Response {
+pub(super) fn response(route: &Route, problem: &Problem, is_browser: bool) -> Response {
     let (status, code) = problem.status_and_code();
     // Only this status makes a browser ask for another token.
     let status = if is_browser && status == 403 { 401 } else { status };

@@ -1,0 +1,114 @@
+//! From a request to a route's handler: the token first, and then the body.
+
+use std::sync::Arc;
+
+use axum::{
+    RequestPartsExt,
+    body::{Body, Bytes, HttpBody, to_bytes},
+    extract::Request,
+    http::{
+        HeaderMap, HeaderValue,
+        header::{AUTHORIZATION, CACHE_CONTROL, CONNECTION},
+        request::Parts,
+    },
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use super::{
+    call::{Call, accepts},
+    parameters::Parameters,
+    refusal,
+    route::{Answer, Input, Login, Route},
+};
+use crate::{
+    access::{Digest, digest},
+    problem::Problem,
+    service::{Caller, Service},
+};
+
+const MAX_BODY_BYTES: usize = 1024;
+/// A full batch of the longest keys and descriptions fits.
+const MAX_JSON_BYTES: usize = 1 << 20;
+
+pub(super) async fn answer(
+    route: &'static Route,
+    service: Arc<Service>,
+    request: Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let is_browser = route.login == Login::Browser && accepts(&head.headers, "text/html");
+    let mut response = match admit(route, &service, &head.headers, body).await {
+        Ok((caller, body)) => match handle(route, service, caller, head, body).await {
+            Ok(response) => response,
+            Err(problem) => refusal::response(route, &problem, is_browser),
+        },
+        // Its body may be unread, so the connection cannot be used again.
+        Err(problem) => ([(CONNECTION, "close")], refusal::response(route, &problem, is_browser))
+            .into_response(),
+    };
+    // A cached ID is a duplicate, and a cached 404 hides a new key.
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+async fn admit(
+    route: &Route,
+    service: &Arc<Service>,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(Option<Caller>, Bytes), Problem> {
+    let caller = match route.login {
+        Login::NotNeeded => None,
+        Login::Tinyid => service.admit(token(headers, route.login).as_ref()).ok(),
+        Login::Bearer | Login::Browser => {
+            Some(service.admit(token(headers, route.login).as_ref())?)
+        }
+    };
+    if body.is_end_stream() {
+        return Ok((caller, Bytes::new()));
+    }
+    let most = if matches!(route.input, Input::Json(_)) { MAX_JSON_BYTES } else { MAX_BODY_BYTES };
+    if body.size_hint().lower() > most as u64 {
+        return Err(Problem::TooLarge(most));
+    }
+    let body =
+        Box::pin(tokio::time::timeout(service.limits.idle_timeout, to_bytes(body, most))).await;
+    Ok((caller, body.map_err(|_| Problem::TooSlow)?.map_err(|_| Problem::TooLarge(most))?))
+}
+
+async fn handle(
+    route: &Route,
+    service: Arc<Service>,
+    caller: Option<Caller>,
+    mut head: Parts,
+    body: Bytes,
+) -> Answer {
+    let query = head.uri.query().unwrap_or_default();
+    let parameters = match route.input {
+        Input::Ignored => Parameters::default(),
+        Input::Parameters(_) if route.login == Login::Tinyid => Parameters::read(query, &body)?,
+        Input::Parameters(known) => Parameters::read(query, &body)?.refuse_all_but(known)?,
+        Input::Json(_) => Parameters::read(query, b"")?.refuse_all_but(&[])?,
+    };
+    let path = match route.path.contains('{') {
+        true => Some(
+            head.extract()
+                .await
+                .map_err(|_| Problem::bad_input("the key must be percent-encoded UTF-8"))?,
+        ),
+        false => None,
+    };
+    (route.handle)(Call { service, caller, path, headers: head.headers, parameters, body }).await
+}
+
+fn token(headers: &HeaderMap, login: Login) -> Option<Digest> {
+    let (scheme, given) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(digest(given.as_bytes()));
+    }
+    let pair = BASE64_STANDARD.decode(given.trim()).ok();
+    let pair = pair.filter(|_| login == Login::Browser && scheme.eq_ignore_ascii_case("basic"))?;
+    let (user, password) = str::from_utf8(&pair).ok()?.split_once(':')?;
+    Some(digest(if password.is_empty() { user } else { password }.as_bytes()))
+}

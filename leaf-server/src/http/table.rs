@@ -1,0 +1,33 @@
+//! Every route. The one that describes the others is here, since it reads the table.
+
+use axum::{Json, response::IntoResponse};
+
+use super::{
+    cosid, health, ids, keys, openapi, page,
+    route::{Answer, JSON, Reply, Route},
+    store, tinyid,
+};
+
+const DESCRIPTION: &[Route] =
+    &[Route::new(&[("GET", "openapi")], "/openapi.json", "This description", |_| {
+        Box::pin(describe())
+    })
+    .gives(&[Reply(200, "OpenAPI 3.1", &[(JSON, "Object")])])];
+
+pub(super) fn routes() -> impl Iterator<Item = &'static Route> {
+    let all = [
+        ids::ROUTES,
+        keys::ROUTES,
+        store::ROUTES,
+        tinyid::ROUTES,
+        cosid::ROUTES,
+        health::ROUTES,
+        DESCRIPTION,
+        page::ROUTES,
+    ];
+    all.into_iter().flatten()
+}
+
+async fn describe() -> Answer {
+    Ok(Json(openapi::description(routes())).into_response())
+}
