@@ -53,7 +53,7 @@ impl From<leaf_core::Error> for Error {
 }
 
 impl Error {
-    pub(crate) fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
+    pub fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
         let kind = CODES
             .iter()
             .find(|(code, _)| *code == self.code)

@@ -9,10 +9,8 @@ use leaf_core::{
 use leaf_driver::{Keyed, Reconnecting, in_parts};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    connection::{Host, Http, MAX_CALLS},
-    wire::{self, MAX_KEYS},
-};
+use super::connection::{Host, Http, MAX_CALLS};
+use crate::wire::{self, MAX_KEYS};
 
 pub(crate) struct Store {
     link: Reconnecting<Http>,

@@ -20,7 +20,8 @@ use leaf_core::{
 use leaf_driver::Connector;
 use serde::de::DeserializeOwned;
 
-use crate::{tls::client_config, wire};
+use super::tls::client_config;
+use crate::wire;
 
 pub(crate) const MAX_CALLS: usize = 4;
 /// Under the service's default, so that it is we who close an idle connection.
