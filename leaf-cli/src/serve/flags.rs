@@ -2,7 +2,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{bail, ensure};
 use clap::{ValueEnum, builder::BoolishValueParser};
-use leaf_any::{Allocator, Key, MAX_ID, MemoryStore, Policy};
+use leaf_any::{AllocatorBuilder, Key, MAX_ID, Policy};
 
 use crate::args::{Ceiling, count, up_to};
 
@@ -117,7 +117,7 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 
 fn idle_time(text: &str) -> anyhow::Result<Duration> {
     let time = humantime::parse_duration(text)?;
-    // The allocator has the limits, and here its refusal comes with the flag's name.
-    Allocator::builder(MemoryStore::new()).close_idle_after(time).build()?;
+    // Checked here, so that a refusal comes with the flag's name.
+    AllocatorBuilder::check_idle_time(time)?;
     Ok(time)
 }

@@ -3,7 +3,7 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::{Keyed, Reconnecting, in_parts};
@@ -20,15 +20,15 @@ pub(crate) struct Store {
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
         let body = wire::Reserve { requests: vec![request.into()], wait: true };
-        self.only(self.each::<wire::Reservation, _>("reserve", &body).await)
+        only_result(self.each::<wire::Reservation, _>("reserve", &body).await)
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.only(self.create_many(&[(key.clone(), new.clone())]).await)
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.only(self.get_many(std::slice::from_ref(key)).await)
+        only_result(self.get_many(std::slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -119,15 +119,6 @@ impl Store {
             wire::Outcome::Error(error) => Err(error.rebuild(self.config().url())),
         };
         Ok(results.into_iter().map(result).collect())
-    }
-
-    fn only<T>(&self, batch: BatchResult<T>) -> Result<T> {
-        batch?.pop().unwrap_or_else(|| {
-            Err(Error::new(
-                ErrorKind::InvalidData,
-                format!("{} gave no result", self.config().url()),
-            ))
-        })
     }
 
     async fn call<T: DeserializeOwned>(&self, action: &str, body: &impl Serialize) -> Result<T> {

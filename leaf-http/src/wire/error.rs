@@ -1,9 +1,6 @@
 //! An error that keeps its kind and its facts across the wire.
 
-use leaf_core::{
-    ErrorKind, Key,
-    backend::{Counter, Request, StoreUrl},
-};
+use leaf_core::{ErrorKind, Key, backend::StoreUrl};
 use serde::{Deserialize, Serialize};
 
 use super::Text;
@@ -62,10 +59,7 @@ impl Error {
         let Some(Text(key)) = self.key else { return plain };
         match self.ids_at_risk {
             _ if self.code == BUSY => leaf_core::Error::busy(&key),
-            Some([found, floor]) => {
-                let request = Request::new(key.clone(), 1).with_floor(floor.0);
-                request.try_against(&Counter::new(key, found.0)).err().unwrap_or(plain)
-            }
+            Some([found, mark]) => leaf_core::Error::moved_back(&key, found.0, mark.0),
             None => plain.with_key(&key),
         }
     }

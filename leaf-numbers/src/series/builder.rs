@@ -4,7 +4,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
+use leaf_core::{Error, Key, Options, Policy, Result};
 
 use super::{Clock, Definition, Series};
 use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac, zone::Zone};
@@ -105,12 +105,11 @@ impl SeriesBuilder {
             }
         };
         let policy = policy.unwrap_or_else(|| policy_for(pattern.counter.values()));
-        // Only an allocator knows a policy's limits.
-        Allocator::builder(MemoryStore::new()).policy(policy).build()?;
+        Options::default().policy(policy).validate()?;
         let summary = format!("{restart} {} {}", zone.name(), pattern.source);
         let message = format!("leaf-numbers series {summary}");
         let digest = secret.map_or_else(|| hmac("", &message), |secret| secret.derive(&message));
-        let fingerprint = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
+        let fingerprint = hex::encode(&digest[..8]);
         Ok(Series(Arc::new(Definition {
             name,
             pattern,

@@ -2,7 +2,8 @@
 
 use std::{fmt::Display, ops::Range, path::Path, sync::Arc};
 
-use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
+use hex::FromHex;
+use leaf_core::{Error, Key, Policy, Result};
 use leaf_numbers::{Secret, Series};
 use serde::{Deserialize, Deserializer, de};
 use toml::{Spanned, Value};
@@ -124,8 +125,8 @@ impl Token {
             (Some(_), None, None) => {
                 return Err(Error::invalid("put the token's secret in quotes"));
             }
-            (None, Some(hex), None) => from_hex(hex.trim())
-                .ok_or_else(|| Error::invalid("secret_sha256 is 64 hexadecimal digits"))?,
+            (None, Some(hex), None) => Digest::from_hex(hex.trim())
+                .map_err(|_| Error::invalid("secret_sha256 is 64 hexadecimal digits"))?,
             (None, None, Some(path)) => {
                 token_digest(&read_text(&folder.join(path)).map_err(|why| {
                     Error::invalid(format!("cannot read the token's secret_file: {why}"))
@@ -150,12 +151,6 @@ fn grant(name: String, keys: Vec<KeyPattern>, rights: Vec<Right>) -> Result<Gran
     Ok(Grant { name, keys, rights })
 }
 
-fn from_hex(hex: &str) -> Option<Digest> {
-    let digits: Vec<u32> = hex.chars().map(|it| it.to_digit(16)).collect::<Option<_>>()?;
-    let bytes = digits.chunks_exact(2).map(|pair| (pair[0] * 16 + pair[1]) as u8);
-    Vec::from_iter(bytes).try_into().ok().filter(|_| digits.len() == 64)
-}
-
 impl KeyTable {
     fn add_to(&self, settings: &mut Settings) -> Result<()> {
         if settings.keys.iter().any(|(pattern, _)| *pattern == self.name) {
@@ -174,11 +169,13 @@ impl KeyTable {
         if let Some(Whole(most)) = self.max_segment {
             policy = Some(policy.unwrap_or_default().max_segment(most.cast_unsigned()));
         }
-        let (ceiling, floor) = (self.ceiling.map(|it| it.0), self.floor.map(|it| it.0));
-        // An allocator has the limits.
-        let trial = Allocator::builder(MemoryStore::new()).policy(policy.unwrap_or_default());
-        trial.ceiling(ceiling.unwrap_or(i64::MAX)).floor(floor.unwrap_or(1)).build()?;
-        settings.keys.push((self.name.clone(), KeyRule { ceiling, floor, policy }));
+        let rule = KeyRule {
+            ceiling: self.ceiling.map(|Whole(ceiling)| ceiling),
+            floor: self.floor.map(|Whole(floor)| floor),
+            policy,
+        };
+        rule.options().validate()?;
+        settings.keys.push((self.name.clone(), rule));
         Ok(())
     }
 }
