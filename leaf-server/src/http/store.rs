@@ -2,7 +2,7 @@
 
 use axum::{Json, response::IntoResponse};
 use leaf_core::{
-    Key,
+    Error, Key,
     backend::{BatchResult, PageRequest},
 };
 use leaf_http::wire::{self, MAX_KEYS, Outcome, Text};
@@ -111,15 +111,38 @@ fn batch<W: Into<T>, T>(items: Vec<W>) -> Result<Vec<T>, Problem> {
 
 fn results<T, W: Serialize>(batch: BatchResult<T>, to_wire: impl Fn(T) -> W) -> Answer {
     let batch = batch?;
-    // As the failure of the whole call, it makes the client try another host.
-    let is_away = |result: &leaf_core::Result<T>| {
-        result.as_ref().is_err_and(|it| it.is_retryable() && !it.is_busy())
-    };
-    if let (true, Some(Err(error))) = (batch.iter().all(is_away), batch.first()) {
+    // The whole call fails if the store is to blame for every key, so that the client tries
+    // another host.
+    let blames_the_store =
+        |result: &leaf_core::Result<T>| result.as_ref().is_err_and(Error::blames_the_store);
+    if let Some(Err(error)) = batch.first()
+        && batch.iter().all(blames_the_store)
+    {
         return Err(error.clone().into());
     }
-    let outcome = |result: leaf_core::Result<T>| {
-        result.map_or_else(|it| Outcome::Error(it.into()), |it| Outcome::Ok(to_wire(it)))
+    let outcome = |result: leaf_core::Result<T>| match result {
+        Ok(value) => Outcome::Ok(to_wire(value)),
+        Err(error) => Outcome::Error(error.into()),
     };
     Ok(Json(wire::Results { results: batch.into_iter().map(outcome).collect() }).into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use leaf_core::ErrorKind;
+
+    use super::*;
+
+    #[test]
+    fn a_call_fails_whole_only_if_the_store_is_to_blame_for_every_key() {
+        let key = Key::new("k").unwrap();
+        let away = Error::new(ErrorKind::Unavailable, "the store is away");
+        let denied = Error::new(ErrorKind::Denied, "the password is wrong");
+        let fails_whole = |batch| results(Ok(batch), |is_new: bool| is_new).is_err();
+        assert!(fails_whole(vec![Err(away.clone()), Err(denied.clone())]));
+        assert!(!fails_whole(vec![Err(away), Ok(true)]));
+        assert!(!fails_whole(vec![Err(denied.with_key(&key))]));
+        assert!(!fails_whole(vec![Err(Error::busy(&key))]));
+        assert!(!fails_whole(Vec::new()));
+    }
 }
