@@ -5,6 +5,7 @@ mod http;
 mod listeners;
 mod metrics;
 mod number;
+mod policy_name;
 mod problem;
 mod resp;
 mod server;
@@ -18,6 +19,7 @@ mod tls;
 pub use self::number::whole_number;
 pub use self::{
     listeners::Listeners,
+    policy_name::PolicyName,
     server::{Server, ServerBuilder},
     settings::Settings,
     tls::Tls,

@@ -1,8 +1,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{bail, ensure};
-use clap::{ValueEnum, builder::BoolishValueParser};
+use clap::builder::BoolishValueParser;
 use leaf_any::{AllocatorBuilder, Key, MAX_ID, Policy};
+use leaf_server::PolicyName;
 
 use crate::args::{Ceiling, count, up_to};
 
@@ -70,29 +71,16 @@ pub struct Serve {
     pub(super) log_json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum PolicyName {
-    /// Prefetch early, and grow segments with the traffic
-    Adaptive,
-    /// Prefetch one step when a tenth is left
-    Fixed,
-    /// Reserve one step when a request finds none
-    OnDemand,
-}
-
 impl Serve {
-    pub(super) fn policy(&self) -> Policy {
-        let mut policy = match (self.policy, self.step) {
-            (PolicyName::Adaptive, Some(step)) => Policy::adaptive().step(step),
-            (PolicyName::Fixed, Some(step)) => Policy::fixed(step),
-            (PolicyName::OnDemand, Some(step)) => Policy::on_demand(step),
-            // The parser has insisted on a step for the other two.
-            (_, None) => Policy::adaptive(),
-        };
+    pub(super) fn policy(&self) -> leaf_any::Result<Policy> {
+        let mut policy = self.policy.with_step(self.step)?;
         if let Some(headroom) = self.headroom {
             policy = policy.headroom(headroom);
         }
-        if let Some(most) = self.max_segment { policy.max_segment(most) } else { policy }
+        if let Some(most) = self.max_segment {
+            policy = policy.max_segment(most);
+        }
+        Ok(policy)
     }
 }
 

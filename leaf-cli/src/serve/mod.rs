@@ -98,7 +98,7 @@ impl Serve {
     ) -> anyhow::Result<(Server, Vec<Sequence>)> {
         let Stores { store, pair, .. } = urls.connect().await?;
         let mut builder = Server::builder(store)
-            .policy(self.policy())
+            .policy(self.policy()?)
             .timeout(self.timeout)
             .idle_timeout(self.idle_timeout)
             .ceiling(self.ceiling.get())

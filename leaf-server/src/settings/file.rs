@@ -10,6 +10,7 @@ use toml::{Spanned, Value};
 
 use super::{KeyRule, Settings, read_text, token_digest};
 use crate::{
+    PolicyName,
     access::{Digest, Grant, KeyPattern, Right},
     whole_number,
 };
@@ -68,14 +69,6 @@ struct SeriesTable {
     secret_env: Option<String>,
     policy: Option<PolicyName>,
     step: Option<Whole>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum PolicyName {
-    Adaptive,
-    Fixed,
-    OnDemand,
 }
 
 /// A whole number above zero.
@@ -180,15 +173,12 @@ impl KeyTable {
     }
 }
 
+/// `None` if the table names neither, and so leaves the policy to the defaults.
 fn policy(name: Option<PolicyName>, step: Option<Whole>) -> Result<Option<Policy>> {
-    Ok(match (name, step.map(|step| step.0.cast_unsigned())) {
-        (None, None) => None,
-        (Some(PolicyName::Adaptive), None) => Some(Policy::adaptive()),
-        (Some(PolicyName::Adaptive) | None, Some(step)) => Some(Policy::adaptive().step(step)),
-        (Some(PolicyName::Fixed), Some(step)) => Some(Policy::fixed(step)),
-        (Some(PolicyName::OnDemand), Some(step)) => Some(Policy::on_demand(step)),
-        (Some(_), None) => return Err(Error::invalid("this policy needs a step")),
-    })
+    if name.is_none() && step.is_none() {
+        return Ok(None);
+    }
+    name.unwrap_or_default().with_step(step.map(|Whole(step)| step.cast_unsigned())).map(Some)
 }
 
 impl SeriesTable {
