@@ -8,6 +8,7 @@ mod place;
 mod progress;
 mod serve;
 mod store;
+mod values;
 
 use std::{io, process::ExitCode};
 

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use leaf_any::{Error, Key, MAX_ID, NewKey, backend::StoreQueue};
 
-use crate::args::{MAX_STEP, up_to};
+use crate::values::{MAX_STEP, up_to};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]

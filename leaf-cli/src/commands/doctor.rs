@@ -5,9 +5,9 @@ use leaf_any::backend::{Counter, Lag, Safety};
 
 use super::lags::{Comparison, compare, describe};
 use crate::{
-    args::Ceiling,
     connect::{SAME_SERVER, Stores, Urls},
     store::{Listing, all_counters},
+    values::Ceiling,
 };
 
 /// A key is near its ceiling once less than this share of its IDs is left.

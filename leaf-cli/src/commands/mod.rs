@@ -18,8 +18,8 @@ use leaf_any::{Key, backend::Change};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    args::{MAX_STEP, up_to},
     connect::Urls,
+    values::{MAX_STEP, up_to},
 };
 
 /// The audit's warnings, and not the allocator's, which the one line of an error repeats.

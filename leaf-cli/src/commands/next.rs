@@ -3,8 +3,8 @@ use std::io::Write;
 use leaf_any::{Allocator, ErrorKind, Key, NewKey};
 
 use crate::{
-    args::{Ceiling, count},
     connect::Stores,
+    values::{Ceiling, count},
 };
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use leaf_any::{Allocator, ErrorKind, Policy};
 use leaf_numbers::{Numbers, Restart, Secret, Series};
 use serde_json::json;
 
-use crate::{args::count_up_to, connect::Urls};
+use crate::{connect::Urls, values::count_up_to};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]

@@ -12,9 +12,9 @@ use super::{
     selection::Selection,
 };
 use crate::{
-    args::{Ceiling, up_to},
     complaint,
     store::Listing,
+    values::{Ceiling, up_to},
 };
 
 #[derive(clap::Args)]

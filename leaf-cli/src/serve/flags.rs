@@ -5,7 +5,7 @@ use clap::builder::BoolishValueParser;
 use leaf_any::{AllocatorBuilder, Key, MAX_ID, Policy};
 use leaf_server::PolicyName;
 
-use crate::args::{Ceiling, count, up_to};
+use crate::values::{Ceiling, count, up_to};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
