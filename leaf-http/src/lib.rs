@@ -2,7 +2,6 @@
 
 #[cfg(feature = "client")]
 mod client;
-#[doc(hidden)]
 pub mod wire;
 
 #[doc(no_inline)]

@@ -14,11 +14,9 @@ mod settings;
 mod timed;
 mod tls;
 
-// For the `leaf` command, whose flags take numbers as the settings do.
-#[doc(hidden)]
-pub use self::number::whole_number;
 pub use self::{
     listeners::Listeners,
+    number::whole_number,
     policy_name::PolicyName,
     server::{Server, ServerBuilder},
     settings::Settings,

@@ -20,12 +20,10 @@ mod per_process;
 mod sequence;
 mod wrappers;
 
-// For the blocking wrapper in `leaf-numbers`.
-#[doc(hidden)]
-pub use self::per_process::PerProcess;
 pub use self::{
     allocator::Allocator,
     builder::AllocatorBuilder,
+    per_process::PerProcess,
     sequence::{Local, Sequence},
     wrappers::{Chained, TimeOrdered},
 };

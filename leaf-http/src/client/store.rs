@@ -44,7 +44,7 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        self.call::<wire::Counter>("update", &wire::Update::new(key, change))
+        self.call::<wire::Counter>("update", &wire::Update::from((key, change)))
             .await
             .map(Counter::from)
     }
@@ -62,15 +62,14 @@ impl SegmentStore for Store {
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        let body = |part: &[(Key, NewKey)]| wire::Keys::<wire::NewKey> {
-            keys: part.iter().map(Into::into).collect(),
-        };
+        let body =
+            |part: &[(Key, NewKey)]| wire::Create { keys: part.iter().map(Into::into).collect() };
         self.in_parts::<_, bool, _, _>("create", keys, body).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         let body =
-            |part: &[Key]| wire::Keys { keys: part.iter().cloned().map(wire::Text).collect() };
+            |part: &[Key]| wire::Get { keys: part.iter().cloned().map(wire::Text).collect() };
         let found: Vec<Result<Option<wire::Counter>>> =
             self.in_parts::<_, Option<wire::Counter>, _, _>("get", keys, body).await?;
         Ok(found.into_iter().map(|found| Ok(found?.map(Counter::from))).collect())

@@ -3,7 +3,7 @@
 use leaf_core::{ErrorKind, Key, backend::StoreUrl};
 use serde::{Deserialize, Serialize};
 
-use super::Text;
+use super::text::Text;
 
 /// Where a kind has several codes, the first is the one that is sent for it.
 const CODES: [(&str, ErrorKind); 12] = [
@@ -23,13 +23,18 @@ const CODES: [(&str, ErrorKind); 12] = [
 const BUSY: &str = "busy";
 
 /// The body of a response that failed.
-#[derive(Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "StoreRefusal"))]
 pub struct Refusal {
+    /// Why it failed.
     pub error: Error,
 }
 
-#[derive(Deserialize, Serialize)]
+/// An error, with the facts that a remote allocator acts on.
+#[derive(Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "StoreError"))]
 pub struct Error {
+    /// The kind of error, such as `unknown_key`.
     pub code: String,
     message: String,
     key: Option<Text<Key>>,
@@ -50,6 +55,7 @@ impl From<leaf_core::Error> for Error {
 }
 
 impl Error {
+    /// The error as the client reports it, for the service at `url`.
     pub fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
         let kind = CODES
             .iter()

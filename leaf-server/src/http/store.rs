@@ -64,19 +64,19 @@ async fn reserve(call: Call) -> Answer {
 }
 
 async fn get(call: Call) -> Answer {
-    let keys: Vec<Text<Key>> = batch(body::<wire::Keys<Text<Key>>>(&call)?.keys)?;
+    let keys: Vec<Text<Key>> = batch(body::<wire::Get>(&call)?.keys)?;
     let found = call.caller()?.get_many(keys.into_iter().map(|key| key.0).collect()).await;
     results(found, |found| found.map(wire::Counter::from))
 }
 
 async fn create(call: Call) -> Answer {
-    let keys = batch(body::<wire::Keys<wire::NewKey>>(&call)?.keys)?;
+    let keys = batch(body::<wire::Create>(&call)?.keys)?;
     results(call.caller()?.create_many(keys).await, bool::from)
 }
 
 async fn update(call: Call) -> Answer {
-    let update: wire::Update = body(&call)?;
-    let counter = call.caller()?.update(update.key.0.clone(), update.change()).await?;
+    let (key, change) = body::<wire::Update>(&call)?.into();
+    let counter = call.caller()?.update(key, change).await?;
     Ok(Json(wire::Counter::from(counter)).into_response())
 }
 
