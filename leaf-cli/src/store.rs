@@ -2,7 +2,6 @@ use leaf_any::{
     Key,
     backend::{Counter, PageRequest, StoreQueue},
 };
-use serde::Serialize;
 
 use crate::progress::Progress;
 
@@ -43,28 +42,5 @@ pub async fn all_counters(store: &StoreQueue, prefix: &str) -> leaf_any::Result<
         progress.add(page.counters().len());
         let Some(cursor) = page.cursor() else { return Ok(listing) };
         request = request.with_cursor(cursor);
-    }
-}
-
-/// A counter as JSON. IDs are strings, because many readers round numbers above 2^53.
-#[derive(Serialize)]
-pub struct CounterJson<'a> {
-    key: &'a str,
-    next_id: String,
-    step: Option<i64>,
-    description: Option<&'a str>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    retired: bool,
-}
-
-impl<'a> From<&'a Counter> for CounterJson<'a> {
-    fn from(counter: &'a Counter) -> Self {
-        Self {
-            key: counter.key().as_str(),
-            next_id: counter.next_id().to_string(),
-            step: counter.step(),
-            description: counter.description(),
-            retired: counter.is_retired(),
-        }
     }
 }

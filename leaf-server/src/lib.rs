@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod access;
+mod counter_json;
 mod http;
 mod listeners;
 mod metrics;
@@ -15,6 +16,7 @@ mod timed;
 mod tls;
 
 pub use self::{
+    counter_json::CounterJson,
     listeners::Listeners,
     number::whole_number,
     policy_name::PolicyName,

@@ -2,9 +2,10 @@ use std::io::Write;
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use leaf_any::backend::{Counter, StoreQueue};
+use leaf_server::CounterJson;
 
 use super::selection::Prefix;
-use crate::store::{CounterJson, Listing};
+use crate::store::Listing;
 
 #[derive(clap::Args)]
 pub struct List {

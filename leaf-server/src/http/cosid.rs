@@ -6,7 +6,7 @@ use leaf_core::{MAX_BATCH, MAX_ID, NewKey};
 use super::{
     call::Call,
     parameters::Parameter,
-    route::{Answer, JSON, Reply, Route},
+    route::{Answer, Content, Reply, Route},
 };
 
 const OFFSET: Parameter =
@@ -32,7 +32,7 @@ pub(super) const ROUTES: &[Route] = &[
         |it| Box::pin(segment(it)),
     )
     .takes(&[SIZE])
-    .gives(&[Reply(200, "The segment's last ID", &[(JSON, "Number")])]),
+    .gives(&[Reply(200, "The segment's last ID", &[Content::json::<i64>()])]),
 ];
 
 async fn create(call: Call) -> Answer {

@@ -7,7 +7,7 @@ use axum::{
 
 use super::{
     call::Call,
-    route::{Answer, Login, Reply, Route, TEXT},
+    route::{Answer, Content, Login, Reply, Route, TEXT},
 };
 use crate::metrics;
 
@@ -18,7 +18,7 @@ pub(super) const ROUTES: &[Route] = &[
         Box::pin(async { Ok("ok".into_response()) })
     })
     .login(Login::NotNeeded)
-    .gives(&[Reply(200, "ok", &[(TEXT, "Text")])]),
+    .gives(&[Reply(200, "ok", &[Content::text(TEXT)])]),
     Route::new(
         &[("GET", "readiness")],
         "/readyz",
@@ -26,11 +26,14 @@ pub(super) const ROUTES: &[Route] = &[
         |it| Box::pin(ready(it)),
     )
     .login(Login::NotNeeded)
-    .gives(&[Reply(200, "ok", &[(TEXT, "Text")]), Reply(503, "Neither", &[(TEXT, "Text")])]),
+    .gives(&[
+        Reply(200, "ok", &[Content::text(TEXT)]),
+        Reply(503, "Neither", &[Content::text(TEXT)]),
+    ]),
     Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |it| {
         Box::pin(scrape(it))
     })
-    .gives(&[Reply(200, "OpenMetrics text", &[(METRICS, "Text")])]),
+    .gives(&[Reply(200, "OpenMetrics text", &[Content::text(METRICS)])]),
 ];
 
 async fn ready(call: Call) -> Answer {

@@ -3,13 +3,15 @@
 use std::{convert::Infallible, fmt::Write};
 
 use axum::{Json, body::Body, http::header::CONTENT_TYPE, response::IntoResponse};
+use futures_util::stream;
 use leaf_core::Ids;
-use serde_json::json;
+use leaf_http::wire::Text;
 
 use super::{
     call::Call,
+    json,
     parameters::Parameter,
-    route::{Answer, JSON, Reply, Route, TEXT},
+    route::{Answer, Content, JSON, Reply, Route, TEXT},
 };
 use crate::service::{MAX_COUNT, MAX_SIZE};
 
@@ -27,7 +29,11 @@ pub(super) const ROUTES: &[Route] = &[
         "Issue one ID, as Meituan Leaf does",
         |it| Box::pin(one(it)),
     )
-    .gives(&[Reply(200, "The ID as bare digits", &[(TEXT, "Id"), (JSON, "Number")])]),
+    .gives(&[Reply(
+        200,
+        "The ID as bare digits",
+        &[Content::of::<Text<i64>>(TEXT), Content::json::<i64>()],
+    )]),
     Route::new(
         &[("HEAD", "hasKey")],
         "/api/segment/get/{key}",
@@ -39,7 +45,11 @@ pub(super) const ROUTES: &[Route] = &[
         Box::pin(batch(it))
     })
     .takes(&[COUNT])
-    .gives(&[Reply(200, "Exactly that many rising IDs, perhaps with gaps", &[(JSON, "Ids")])]),
+    .gives(&[Reply(
+        200,
+        "Exactly that many rising IDs, perhaps with gaps",
+        &[Content::json::<json::Ids>()],
+    )]),
     Route::new(
         &[("POST", "reserveSegment")],
         "/v1/keys/{key}/segments",
@@ -47,7 +57,11 @@ pub(super) const ROUTES: &[Route] = &[
         |it| Box::pin(segment(it)),
     )
     .takes(&[SIZE])
-    .gives(&[Reply(200, "From start, up to but not including end", &[(JSON, "Segment")])]),
+    .gives(&[Reply(
+        200,
+        "From start, up to but not including end",
+        &[Content::json::<json::Segment>()],
+    )]),
     Route::new(
         &[("POST", "issueNumbers")],
         "/v1/series/{series}/numbers",
@@ -55,7 +69,7 @@ pub(super) const ROUTES: &[Route] = &[
         |it| Box::pin(numbers(it)),
     )
     .takes(&[NUMBERS, TENANT])
-    .gives(&[Reply(200, "Exactly that many numbers", &[(JSON, "Numbers")])]),
+    .gives(&[Reply(200, "Exactly that many numbers", &[Content::json::<json::Numbers>()])]),
 ];
 
 async fn one(call: Call) -> Answer {
@@ -74,26 +88,26 @@ async fn none(call: Call) -> Answer {
 async fn batch(call: Call) -> Answer {
     let count = call.parameters.number(&COUNT)?;
     let ids = call.caller()?.sequence(call.key()).await?.next_ids(count).await?;
-    // Streamed if long, so that a slow reader holds a few ranges and not megabytes of digits.
-    let body = if ids.len() <= IDS_PER_CHUNK {
-        Body::from(json_chunks(ids).collect::<String>())
-    } else {
-        Body::from_stream(futures_util::stream::iter(json_chunks(ids).map(Ok::<_, Infallible>)))
-    };
+    if ids.len() <= IDS_PER_CHUNK {
+        return Ok(Json(json::Ids { ids: ids.map(Text).collect() }).into_response());
+    }
+    // Streamed, so that a slow reader holds a few ranges and not megabytes of digits.
+    let body = Body::from_stream(stream::iter(json_chunks(ids).map(Ok::<_, Infallible>)));
     Ok(([(CONTENT_TYPE, JSON)], body).into_response())
 }
 
 async fn segment(call: Call) -> Answer {
     let ids = call.caller()?.reserve(call.key(), call.parameters.number(&SIZE)?).await?;
-    Ok(Json(json!({ "start": ids.start.to_string(), "end": ids.end.to_string() })).into_response())
+    Ok(Json(json::Segment { start: Text(ids.start), end: Text(ids.end) }).into_response())
 }
 
 async fn numbers(call: Call) -> Answer {
     let (tenant, count) = (call.parameters.text(&TENANT), call.parameters.number(&NUMBERS)?);
     let numbers = call.caller()?.numbers(call.in_path("series"), tenant, count).await?;
-    Ok(Json(json!({ "numbers": numbers })).into_response())
+    Ok(Json(json::Numbers { numbers }).into_response())
 }
 
+/// The text of a [`json::Ids`], in pieces.
 fn json_chunks(mut ids: Ids) -> impl Iterator<Item = String> {
     let mut before = "{\"ids\":[";
     std::iter::from_fn(move || {

@@ -2,16 +2,16 @@
 
 use axum::{Json, http::StatusCode, response::IntoResponse};
 use leaf_core::{
-    MAX_BATCH, MAX_ID, NewKey, Stats,
+    MAX_BATCH, MAX_ID, NewKey,
     backend::{Change, Counter, Page},
 };
 use leaf_http::wire;
-use serde_json::{Value, json};
 
 use super::{
     call::Call,
+    json,
     parameters::Parameter,
-    route::{Answer, JSON, Reply, Route},
+    route::{Answer, Content, Reply, Route},
 };
 use crate::{
     access::Right,
@@ -39,29 +39,37 @@ pub(super) const ROUTES: &[Route] = &[
     )
     .takes(&[LIMIT, CURSOR, PREFIX])
     .gives(&[
-        Reply(200, "A page; cursor is null on the last", &[(JSON, "Page")]),
+        Reply(200, "A page; cursor is null on the last", &[Content::json::<json::Page>()]),
         Reply(
             500,
             "A failure. If only some keys cannot be read, the rest are here too",
-            &[(JSON, "Problem")],
+            &[Content::json_of_either::<json::PartialPage, json::Problem>()],
         ),
     ]),
     Route::new(&[("GET", "getKey")], "/v1/keys/{key}", "Read one counter", |it| Box::pin(read(it)))
         .takes(&[])
-        .gives(&[Reply(200, "The counter", &[(JSON, "Counter")])]),
+        .gives(&[Reply(200, "The counter", &[Content::json::<json::Counter>()])]),
     Route::new(&[("PUT", "createKey")], "/v1/keys/{key}", "Create a key, unless it exists", |it| {
         Box::pin(create(it))
     })
     .takes(&[START, STEP, DESCRIPTION])
     .gives(&[
-        Reply(201, "It is created", &[(JSON, "Counter")]),
-        Reply(200, "It exists at or above start, and is unchanged", &[(JSON, "Counter")]),
+        Reply(201, "It is created", &[Content::json::<json::Counter>()]),
+        Reply(
+            200,
+            "It exists at or above start, and is unchanged",
+            &[Content::json::<json::Counter>()],
+        ),
     ]),
     Route::new(&[("POST", "raiseKey")], "/v1/keys/{key}/raise", "Move a counter forward", |it| {
         Box::pin(raise(it))
     })
     .takes(&[TO])
-    .gives(&[Reply(200, "The counter. Buffered IDs are still issued", &[(JSON, "Counter")])]),
+    .gives(&[Reply(
+        200,
+        "The counter. Buffered IDs are still issued",
+        &[Content::json::<json::Counter>()],
+    )]),
     Route::new(
         &[("POST", "discardIds")],
         "/v1/keys/{key}/discard",
@@ -86,17 +94,22 @@ pub(super) async fn read_page(call: &Call) -> Result<Page, Problem> {
 }
 
 async fn list(call: Call) -> Answer {
-    let (page, caller) = (read_page(&call).await?, call.caller()?);
-    let keys = Vec::from_iter(page.counters().iter().map(|counter| counter_json(caller, counter)));
-    let mut body = json!({ "keys": keys, "cursor": page.cursor() });
+    let page = read_page(&call).await?;
+    let caller = call.caller()?;
+    let readable = json::Page {
+        keys: page.counters().iter().map(|counter| counter_json(caller, counter)).collect(),
+        cursor: page.cursor().map(str::to_owned),
+    };
     if page.unreadable().is_empty() {
-        return Ok(Json(body).into_response());
+        return Ok(Json(readable).into_response());
     }
-    // Still a failure, so that no client takes the page for whole.
-    let reasons = Vec::from_iter(page.unreadable().iter().map(|(_, why)| why.as_str()));
-    body["unreadable"] =
-        json!(Vec::from_iter(page.unreadable().iter().map(wire::Unreadable::from)));
-    body["error"] = json!({ "code": "store_error", "message": reasons.join("; ") });
+    let reasons: Vec<_> = page.unreadable().iter().map(|(_, why)| why.as_str()).collect();
+    let body = json::PartialPage {
+        page: readable,
+        unreadable: page.unreadable().iter().map(wire::Unreadable::from).collect(),
+        error: json::Reason { code: "store_error", message: reasons.join("; ") },
+    };
+    // The status is a failure, so that no client takes the page for whole.
     Ok((StatusCode::INTERNAL_SERVER_ERROR, Json(body)).into_response())
 }
 
@@ -131,33 +144,6 @@ async fn resume(call: Call) -> Answer {
     call.caller()?.resume(call.key()).await.map(|()| StatusCode::NO_CONTENT.into_response())
 }
 
-/// IDs are strings, because many readers round numbers above 2^53.
-fn counter_json(caller: &Caller, counter: &Counter) -> Value {
-    let mut entry = json!({
-        "key": counter.key().as_str(),
-        "next_id": counter.next_id().to_string(),
-        "step": counter.step(),
-        "description": counter.description(),
-        "stats": caller.stats(counter.key()).as_ref().map(stats_json),
-    });
-    if counter.is_retired() {
-        entry["retired"] = true.into();
-    }
-    entry
-}
-
-fn stats_json(stats: &Stats) -> Value {
-    json!({
-        "issued": stats.issued(),
-        "buffered": stats.buffered(),
-        "headroom_seconds": stats.headroom().map(|headroom| headroom.as_secs_f64()),
-        "step": stats.step(),
-        "highest_reserved": stats.highest_reserved().to_string(),
-        "room": stats.room().to_string(),
-        "reservations": stats.reservations(),
-        "failures": stats.failures(),
-        "waits": stats.waits(),
-        "stopped": stats.is_stopped(),
-        "last_error": stats.last_error().map(ToString::to_string),
-    })
+fn counter_json(caller: &Caller, counter: &Counter) -> json::Counter {
+    json::Counter { stored: counter.into(), stats: caller.stats(counter.key()).map(Into::into) }
 }

@@ -6,6 +6,7 @@ mod call;
 mod cosid;
 mod health;
 mod ids;
+mod json;
 mod keys;
 mod openapi;
 mod page;

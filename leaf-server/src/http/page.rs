@@ -15,11 +15,12 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::{
     call::Call,
     keys::{CURSOR, LIMIT, PREFIX, read_page},
-    route::{Answer, Login, Operation, Reply, Route},
+    route::{Answer, Content, Login, Operation, Reply, Route},
 };
 use crate::problem::Problem;
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+const THE_PAGE: &[Reply] = &[Reply(200, "The page", &[Content::text("text/html")])];
 
 pub(super) const ROUTES: &[Route] = &[
     at(&[("GET", "status")], "/", "The status page"),
@@ -31,7 +32,7 @@ const fn at(operations: &'static [Operation], path: &'static str, summary: &'sta
     Route::new(operations, path, summary, |it| Box::pin(status(it)))
         .login(Login::Browser)
         .takes(&[LIMIT, CURSOR, PREFIX])
-        .gives(&[Reply(200, "The page", &[("text/html", "Text")])])
+        .gives(THE_PAGE)
 }
 
 struct Row<'a> {

@@ -9,10 +9,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use leaf_http::wire;
-use serde_json::json;
 
 use super::{
-    page,
+    json, page,
     route::{Input, Login, Route},
     tinyid,
 };
@@ -32,7 +31,8 @@ pub(super) fn response(route: &Route, problem: &Problem, is_browser: bool) -> Re
             Json(wire::Refusal { error: error.clone().into() }).into_response()
         }
         _ => {
-            Json(json!({ "error": { "code": code, "message": problem.message() } })).into_response()
+            let error = json::Reason { code, message: problem.message() };
+            Json(json::Problem { error }).into_response()
         }
     };
     *response.status_mut() =

@@ -2,11 +2,14 @@
 
 use axum::response::Response;
 use futures_util::future::BoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::{call::Call, parameters::Parameter};
 use crate::problem::Problem;
 
 pub(super) type Answer = Result<Response, Problem>;
+/// Gives a schema, and adds the named ones that it refers to.
+pub(super) type MakeSchema = fn(&mut SchemaGenerator) -> Schema;
 type Handle = fn(Call) -> BoxFuture<'static, Answer>;
 
 /// An HTTP method and its operation ID. Generated clients name their functions after the ID, so
@@ -43,14 +46,38 @@ pub(super) enum Input {
     /// In the query, a form or a JSON object.
     Parameters(&'static [Parameter]),
     /// A body with this schema.
-    Json(&'static str),
+    Json(MakeSchema),
 }
 
-/// A status, what it means, and the media type and schema of its body, if it has one.
-pub(super) struct Reply(pub u16, pub &'static str, pub &'static [(&'static str, &'static str)]);
+/// A status, what it means, and the bodies that it may come with.
+pub(super) struct Reply(pub u16, pub &'static str, pub &'static [Content]);
+
+pub(super) struct Content {
+    pub media_type: &'static str,
+    pub schema: MakeSchema,
+}
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const TEXT: &str = "text/plain";
+
+impl Content {
+    pub const fn of<T: JsonSchema>(media_type: &'static str) -> Self {
+        Self { media_type, schema: SchemaGenerator::subschema_for::<T> }
+    }
+
+    pub const fn text(media_type: &'static str) -> Self {
+        Self::of::<String>(media_type)
+    }
+
+    pub const fn json<T: JsonSchema>() -> Self {
+        Self::of::<T>(JSON)
+    }
+
+    pub const fn json_of_either<A: JsonSchema, B: JsonSchema>() -> Self {
+        let schema: MakeSchema = |generator| json_schema!({ "anyOf": [generator.subschema_for::<A>(), generator.subschema_for::<B>()] });
+        Self { media_type: JSON, schema }
+    }
+}
 
 impl Route {
     pub const fn new(
@@ -78,8 +105,8 @@ impl Route {
         Self { input: Input::Parameters(parameters), ..self }
     }
 
-    pub const fn takes_json(self, schema: &'static str) -> Self {
-        Self { input: Input::Json(schema), ..self }
+    pub const fn takes_json<T: JsonSchema>(self) -> Self {
+        Self { input: Input::Json(SchemaGenerator::subschema_for::<T>), ..self }
     }
 
     pub const fn gives(self, replies: &'static [Reply]) -> Self {

@@ -10,11 +10,11 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     call::Call,
-    route::{Answer, JSON, Reply, Route},
+    route::{Answer, Content, Reply, Route},
 };
 use crate::problem::Problem;
 
-const EACH: &[Reply] = &[Reply(200, "A result for each key, in order", &[(JSON, "StoreResults")])];
+const EACH: &str = "A result for each key, in order";
 
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
@@ -23,39 +23,43 @@ pub(super) const ROUTES: &[Route] = &[
         "Reserve ranges of many keys",
         |it| Box::pin(reserve(it)),
     )
-    .takes_json("StoreReserve")
-    .gives(EACH),
+    .takes_json::<wire::Reserve>()
+    .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<wire::Reservation>>()])]),
     Route::new(&[("POST", "storeGet")], "/v1/store/get", "Read many counters", |it| {
         Box::pin(get(it))
     })
-    .takes_json("StoreGet")
-    .gives(EACH),
+    .takes_json::<wire::Get>()
+    .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<Option<wire::Counter>>>()])]),
     Route::new(&[("POST", "storeCreate")], "/v1/store/create", "Create many keys", |it| {
         Box::pin(create(it))
     })
-    .takes_json("StoreCreate")
-    .gives(EACH),
+    .takes_json::<wire::Create>()
+    .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<bool>>()])]),
     Route::new(
         &[("POST", "storeUpdate")],
         "/v1/store/update",
         "Raise a counter, or change its step",
         |it| Box::pin(update(it)),
     )
-    .takes_json("StoreUpdate")
-    .gives(&[Reply(200, "The counter", &[(JSON, "StoreCounter")])]),
+    .takes_json::<wire::Update>()
+    .gives(&[Reply(200, "The counter", &[Content::json::<wire::Counter>()])]),
     Route::new(&[("POST", "storeList")], "/v1/store/list", "Read a page of counters", |it| {
         Box::pin(list(it))
     })
-    .takes_json("StoreList")
-    .gives(&[Reply(200, "A page; cursor is null on the last", &[(JSON, "StorePage")])]),
+    .takes_json::<wire::List>()
+    .gives(&[Reply(
+        200,
+        "A page; cursor is null on the last",
+        &[Content::json::<wire::Page>()],
+    )]),
     Route::new(
         &[("POST", "storeAudit")],
         "/v1/store/audit",
         "Audit the store's durability",
         |it| Box::pin(audit(it)),
     )
-    .takes_json("StoreNothing")
-    .gives(&[Reply(200, "The findings", &[(JSON, "StoreAudit")])]),
+    .takes_json::<wire::Nothing>()
+    .gives(&[Reply(200, "The findings", &[Content::json::<wire::Audit>()])]),
 ];
 
 async fn reserve(call: Call) -> Answer {

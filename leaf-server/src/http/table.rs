@@ -1,10 +1,11 @@
 //! Every route. The one that describes the others is here, since it reads the table.
 
 use axum::{Json, response::IntoResponse};
+use serde_json::{Map, Value};
 
 use super::{
     cosid, health, ids, keys, openapi, page,
-    route::{Answer, JSON, Reply, Route},
+    route::{Answer, Content, Reply, Route},
     store, tinyid,
 };
 
@@ -12,7 +13,7 @@ const DESCRIPTION: &[Route] =
     &[Route::new(&[("GET", "openapi")], "/openapi.json", "This description", |_| {
         Box::pin(describe())
     })
-    .gives(&[Reply(200, "OpenAPI 3.1", &[(JSON, "Object")])])];
+    .gives(&[Reply(200, "OpenAPI 3.1", &[Content::json::<Map<String, Value>>()])])];
 
 pub(super) fn routes() -> impl Iterator<Item = &'static Route> {
     let all = [

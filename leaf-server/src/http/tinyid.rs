@@ -5,12 +5,13 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use leaf_core::{MAX_BATCH, NewKey};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::{
     call::Call,
     parameters::Parameter,
-    route::{Answer, JSON, Login, Reply, Route, TEXT},
+    route::{Answer, Content, Login, Reply, Route, TEXT},
 };
 use crate::{
     access::{Right, digest},
@@ -24,9 +25,8 @@ const BATCH: Parameter =
     Parameter::number("batchSize", "How many; cut to 100,000", 1, i64::MAX as u64).or(1);
 
 const SIMPLE: &[Reply] =
-    &[Reply(200, "Numbers and commas, or nothing after a failure", &[(TEXT, "Text")])];
-const WRAPPED: &[Reply] =
-    &[Reply(200, "The code is 200, 5 for a bad token, or else 6", &[(JSON, "Tinyid")])];
+    &[Reply(200, "Numbers and commas, or nothing after a failure", &[Content::text(TEXT)])];
+const CODES: &str = "The code is 200, 5 for a bad token, or else 6";
 
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
@@ -46,7 +46,7 @@ pub(super) const ROUTES: &[Route] = &[
     )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN])
-    .gives(WRAPPED),
+    .gives(&[Reply(200, CODES, &[Content::json::<Wrapped<Segment>>()])]),
     Route::new(
         &[("GET", "tinyidGetNextIdSimple"), ("POST", "tinyidPostNextIdSimple")],
         "/tinyid/id/nextIdSimple",
@@ -60,32 +60,59 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "tinyidGetNextId"), ("POST", "tinyidPostNextId")],
         "/tinyid/id/nextId",
         "Issue IDs, as tinyid does",
-        |it| Box::pin(async move { Ok(wrapped(ids(&it).await?.into())) }),
+        |it| Box::pin(async move { Ok(wrapped(ids(&it).await?)) }),
     )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN, BATCH])
-    .gives(WRAPPED),
+    .gives(&[Reply(200, CODES, &[Content::json::<Wrapped<Vec<i64>>>()])]),
 ];
 
+/// An answer in tinyid's form.
+#[derive(JsonSchema, Serialize)]
+#[schemars(inline)]
+struct Wrapped<T> {
+    /// Null after a failure.
+    data: Option<T>,
+    code: u16,
+    message: String,
+}
+
+#[derive(JsonSchema, Serialize)]
+#[schemars(rename = "TinyidSegment")]
+#[serde(rename_all = "camelCase")]
+struct Segment {
+    /// One below the first ID.
+    current_id: i64,
+    /// The ID at which the client starts to fetch the next segment.
+    loading_id: i64,
+    max_id: i64,
+    delta: i64,
+    remainder: i64,
+}
+
 async fn simple_segment(call: Call) -> Answer {
-    segment(&call).await.map(simple)
+    let Segment { current_id, loading_id, max_id, delta, remainder } = segment(&call).await?;
+    Ok(simple([current_id, loading_id, max_id, delta, remainder]))
 }
 
 async fn wrapped_segment(call: Call) -> Answer {
-    let [current, loading, max, delta, remainder] = segment(&call).await?;
-    Ok(wrapped(
-        json!({ "currentId": current, "loadingId": loading, "maxId": max, "delta": delta, "remainder": remainder }),
-    ))
+    segment(&call).await.map(wrapped)
 }
 
-/// The client starts to fetch the next segment at the second number.
-async fn segment(call: &Call) -> Result<[i64; 5], Problem> {
+async fn segment(call: &Call) -> Result<Segment, Problem> {
     let (caller, key) = caller_and_key(call)?;
     caller.check_right(Right::Issue)?;
     let step =
         caller.get(key).await?.step().filter(|step| *step > 0).unwrap_or(NewKey::default().step());
     let ids = caller.reserve(key, step.cast_unsigned().min(MAX_BATCH)).await?;
-    Ok([ids.start - 1, ids.start - 1 + (ids.end - ids.start) / 5, ids.end - 1, 1, 0])
+    let current_id = ids.start - 1;
+    Ok(Segment {
+        current_id,
+        loading_id: current_id + (ids.end - ids.start) / 5,
+        max_id: ids.end - 1,
+        delta: 1,
+        remainder: 0,
+    })
 }
 
 async fn ids(call: &Call) -> Result<Vec<i64>, Problem> {
@@ -109,8 +136,8 @@ fn simple(numbers: impl IntoIterator<Item = i64>) -> Response {
     Vec::from_iter(numbers.into_iter().map(|number| number.to_string())).join(",").into_response()
 }
 
-fn wrapped(data: Value) -> Response {
-    Json(json!({ "data": data, "code": 200, "message": "" })).into_response()
+fn wrapped(data: impl Serialize) -> Response {
+    Json(Wrapped { data: Some(data), code: 200, message: String::new() }).into_response()
 }
 
 /// Always with the status 200. A simple route has no room for the reason, so a header carries it.
@@ -123,5 +150,5 @@ pub(super) fn failure(route: &Route, problem: &Problem) -> Response {
         Problem::Forbidden(_) => (5, problem.message()),
         _ => (6, problem.message()),
     };
-    Json(json!({ "data": null, "code": code, "message": message })).into_response()
+    Json(Wrapped::<()> { data: None, code, message }).into_response()
 }
