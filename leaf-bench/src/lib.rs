@@ -8,6 +8,7 @@ mod figures;
 mod line;
 mod plan;
 mod report;
+mod run;
 mod scenarios;
 
 #[cfg(feature = "cli")]

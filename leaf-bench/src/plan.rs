@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use leaf_core::{Error, Policy, Result};
 
-use crate::{Contender, Report, scenarios};
+/// The IDs a second that the tail and outage scenarios ask for.
+pub(crate) const RATE: u32 = 100_000;
 
 /// One part of the benchmark.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -140,16 +141,6 @@ impl Plan {
     /// Calls `progress` with a line before each scenario on each store.
     pub fn on_progress(self, progress: fn(&str)) -> Self {
         Self { progress, ..self }
-    }
-
-    /// Measures the stores one after another, on a multi-thread tokio runtime. One that fails is
-    /// named in the report. Cancelling leaves only advanced counters.
-    ///
-    /// # Errors
-    /// `InvalidInput` for a setting out of range, and `InvalidData` if any ID came twice.
-    pub async fn run(&self, contenders: impl IntoIterator<Item = Contender>) -> Result<Report> {
-        self.validate()?;
-        scenarios::run(self, contenders.into_iter().collect()).await
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -13,8 +13,10 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteSynchronous},
 };
 
-use super::stores::TABLE;
 use crate::contender::Bare;
+
+/// The table that the benchmark moves every store to, and that the bare statements name.
+pub(super) const TABLE: &str = "leaf_bench";
 
 pub(super) async fn connect(database: Database, url: &str) -> anyhow::Result<Box<dyn Bare>> {
     Ok(match database {

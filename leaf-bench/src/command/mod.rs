@@ -2,6 +2,7 @@
 
 mod bare;
 mod bare_batch;
+mod log;
 mod stores;
 
 use std::{
@@ -16,7 +17,7 @@ use std::{
 use anyhow::{anyhow, ensure};
 use clap::Parser;
 
-use self::stores::Lineup;
+use self::{log::say, stores::Lineup};
 use crate::{Contender, Plan, Scenario};
 
 /// Compares Leaf's stores and policies on this machine, and checks that no ID comes twice.
@@ -165,8 +166,4 @@ impl Args {
         let repeats = self.repeats.unwrap_or(plan.repeats);
         plan.keys(keys).step(step).duration(duration).repeats(repeats).on_progress(say)
     }
-}
-
-fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
 }

@@ -7,10 +7,12 @@ use leaf_testkit::{
     with_options,
 };
 
-use super::{bare, bare_batch, say};
-use crate::{Contender, report::Absent};
-
-pub(super) const TABLE: &str = "leaf_bench";
+use super::{
+    bare::{self, TABLE},
+    bare_batch,
+    log::say,
+};
+use crate::{Contender, report::data::Absent};
 
 const USUAL: [Database; 6] = [
     Database::Sqlite,

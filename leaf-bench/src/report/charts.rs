@@ -3,7 +3,7 @@ use plotters::{
     prelude::*,
 };
 
-use super::{Data, Measured};
+use super::data::{Data, Measured};
 use crate::{
     Scenario,
     figures::{count, time},

@@ -1,6 +1,11 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Data, advice, all_tables, charts, tables};
+use super::{
+    charts,
+    contents::{advice, all_tables},
+    data::Data,
+    tables,
+};
 
 pub(super) fn page(data: &Data) -> Markup {
     let charts = charts::all(data);

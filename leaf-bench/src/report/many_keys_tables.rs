@@ -1,7 +1,7 @@
 //! The tables of the many-keys scenario.
 
 use super::{
-    Data,
+    data::Data,
     tables::{Table, by_store},
 };
 use crate::figures::{count, ratio, spread, time};

@@ -1,6 +1,8 @@
 //! The results, as text, JSON and HTML.
 
 mod charts;
+mod contents;
+pub(crate) mod data;
 mod html;
 mod machine;
 mod many_keys_tables;
@@ -9,14 +11,13 @@ mod tables;
 
 use std::fmt;
 
-use leaf_core::backend::Audit;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    Plan,
-    scenarios::{RATE, contention, ids, many_keys, outage, overhead, reservations, tail, waste},
+use self::{
+    contents::{advice, all_tables},
+    data::Data,
 };
+use crate::Plan;
 
 /// What a run measured. `Display` gives tables for a terminal.
 ///
@@ -34,72 +35,9 @@ pub struct Report {
     pub(crate) data: Data,
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct Data {
-    machine: String,
-    duration_seconds: f64,
-    repeats: u32,
-    ids_per_second: u32,
-    outage_seconds: f64,
-    pub stores: Vec<Measured>,
-    pub not_started: Vec<Absent>,
-    pub failed: Vec<Absent>,
-    /// An earlier run's JSON.
-    #[serde(skip)]
-    pub baseline: Option<Value>,
-}
-
-/// A store that has no figures.
-#[derive(Debug, Serialize)]
-pub(crate) struct Absent {
-    pub name: String,
-    pub why: String,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub(crate) struct Measured {
-    name: String,
-    server: String,
-    safety: String,
-    durability: Vec<String>,
-    pub uses_proxy: bool,
-    pub ids_checked: u64,
-    pub reservations: Vec<reservations::Row>,
-    pub overhead: Option<overhead::Row>,
-    pub ids: Vec<ids::Row>,
-    pub tail: Vec<tail::Row>,
-    pub outage: Vec<outage::Row>,
-    pub waste: Vec<waste::Row>,
-    pub contention: Vec<contention::Row>,
-    pub many_keys: Option<many_keys::Rows>,
-}
-
-impl Measured {
-    pub fn new(name: &str, audit: &Audit) -> Self {
-        Self {
-            name: name.to_owned(),
-            server: audit.server().to_owned(),
-            safety: audit.safety().to_string(),
-            durability: audit.findings().iter().map(|found| found.fact().to_owned()).collect(),
-            ..Self::default()
-        }
-    }
-}
-
 impl Report {
     pub(crate) fn new(plan: &Plan) -> Self {
-        let data = Data {
-            machine: machine::describe(),
-            duration_seconds: plan.duration.as_secs_f64(),
-            repeats: plan.repeats,
-            ids_per_second: RATE,
-            outage_seconds: outage::length(plan).as_secs_f64(),
-            stores: Vec::new(),
-            not_started: Vec::new(),
-            failed: Vec::new(),
-            baseline: None,
-        };
-        Self { data }
+        Self { data: Data::new(plan) }
     }
 
     /// Whether there are figures, and no store failed while it was measured.
@@ -122,21 +60,6 @@ impl Report {
     pub(crate) fn charts(&self) -> impl Iterator<Item = (String, String)> {
         charts::all(&self.data).into_iter().map(|chart| (chart.name + ".svg", chart.svg))
     }
-}
-
-fn all_tables(data: &Data) -> impl Iterator<Item = tables::Table> {
-    let run = json!(data);
-    let comparison = data.baseline.as_ref().map(|baseline| summary::comparison(&run, baseline));
-    let details = tables::all(data).chain(many_keys_tables::all(data));
-    [summary::summary(&run)]
-        .into_iter()
-        .chain(comparison)
-        .chain(details)
-        .filter(|table| !table.rows.is_empty())
-}
-
-fn advice(data: &Data) -> Vec<String> {
-    summary::advice(&json!(data))
 }
 
 impl fmt::Display for Report {

@@ -1,6 +1,6 @@
 //! The figures as cells of text, which the terminal and the page share.
 
-use super::{Data, Measured};
+use super::data::{Data, Measured};
 use crate::{
     Scenario,
     figures::{Spread, count, ratio, spread, time},

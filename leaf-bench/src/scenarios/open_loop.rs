@@ -10,8 +10,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use leaf_core::{Result, Sequence};
 
-use super::RATE;
-use crate::{checker::Trail, figures::Latencies};
+use crate::{checker::Trail, figures::Latencies, plan::RATE};
 
 pub const WARM_UP: Duration = Duration::from_secs(1);
 pub const TIMELINE_POINTS: u32 = 300;

@@ -8,11 +8,8 @@ use leaf_core::{Policy, Sequence};
 use serde::Serialize;
 use tokio::time::{self, Instant};
 
-use super::{
-    RATE,
-    subject::{Subject, open},
-};
-use crate::{Plan, checker::Checker, figures::Spread};
+use super::subject::{Subject, open};
+use crate::{Plan, checker::Checker, figures::Spread, plan::RATE};
 
 const TICK: Duration = Duration::from_millis(1);
 /// Repeats start their outages this far apart, to catch the buffer at different levels.

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{DELAY, PATIENCE, names};
+use super::common::{DELAY, PATIENCE, names};
 use crate::{
     checker::Checker,
     figures::Spread,

@@ -3,20 +3,15 @@
 mod bare_batches;
 pub mod burst;
 pub mod cold;
+mod common;
 pub mod recovery;
-
-use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use leaf_core::{Error, Key, NewKey, Result, backend::SegmentStore};
 use serde::Serialize;
 
+use self::common::names;
 use super::subject::Subject;
-
-/// How far away the store is.
-const DELAY: Duration = Duration::from_millis(20);
-/// A caller who has retried for this long is not going to get through.
-const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Serialize)]
 pub struct Rows {
@@ -34,10 +29,6 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Rows> {
         recovery: recovery::run(subject, &keys[..count * 3 / 20]).await?,
         bursts: burst::run(subject, &keys).await?,
     })
-}
-
-fn names(group: &str, count: usize) -> Result<Vec<Key>> {
-    (0..count).map(|number| Key::new(format!("leaf_bench_{group}_{number}"))).collect()
 }
 
 async fn create(store: &dyn SegmentStore, keys: &[Key]) -> Result<()> {

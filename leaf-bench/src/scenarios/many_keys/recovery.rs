@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{DELAY, PATIENCE};
+use super::common::{DELAY, PATIENCE};
 use crate::{checker::Checker, figures::Spread, scenarios::subject::Subject};
 
 #[derive(Debug, Serialize)]
