@@ -31,6 +31,19 @@ fn bytes_held(heap: &Region<'_, System>) -> f64 {
     change.bytes_allocated as f64 - change.bytes_deallocated as f64
 }
 
+/// Waits until every key is closed, and then until the heap stops falling.
+async fn bytes_at_rest(allocator: &Allocator, heap: &Region<'_, System>) -> f64 {
+    let mut before = f64::INFINITY;
+    loop {
+        tokio::time::sleep(IDLE_TIME).await;
+        let bytes = bytes_held(heap);
+        if bytes >= before && allocator.stats().is_empty() {
+            return bytes;
+        }
+        before = bytes;
+    }
+}
+
 async fn measure(database: Database) -> anyhow::Result<()> {
     let server = Server::start(database)?;
     let store = leaf_any::connect(server.url()).await?;
@@ -41,8 +54,7 @@ async fn measure(database: Database) -> anyhow::Result<()> {
         use_once(&closing, start..start + PASSING / 10).await?;
         print!(" {:.0}", bytes_held(&heap) / 1e6);
     }
-    tokio::time::sleep(IDLE_TIME * 3).await;
-    print!("; at rest {:.1}", bytes_held(&heap) / 1e6);
+    print!("; at rest {:.1}", bytes_at_rest(&closing, &heap).await / 1e6);
 
     let (keeping, heap) = (Allocator::new(store), Region::new(HEAP));
     use_once(&keeping, 0..KEPT_OPEN).await?;
