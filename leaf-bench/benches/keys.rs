@@ -56,7 +56,8 @@ async fn measure(database: Database) -> anyhow::Result<()> {
     }
     print!("; at rest {:.1}", bytes_at_rest(&closing, &heap).await / 1e6);
 
-    let (keeping, heap) = (Allocator::new(store), Region::new(HEAP));
+    let keeping = Allocator::new(store);
+    let heap = Region::new(HEAP);
     use_once(&keeping, 0..KEPT_OPEN).await?;
     println!("; an open key takes {:.0} bytes", bytes_held(&heap) / KEPT_OPEN as f64);
     Ok(())
@@ -67,7 +68,9 @@ async fn main() -> anyhow::Result<()> {
     use Database::{Etcd, Mongo, MySql, Postgres, Redis, Sqlite};
     let all: [Database; 6] = [Sqlite, MySql, Postgres, Mongo, Redis, Etcd];
     let names: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    if let Some(name) = names.iter().find(|name| all.iter().all(|it| it.name() != *name)) {
+    if let Some(name) =
+        names.iter().find(|name| all.iter().all(|database| database.name() != *name))
+    {
         anyhow::bail!("{name:?} is not one of {:?}", all.map(Database::name));
     }
     for database in all {

@@ -37,8 +37,10 @@ impl Checker {
     }
 
     pub fn verdict(&self, store: &str) -> Result<(), Error> {
-        let fault = |what: &String| Error::new(ErrorKind::InvalidData, format!("{store}: {what}"));
-        self.repeat.get().map(fault).map_or(Ok(()), Err)
+        match self.repeat.get() {
+            Some(repeat) => Err(Error::new(ErrorKind::InvalidData, format!("{store}: {repeat}"))),
+            None => Ok(()),
+        }
     }
 
     fn record(&self, key: &Key, ledger: &Ledger, range: Range<i64>) {
@@ -96,7 +98,9 @@ fn an_id_that_comes_twice_is_caught_within_and_across_trails() {
         let checker = Arc::default();
         for ids in trails {
             let mut trail = Trail::new(&checker, &key);
-            ids.iter().for_each(|id| trail.push(*id));
+            for id in *ids {
+                trail.push(*id);
+            }
         }
         match repeated {
             Some(text) => assert!(checker.verdict("s").unwrap_err().to_string().contains(text)),

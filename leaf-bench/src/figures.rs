@@ -17,7 +17,9 @@ impl Spread {
     pub fn of(samples: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut sorted: Vec<f64> = samples.into_iter().collect();
         sorted.sort_by(f64::total_cmp);
-        let (min, max, count) = (*sorted.first()?, *sorted.last()?, sorted.len());
+        let min = *sorted.first()?;
+        let max = *sorted.last()?;
+        let count = sorted.len();
         Some(Self { median: (sorted[(count - 1) / 2] + sorted[count / 2]) / 2.0, min, max })
     }
 

@@ -66,7 +66,9 @@ impl Line {
         match &self.proxy {
             Some(proxy) => proxy.set(if is_cut { Link::Cut } else { Link::Up }),
             None if !self.members.is_empty() => {
-                self.members.iter().for_each(|it| it.set_cut(is_cut))
+                for member in &self.members {
+                    member.set_cut(is_cut);
+                }
             }
             None => self.is_cut.store(is_cut, Relaxed),
         }
@@ -124,7 +126,9 @@ impl SegmentStore for Line {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
         let _call = self.start_call();
         self.travel().await?;
-        self.store.reserve(request).await.inspect(|reservation| self.watch(request, reservation))
+        let reservation = self.store.reserve(request).await?;
+        self.watch(request, &reservation);
+        Ok(reservation)
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
@@ -132,7 +136,9 @@ impl SegmentStore for Line {
         self.travel().await?;
         let answers = self.store.reserve_many(requests).await?;
         for (request, answer) in requests.iter().zip(&answers) {
-            answer.iter().for_each(|reservation| self.watch(request, reservation));
+            if let Ok(reservation) = answer {
+                self.watch(request, reservation);
+            }
         }
         Ok(answers)
     }

@@ -89,7 +89,7 @@ impl Default for Plan {
         Self {
             scenarios: Scenario::ALL
                 .into_iter()
-                .filter(|it| !matches!(it, Scenario::ManyKeys | Scenario::Contention))
+                .filter(|scenario| !matches!(scenario, Scenario::ManyKeys | Scenario::Contention))
                 .collect(),
             clients: vec![1, 4, 16],
             keys: 20_000,

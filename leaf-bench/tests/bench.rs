@@ -59,7 +59,8 @@ async fn any_store_goes_through_every_scenario() {
         assert_eq!(store[scenario].as_array().unwrap().len(), rows, "{scenario}");
     }
     // Without prefetch, 20 ms away, calls must wait; the noise floor has nothing to wait for.
-    let (on_demand, floor) = (&store["tail"][8], &store["tail"][11]);
+    let on_demand = &store["tail"][8];
+    let floor = &store["tail"][11];
     assert!(
         on_demand["waited"].as_u64() > Some(0) && on_demand["p99_seconds"].as_f64() > Some(0.01)
     );
@@ -99,7 +100,7 @@ fn many_keys_open_on_few_connections() {
     assert_eq!(status, Some(0), "{log}");
     let rows = &json["stores"][1]["many_keys"];
     let bursts = rows["bursts"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(bursts.iter().map(|row| &row["keys"])), [20, 200, 2000, 50]);
+    assert_eq!(bursts.iter().map(|row| &row["keys"]).collect::<Vec<_>>(), [20, 200, 2000, 50]);
     assert!(bursts.iter().all(|row| (1..=8).contains(&row["connections"].as_u64().unwrap())));
     assert_eq!([&rows["cold"]["callers"], &rows["recovery"]["keys"]], [10, 30]);
     assert!(rows["recovery"]["attempts_to_connect"].as_u64() > Some(0), "{rows}");
@@ -198,7 +199,7 @@ async fn a_run_opens_with_its_summary_and_is_compared_with_a_baseline() {
     fs::write(&baseline, bench(&words, &[]).1.to_string()).unwrap();
     assert_eq!(leaf_bench::command(words_after.split(' '), vec![]).await, ExitCode::SUCCESS);
     let page = fs::read_to_string(&page).unwrap();
-    let titles =
-        Vec::from_iter(page.split("<h2>").skip(1).map(|rest| rest.split('<').next().unwrap()));
+    let titles: Vec<_> =
+        page.split("<h2>").skip(1).map(|rest| rest.split('<').next().unwrap()).collect();
     assert_eq!(titles[..3], ["Summary", "This run ÷ the baseline", "Stores"]);
 }

@@ -47,7 +47,8 @@ impl<P: TypedValueParser> TypedValueParser for AsTyped<P> {
         flag: Option<&clap::Arg>,
         typed: &OsStr,
     ) -> Result<P::Value, clap::Error> {
-        let digits = typed.to_str().and_then(leaf_server::whole_number).map(|it| it.to_string());
+        let digits =
+            typed.to_str().and_then(leaf_server::whole_number).map(|number| number.to_string());
         self.0.parse_ref(command, flag, digits.as_deref().map_or(typed, OsStr::new))
     }
 }

@@ -33,8 +33,8 @@ fn rate(criterion: &mut Criterion, name: &str, way: impl Fn(u64)) -> f64 {
 }
 
 fn issuing(runtime: &Runtime, series: SeriesBuilder) -> impl Fn(u64) {
-    let (allocator, series) =
-        (Allocator::new(MemoryStore::new()), series.build().expect("a series"));
+    let allocator = Allocator::new(MemoryStore::new());
+    let series = series.build().expect("a series");
     let numbers = runtime.block_on(Numbers::open_or_create(&allocator, &series)).expect("it opens");
     move |count| {
         runtime.block_on(async {
@@ -60,7 +60,9 @@ fn main() {
         }
     });
     let constant = rate(criterion, "format_with_constant_date", |count| {
-        (0..count).for_each(|counter| _ = black_box(format!("ORD-20261225-{counter:010}")));
+        for counter in 0..count {
+            black_box(format!("ORD-20261225-{counter:010}"));
+        }
     });
 
     let secret = Secret::new("a secret for the benchmark").expect("a secret");
@@ -72,7 +74,9 @@ fn main() {
     let cipher = FF1::<Aes256>::new(&[7; 32], 10).expect("a cipher");
     let digits = FlexibleNumeralString::from(vec![0, 0, 0, 0, 1, 2, 3, 4, 5, 6]);
     let alone = rate(criterion, "ff1", |count| {
-        (0..count).for_each(|_| _ = black_box(cipher.encrypt(b"opaque", black_box(&digits))));
+        for _ in 0..count {
+            let _ = black_box(cipher.encrypt(b"opaque", black_box(&digits)));
+        }
     });
 
     criterion.final_summary();

@@ -45,7 +45,8 @@ pub(crate) fn write_digits(mut value: u64, radix: u16, digits: &mut [u16]) {
     for digit in digits.iter_mut().rev() {
         // Dividing by a constant is several times faster.
         let rest = if radix == 10 { value / 10 } else { value / u64::from(radix) };
-        (*digit, value) = ((value - rest * u64::from(radix)) as u16, rest);
+        *digit = (value - rest * u64::from(radix)) as u16;
+        value = rest;
     }
 }
 

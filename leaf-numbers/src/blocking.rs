@@ -90,7 +90,8 @@ impl Numbers {
     }
 
     fn issue_many(&self, tenant: Option<&str>, count: u64) -> Result<Vec<String>> {
-        let (numbers, tenant) = (self.current()?.clone(), tenant.map(str::to_owned));
+        let numbers = self.current()?.clone();
+        let tenant = tenant.map(str::to_owned);
         self.allocator.run(|_| async move { numbers.issue_many(tenant.as_deref(), count).await })
     }
 
@@ -102,7 +103,8 @@ impl Numbers {
     fn issue(&self, tenant: Option<&str>) -> Result<String> {
         let numbers = self.current()?;
         numbers.try_issue(tenant).unwrap_or_else(|| {
-            let (numbers, tenant) = (numbers.clone(), tenant.map(str::to_owned));
+            let numbers = numbers.clone();
+            let tenant = tenant.map(str::to_owned);
             self.allocator.run(|_| async move { numbers.issue(tenant.as_deref()).await })
         })
     }

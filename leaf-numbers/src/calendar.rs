@@ -147,20 +147,25 @@ pub(crate) fn identified_by(fields: &[DateField]) -> Restart {
     use DateField::*;
     let has = |field: DateField| fields.contains(&field);
     let has_day = has(DayOfYear) || (has(Month) && has(Day));
-    match () {
-        () if !has(Year) && !has(ShortYear) => Restart::Never,
-        () if has_day && has(Hour) => Restart::Hour,
-        () if has_day => Restart::Day,
-        () if has(Month) => Restart::Month,
-        () => Restart::Year,
+    if !has(Year) && !has(ShortYear) {
+        Restart::Never
+    } else if has_day && has(Hour) {
+        Restart::Hour
+    } else if has_day {
+        Restart::Day
+    } else if has(Month) {
+        Restart::Month
+    } else {
+        Restart::Year
     }
 }
 
 /// A time that has all of these values, if there is one.
 pub(crate) fn time_with(values: &[(DateField, i16)]) -> Option<DateTime> {
     use DateField::*;
-    let value =
-        |field: DateField| values.iter().find(|(it, _)| *it == field).map(|(_, value)| *value);
+    let value = |field: DateField| {
+        values.iter().find(|(given, _)| *given == field).map(|(_, value)| *value)
+    };
     let small = |field: DateField, default: i16| i8::try_from(value(field).unwrap_or(default)).ok();
     // With no year given this is a leap year, which has every day.
     let year = value(Year).unwrap_or(2000 + value(ShortYear).unwrap_or(0));

@@ -66,7 +66,8 @@ mod tests {
                 for digits in [[a, b, 7, 3], [9, a, b, 0], [4, 1, a, b]] {
                     let right = [&digits[..], &[check_digit(alphabet, &digits)]].concat();
                     for at in 0..5 {
-                        let (mut wrong, mut swapped) = (right.clone(), right.clone());
+                        let mut wrong = right.clone();
+                        let mut swapped = right.clone();
                         wrong[at] = (a + b) % radix;
                         swapped.swap(at.max(1) - 1, at);
                         assert_eq!(passes(&wrong), wrong == right, "{wrong:?}");

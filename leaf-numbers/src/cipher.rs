@@ -58,7 +58,7 @@ mod tests {
     fn check<Aes: BlockCipherEncrypt + Clone + KeyInit>(key_bytes: usize, expected: [&str; 3]) {
         let key = KEY.map(u128::to_be_bytes).concat();
         let digits =
-            |text: &str| Vec::from_iter(text.chars().map(|c| c.to_digit(36).unwrap() as u16));
+            |text: &str| text.chars().map(|c| c.to_digit(36).unwrap() as u16).collect::<Vec<_>>();
         for ((radix, tweak, plain), expected) in SAMPLES.into_iter().zip(expected) {
             let cipher = Cipher::<Aes>::with_key(&key[..key_bytes], radix).unwrap();
             let mut text = digits(plain);

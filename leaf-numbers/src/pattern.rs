@@ -55,8 +55,11 @@ impl Counter {
 
     fn parse(is_opaque: bool, arguments: Option<&str>) -> Result<Self, Fault> {
         let example = if is_opaque { "{opaque:8:base32}" } else { "{n:6:base32}" };
-        let mut words =
-            arguments.into_iter().flat_map(|it| it.split(':')).map(str::trim).peekable();
+        let mut words = arguments
+            .into_iter()
+            .flat_map(|arguments| arguments.split(':'))
+            .map(str::trim)
+            .peekable();
         let width =
             words.next_if(|word| word.starts_with(|c: char| c.is_ascii_digit())).map(|word| {
                 let width = word.parse().ok().filter(|width| (1..=MAX_WIDTH).contains(width));
@@ -76,7 +79,7 @@ impl Counter {
             };
         let counter = Self { alphabet, width: width.transpose()?, is_opaque };
         let is_small =
-            counter.width.is_none() || counter.values().is_some_and(|it| it < MIN_VALUES);
+            counter.width.is_none() || counter.values().is_some_and(|values| values < MIN_VALUES);
         if is_opaque && is_small {
             let why = "an opaque field needs a width with room for a million values";
             return Err((why.into(), "{opaque:6} or {opaque:4:base32}"));
@@ -88,7 +91,7 @@ impl Counter {
 impl Pattern {
     pub fn parse(source: &str, restart: Restart) -> Result<Self> {
         let refuse = |why: &str, example: &str| {
-            let shown = String::from_iter(source.chars().take(MAX_CHARS));
+            let shown: String = source.chars().take(MAX_CHARS).collect();
             Error::invalid(format!("the pattern {shown:?} {why}; this works: {example}"))
         };
         if source.chars().count() > MAX_CHARS {
@@ -109,7 +112,7 @@ impl Pattern {
         let counter = counter.ok_or_else(|| refuse("has no counter", EXAMPLE))?;
         let has_check = parts.contains(&Part::Check);
         let pattern = Self { source: source.to_owned(), parts, counter, has_check };
-        let fields = Vec::from_iter(pattern.date_fields());
+        let fields: Vec<_> = pattern.date_fields().collect();
         let identified = identified_by(&fields);
         if fields.contains(&DateField::DayOfYear) && identified == Restart::Never {
             return Err(refuse("has %j without its year", "{date:%Y%j}-{n:6}"));
@@ -154,9 +157,8 @@ impl Reader {
             (Some('}'), _) => {
                 Err(("this } closes nothing, and a literal one is }}".into(), EXAMPLE))
             }
-            (character, rest) => {
-                character.into_iter().try_for_each(|it| self.literal(it)).map(|()| rest)
-            }
+            (Some(character), rest) => self.literal(character).map(|()| rest),
+            (None, rest) => Ok(rest),
         }
     }
 

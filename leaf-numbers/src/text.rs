@@ -12,7 +12,8 @@ use crate::{
 impl Pattern {
     /// As bytes, since pushing one character at a time would take most of a call's time.
     pub fn write(&self, time: DateTime, counter: &[u16]) -> String {
-        let (alphabet, symbols) = (self.counter.alphabet, self.counter.alphabet.symbols());
+        let alphabet = self.counter.alphabet;
+        let symbols = self.counter.alphabet.symbols();
         let mut text: Vec<u8> = Vec::with_capacity(self.source.len() + MAX_WIDTH);
         let mut checked: Vec<u16> = Vec::new();
         for part in &self.parts {
@@ -43,10 +44,13 @@ impl Pattern {
 
     /// Gives a time that fits the text, and the counter's digits. The error is the reason.
     pub fn read(&self, text: &str) -> Result<(DateTime, Vec<u16>), String> {
-        let typed = Vec::from_iter(text.trim().chars().map(plain));
-        let (counter_width, alphabet) = (self.counter_width(typed.len())?, self.counter.alphabet);
-        let (mut checked, mut counter): (Vec<u16>, Vec<u16>) = Default::default();
-        let (mut values, mut at): (Vec<(DateField, i16)>, usize) = Default::default();
+        let typed: Vec<_> = text.trim().chars().map(plain).collect();
+        let counter_width = self.counter_width(typed.len())?;
+        let alphabet = self.counter.alphabet;
+        let mut checked: Vec<u16> = Vec::new();
+        let mut counter: Vec<u16> = Vec::new();
+        let mut values: Vec<(DateField, i16)> = Vec::new();
+        let mut at = 0;
         for part in &self.parts {
             let places = at..at + part.width(counter_width);
             at = places.end;

@@ -33,7 +33,8 @@ impl Zone {
 
     #[inline]
     pub fn wall_clock(&self, time: Timestamp) -> DateTime {
-        let (second, last) = (time.as_second(), self.last.load(Relaxed));
+        let second = time.as_second();
+        let last = self.last.load(Relaxed);
         let seconds = (last << (i64::BITS - OFFSET_BITS)) >> (i64::BITS - OFFSET_BITS);
         let known =
             Offset::from_seconds(seconds as i32).ok().filter(|_| last >> OFFSET_BITS == second);

@@ -98,9 +98,11 @@ fn three_processes_cross_a_week_of_midnights(url: &str) {
         let mut shops = [(); 3].map(|()| {
             let mut command = Command::new(env::current_exe().unwrap());
             command.env("SHOP_URL", url).stdin(Stdio::piped()).stdout(Stdio::piped());
-            let (mut child, (report, heaps), seen) =
-                (command.spawn().unwrap(), mpsc::channel(), &seen);
-            let (input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+            let mut child = command.spawn().unwrap();
+            let (report, heaps) = mpsc::channel();
+            let seen = &seen;
+            let input = child.stdin.take().unwrap();
+            let output = child.stdout.take().unwrap();
             scope.spawn(move || {
                 for line in BufReader::new(output).lines().map(Result::unwrap) {
                     match line.strip_prefix("heap ") {
@@ -115,7 +117,9 @@ fn three_processes_cross_a_week_of_midnights(url: &str) {
             (input, heaps)
         });
         let mut at = |seconds: u64, keys: usize| -> u64 {
-            shops.iter_mut().for_each(|(input, _)| writeln!(input, "{seconds} {keys}").unwrap());
+            for (input, _) in &mut shops {
+                writeln!(input, "{seconds} {keys}").unwrap();
+            }
             shops.iter().map(|(_, heaps)| heaps.recv().expect("a process failed")).sum()
         };
         at(MIDNIGHT, TENANTS);

@@ -78,7 +78,7 @@ impl Grant {
     }
 
     pub fn has(&self, right: Right) -> bool {
-        self.rights.iter().any(|it| *it == right || *it == Right::Admin)
+        self.rights.iter().any(|held| *held == right || *held == Right::Admin)
     }
 
     pub fn covers(&self, key: &str) -> bool {
@@ -107,7 +107,7 @@ impl Access {
         static OPEN: std::sync::LazyLock<Arc<Grant>> =
             std::sync::LazyLock::new(|| Grant::basic("anonymous").into());
         match token {
-            // Some clients always send one, so with no tokens any is as good as none.
+            // A token is ignored if the service has none, because some clients always send one.
             Some(token) if !self.tokens.is_empty() => self.tokens.get(token),
             _ if self.is_open() => Some(&OPEN),
             _ => self.anonymous.as_ref(),

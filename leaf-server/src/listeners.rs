@@ -94,8 +94,8 @@ impl Listeners {
         tracing::info!("finishing open requests");
         stop_all.send_replace(());
         // A request can wait for the key to open, and then for IDs.
-        let patience = service.limits.timeout * 2 + service.limits.idle_timeout;
-        if time::timeout(patience, stop_all.closed()).await.is_err() {
+        let grace = service.limits.timeout * 2 + service.limits.idle_timeout;
+        if time::timeout(grace, stop_all.closed()).await.is_err() {
             tracing::warn!("some requests did not finish");
         }
     }
@@ -137,15 +137,16 @@ async fn accept(socket: &TcpListener) -> TcpStream {
 
 impl Context {
     async fn secure_and_serve(self, stream: TcpStream, protocol: Protocol) -> Outcome {
-        let patience = self.service.limits.idle_timeout;
+        let idle_timeout = self.service.limits.idle_timeout;
         let mut stream = TimeoutWriter::new(stream);
-        stream.set_timeout(Some(patience));
+        stream.set_timeout(Some(idle_timeout));
         let stream = Box::pin(stream);
         match self.tls.as_ref().map(Tls::acceptor) {
             // Boxed, so that a plain connection does not pay for its size.
             Some(tls) => {
                 Box::pin(async {
-                    self.serve(time::timeout(patience, tls.accept(stream)).await??, protocol).await
+                    self.serve(time::timeout(idle_timeout, tls.accept(stream)).await??, protocol)
+                        .await
                 })
                 .await
             }

@@ -1,6 +1,6 @@
 //! Why a request failed, in any protocol.
 
-use leaf_core::{Error, ErrorKind};
+use leaf_core::{Error, ErrorKind, Key};
 
 use crate::access::Right;
 
@@ -24,7 +24,10 @@ impl Problem {
         let on = key.map(|key| format!(" on key {key:?}")).unwrap_or_default();
         let message = format!("the token {token:?} lacks the right \"{right}\"{on}");
         let error = Error::new(ErrorKind::Denied, message);
-        Self::Forbidden(key.and_then(|key| key.parse().ok()).iter().fold(error, Error::with_key))
+        Self::Forbidden(match key.map(Key::new) {
+            Some(Ok(key)) => error.with_key(&key),
+            _ => error,
+        })
     }
 
     pub fn bad_input(why: impl ToString) -> Self {

@@ -36,7 +36,8 @@ impl Tls {
     /// # Errors
     /// `InvalidInput` if a file cannot be read, or the two do not belong together.
     pub fn from_files(cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Result<Self> {
-        let (cert, key) = (cert.into(), key.into());
+        let cert = cert.into();
+        let key = key.into();
         Ok(Self { current: Arc::new(read(&cert, &key)?.into()), cert, key })
     }
 

@@ -39,7 +39,9 @@ fn load(folder: &Path) -> Result<Counters> {
         text => text.map_err(unavailable)?,
     };
     let parse = |line: &str| {
-        let [key, next_id, step, note] = Vec::from_iter(line.split('\t'))[..] else { return None };
+        let [key, next_id, step, note] = line.split('\t').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let counter = Counter::new(Key::new(key).ok()?, next_id.parse().ok()?);
         let note = (!note.is_empty()).then(|| note.to_owned());
         Some((counter.key().clone(), counter.with_step(step.parse().ok()).with_description(note)))
@@ -51,11 +53,12 @@ fn load(folder: &Path) -> Result<Counters> {
 /// A crash leaves the old file or the new one, never half of each.
 fn save(folder: &Path, counters: &Counters) -> io::Result<()> {
     let line = |counter: &Counter| {
-        let (step, note) = (counter.step().unwrap_or(0), counter.description().unwrap_or(""));
+        let step = counter.step().unwrap_or(0);
+        let note = counter.description().unwrap_or("");
         format!("{}\t{}\t{step}\t{note}\n", counter.key(), counter.next_id())
     };
     let mut draft = File::create(folder.join("draft"))?;
-    draft.write_all(String::from_iter(counters.values().map(line)).as_bytes())?;
+    draft.write_all(counters.values().map(line).collect::<String>().as_bytes())?;
     draft.sync_all()?;
     fs::rename(folder.join("draft"), folder.join("counters"))?;
     File::open(folder)?.sync_all()

@@ -70,7 +70,8 @@ impl SegmentStore for FolderStore {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        let (key, change) = (key.clone(), change.clone());
+        let key = key.clone();
+        let change = change.clone();
         transact(&self.folder, move |counters| {
             let counter = existing(counters, &key)?;
             *counter = change.applied_to(counter.clone());

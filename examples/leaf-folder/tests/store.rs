@@ -30,14 +30,14 @@ async fn appears_in_the_benchmark_beside_the_others() {
 
 #[test]
 fn walk_through_quotes_this_crate_and_leaf_etcd() {
-    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let files = ["src/lib.rs", "src/file.rs", "tests/store.rs", "examples/compare.rs"];
     let etcd = ["src/lib.rs", "src/connection.rs", "src/store.rs", "tests/store/main.rs"];
     let files = [files.map(String::from), etcd.map(|path| format!("../../leaf-etcd/{path}"))];
     let texts = files.as_flattened().iter().map(|path| fs::read_to_string(path).unwrap());
-    let source = words(&String::from_iter(texts));
+    let source = words(&texts.collect::<String>());
     let page = fs::read_to_string("../../docs/writing-a-backend.md").unwrap();
-    let blocks = Vec::from_iter(page.split("```rust").skip(1));
+    let blocks: Vec<_> = page.split("```rust").skip(1).collect();
     assert!(!blocks.is_empty());
     for block in blocks {
         let code = block.split_once('\n').unwrap().1.split("```").next().unwrap();

@@ -36,7 +36,8 @@ fn start_shop(url: &str) -> Result<(Running, String), String> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn shop_takes_over_from_bigserial_while_old_instances_run() {
-    let (server, name) = (shared_url(Database::Postgres), fresh_name());
+    let server = shared_url(Database::Postgres);
+    let name = fresh_name();
     let admin = PgPool::connect(&server).await.unwrap();
     admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
     let url = &with_options(&server, &format!("dbname={name}"));
@@ -80,10 +81,14 @@ async fn importer_numbers_every_line_and_leaves_no_gap() {
         command.args([&url, key.as_str()]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut importer = command.spawn().unwrap();
         let mut input = importer.stdin.take().unwrap();
-        thread::spawn(move || (0..25_000).for_each(|row| writeln!(input, "row {row}").unwrap()));
+        thread::spawn(move || {
+            for row in 0..25_000 {
+                writeln!(input, "row {row}").unwrap();
+            }
+        });
         let expected = (0..25_000).map(|row| format!("{}\trow {row}\n", first_id + row));
         assert!(
-            importer.wait_with_output().unwrap().stdout == String::from_iter(expected).as_bytes()
+            importer.wait_with_output().unwrap().stdout == expected.collect::<String>().as_bytes()
         );
     }
 }

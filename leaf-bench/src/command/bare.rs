@@ -123,7 +123,7 @@ impl Bare for Etcd {
         self.counter += size;
         let unchanged = self.revision.map(|at| Compare::mod_revision(&*name, CompareOp::Equal, at));
         let put = TxnOp::put(name, format!(r#"{{"max_id":"{}"}}"#, self.counter), None);
-        let swap = Txn::new().when(Vec::from_iter(unchanged)).and_then([put]);
+        let swap = Txn::new().when(unchanged.as_slice()).and_then([put]);
         let reply = self.client.txn(swap).await?;
         anyhow::ensure!(reply.succeeded(), "another client changed the key");
         self.revision = reply.header().map(etcd_client::ResponseHeader::revision);

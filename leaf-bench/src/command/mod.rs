@@ -154,7 +154,8 @@ impl Args {
     fn plan(&self) -> Plan {
         let mut plan = if self.quick { Plan::quick() } else { Plan::default() };
         if !self.scenario.is_empty() {
-            let is_wanted = |it: &Scenario| self.scenario.iter().any(|name| name == it.name());
+            let is_wanted =
+                |scenario: &Scenario| self.scenario.iter().any(|name| name == scenario.name());
             plan = plan.scenarios(Scenario::ALL.into_iter().filter(is_wanted));
         }
         if let Some(clients) = self.clients.clone() {

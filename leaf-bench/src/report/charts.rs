@@ -39,7 +39,9 @@ pub(super) fn all(data: &Data) -> Vec<Chart> {
         // Drawing into a string meets no I/O, and the tables hold the same figures.
         let is_drawn = area.fill(&WHITE).is_ok() && draw(&area).is_ok() && area.present().is_ok();
         drop(area);
-        charts.extend(is_drawn.then_some(Chart { name, scenario, svg }));
+        if is_drawn {
+            charts.push(Chart { name, scenario, svg });
+        }
     };
     if data.stores.iter().any(|store| !store.reservations.is_empty()) {
         add("one-key".into(), Scenario::Reservations, &|area| throughput(area, data, true));

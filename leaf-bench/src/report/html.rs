@@ -27,7 +27,7 @@ pub(super) fn page(data: &Data) -> Markup {
                     p { (table.method) }
                     div.charts {
                         // The plotting library escapes the text that it draws.
-                        @for chart in charts.iter().filter(|it| Some(it.scenario) == table.scenario) {
+                        @for chart in charts.iter().filter(|chart| Some(chart.scenario) == table.scenario) {
                             (PreEscaped(&chart.svg))
                         }
                     }

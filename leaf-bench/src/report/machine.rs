@@ -14,7 +14,7 @@ pub(super) fn describe() -> String {
         Some(format!("{} {}", consts::OS, consts::ARCH)),
         cfg!(debug_assertions).then(|| "a DEBUG BUILD, whose figures mean little".to_owned()),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 fn field(path: &str, name: &str) -> Option<String> {

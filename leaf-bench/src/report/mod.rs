@@ -27,7 +27,7 @@ use crate::Plan;
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let plan = Plan::quick().scenarios([Scenario::Waste]).repeats(1);
 /// let report = plan.run([Contender::new("mine", MemoryStore::new())]).await?;
-/// assert!([report.to_string(), report.to_json(), report.to_html()].iter().all(|it| it.contains("mine")));
+/// assert!([report.to_string(), report.to_json(), report.to_html()].iter().all(|text| text.contains("mine")));
 /// # Ok(()) }
 /// ```
 #[derive(Debug)]

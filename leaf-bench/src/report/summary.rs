@@ -60,15 +60,15 @@ fn cell(figure: Option<f64>, unit: fn(f64) -> String) -> String {
 }
 
 pub(super) fn summary(run: &Value) -> Table {
-    let row = |it: Headline<'_>| {
+    let row = |store: Headline<'_>| {
         vec![
-            it.name.to_owned(),
-            it.safety.to_owned(),
-            cell(it.ids_per_second, count),
-            cell(it.ratio_to_memory, ratio),
-            cell(it.reservations_per_second, count),
-            cell(it.far_p99_9_seconds, time),
-            cell(it.outage_served_seconds, time),
+            store.name.to_owned(),
+            store.safety.to_owned(),
+            cell(store.ids_per_second, count),
+            cell(store.ratio_to_memory, ratio),
+            cell(store.reservations_per_second, count),
+            cell(store.far_p99_9_seconds, time),
+            cell(store.outage_served_seconds, time),
         ]
     };
     Table {
@@ -94,13 +94,13 @@ pub(super) fn comparison(run: &Value, baseline: &Value) -> Table {
         let then = headlines(baseline).find(|then| then.name == now.name);
         let change = |figure: fn(&Headline<'_>) -> Option<f64>| {
             let both = figure(&now).zip(then.as_ref().and_then(figure));
-            cell(both.map(|(now, then)| now / then).filter(|it| it.is_finite()), ratio)
+            cell(both.map(|(now, then)| now / then).filter(|change| change.is_finite()), ratio)
         };
         vec![
             now.name.to_owned(),
-            change(|it| it.ids_per_second),
-            change(|it| it.reservations_per_second),
-            change(|it| it.far_p99_9_seconds),
+            change(|store| store.ids_per_second),
+            change(|store| store.reservations_per_second),
+            change(|store| store.far_p99_9_seconds),
         ]
     };
     let place =
@@ -117,7 +117,7 @@ pub(super) fn comparison(run: &Value, baseline: &Value) -> Table {
 
 /// What this run's figures say about which store and policy to pick.
 pub(super) fn advice(run: &Value) -> Vec<String> {
-    let all = Vec::from_iter(headlines(run));
+    let all: Vec<_> = headlines(run).collect();
     [on_speed(&all), on_reservations(&all), on_safety(&all), on_policy(run)]
         .into_iter()
         .flatten()
@@ -125,28 +125,31 @@ pub(super) fn advice(run: &Value) -> Vec<String> {
 }
 
 fn names<'a>(stores: impl Iterator<Item = &'a Headline<'a>>) -> String {
-    Vec::from_iter(stores.map(|it| it.name)).join(", ")
+    stores.map(|store| store.name).collect::<Vec<_>>().join(", ")
 }
 
 fn on_speed(all: &[Headline<'_>]) -> Option<String> {
-    let least = all.iter().filter_map(|it| it.ratio_to_memory).min_by(f64::total_cmp)?;
-    let slow = names(all.iter().filter(|it| it.ratio_to_memory.is_some_and(|it| it < AS_FAST)));
-    Some(match least >= AS_FAST {
-        true => format!(
+    let least = all.iter().filter_map(|store| store.ratio_to_memory).min_by(f64::total_cmp)?;
+    let slow = names(
+        all.iter().filter(|store| store.ratio_to_memory.is_some_and(|ratio| ratio < AS_FAST)),
+    );
+    Some(if least >= AS_FAST {
+        format!(
             "With the default policy the store makes no difference: each gave IDs at {} of the rate \
              of MemoryStore or more. Pick the database that holds your rows.",
             ratio(least)
-        ),
-        false => format!(
+        )
+    } else {
+        format!(
             "With the default policy, {slow} gave IDs more slowly than MemoryStore, down to {}.",
             ratio(least)
-        ),
+        )
     })
 }
 
 fn on_reservations(all: &[Headline<'_>]) -> Option<String> {
-    let mut rates =
-        Vec::from_iter(all.iter().filter_map(|it| Some((it.reservations_per_second?, it.name))));
+    let mut rates: Vec<_> =
+        all.iter().filter_map(|store| Some((store.reservations_per_second?, store.name))).collect();
     rates.sort_by(|a, b| a.0.total_cmp(&b.0));
     let [(least, slowest), .., (most, fastest)] = rates[..] else { return None };
     Some(format!(
@@ -157,7 +160,7 @@ fn on_reservations(all: &[Headline<'_>]) -> Option<String> {
 }
 
 fn on_safety(all: &[Headline<'_>]) -> Option<String> {
-    let weak = names(all.iter().filter(|it| it.safety != "safe"));
+    let weak = names(all.iter().filter(|store| store.safety != "safe"));
     (!weak.is_empty()).then(|| {
         format!("The audit does not call these safe, so read their durability first: {weak}.")
     })
@@ -166,14 +169,18 @@ fn on_safety(all: &[Headline<'_>]) -> Option<String> {
 fn on_policy(run: &Value) -> Option<String> {
     let mut waits: Vec<(&str, u64)> = Vec::new();
     for row in list(run, "stores").flat_map(far_rows).filter(|row| row["policy"] != NOISE_FLOOR) {
-        let (policy, waited) = (row["policy"].as_str()?, row["waited"].as_u64()?);
+        let policy = row["policy"].as_str()?;
+        let waited = row["waited"].as_u64()?;
         match waits.iter_mut().find(|(known, _)| *known == policy) {
             Some((_, total)) => *total += waited,
             None => waits.push((policy, waited)),
         }
     }
     let (best, _) = waits.iter().min_by_key(|(policy, total)| (*total, *policy != "adaptive"))?;
-    let each = Vec::from_iter(waits.iter().map(|(policy, total)| format!("{total} with {policy}")))
+    let each = waits
+        .iter()
+        .map(|(policy, total)| format!("{total} with {policy}"))
+        .collect::<Vec<_>>()
         .join(", ");
     Some(format!(
         "Pick {best} if calls must not wait. At the longest delay, the calls that waited were {each}."
@@ -193,7 +200,8 @@ fn advice_and_comparison_follow_the_figures() {
         };
         json!({ "stores": [store("a", "safe", 1000.0), store("b", "at risk", rate)] })
     };
-    let (good, bad) = (run(0.95, 3000.0, 0), run(0.5, 500.0, 7));
+    let good = run(0.95, 3000.0, 0);
+    let bad = run(0.5, 500.0, 7);
     for (run, phrases) in [
         (&good, ["no difference", "b reserved 3000", "first: b.", "Pick adaptive"]),
         (&bad, ["a, b gave IDs more slowly", "a reserved 1000", "first: b.", "Pick fixed(9)"]),

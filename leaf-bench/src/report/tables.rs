@@ -189,7 +189,8 @@ fn tail(data: &Data) -> Table {
 }
 
 fn outage(data: &Data) -> Table {
-    let (length, rate) = (time(data.outage_seconds), count(data.ids_per_second.into()));
+    let length = time(data.outage_seconds);
+    let rate = count(data.ids_per_second.into());
     Table {
         title: format!("An outage of {length} at {rate} IDs a second"),
         method: "The load runs from a cold start for as long as the outage lasts, and then every \
@@ -217,7 +218,7 @@ fn waste(data: &Data) -> Table {
     let first = data.stores.first().map(|store| &store.waste[..]).unwrap_or_default();
     let rows = first.iter().enumerate().map(|(index, row)| {
         let each = data.stores.iter().filter_map(|store| store.waste.get(index)?.never_issued);
-        let pooled = Spread::of(each.flat_map(|it| [it.min, it.median, it.max]));
+        let pooled = Spread::of(each.flat_map(|spread| [spread.min, spread.median, spread.max]));
         vec![row.policy.clone(), row.issued.to_string(), spread(pooled, count)]
     });
     Table {

@@ -39,9 +39,12 @@ async fn measure(subject: &Subject<'_>, added_delay_ms: u64) -> anyhow::Result<R
     for _ in 0..ALLOCATORS {
         lines.push(subject.indirect(Duration::from_millis(added_delay_ms)).await?);
     }
-    let (mut rates, mut longest_waits, mut failures) = (Vec::<f64>::new(), Vec::<f64>::new(), 0u32);
+    let mut rates = Vec::<f64>::new();
+    let mut longest_waits = Vec::<f64>::new();
+    let mut failures = 0u32;
     for _ in 0..subject.plan.repeats {
-        let (started, mut tasks) = (Instant::now(), JoinSet::new());
+        let started = Instant::now();
+        let mut tasks = JoinSet::new();
         for line in &lines {
             let allocator =
                 Allocator::builder(Arc::clone(line)).policy(Policy::fixed(STEP)).build()?;
@@ -51,18 +54,21 @@ async fn measure(subject: &Subject<'_>, added_delay_ms: u64) -> anyhow::Result<R
             tasks.join_all().await.into_iter().collect::<Result<Vec<(Duration, u32)>>>()?;
         rates.push(ALLOCATORS as f64 * f64::from(IDS_EACH) / started.elapsed().as_secs_f64());
         longest_waits
-            .extend(outcomes.iter().map(|(wait, _)| *wait).max().map(|it| it.as_secs_f64()));
+            .extend(outcomes.iter().map(|(wait, _)| *wait).max().map(|wait| wait.as_secs_f64()));
         failures += outcomes.iter().map(|(_, failures)| failures).sum::<u32>();
     }
-    let (ids_per_second, longest_wait_seconds) = (Spread::of(rates), Spread::of(longest_waits));
+    let ids_per_second = Spread::of(rates);
+    let longest_wait_seconds = Spread::of(longest_waits);
     Ok(Row { added_delay_ms, ids_per_second, longest_wait_seconds, failures })
 }
 
 /// Gives the longest wait, and the number of failures.
 async fn draw(allocator: Allocator, key: Key, checker: Arc<Checker>) -> Result<(Duration, u32)> {
     const MAX_FAILURES: u32 = 20;
-    let (mut trail, mut longest) = (Trail::new(&checker, &key), Duration::ZERO);
-    let (mut drawn, mut failures) = (0u32, 0u32);
+    let mut trail = Trail::new(&checker, &key);
+    let mut longest = Duration::ZERO;
+    let mut drawn = 0u32;
+    let mut failures = 0u32;
     while drawn < IDS_EACH {
         let asked = Instant::now();
         match async { allocator.sequence(&key).await?.next_id().await }.await {

@@ -34,7 +34,8 @@ struct Work {
 }
 
 pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
-    let (plan, line) = (subject.plan, Arc::new(subject.direct().await?));
+    let plan = subject.plan;
+    let line = Arc::new(subject.direct().await?);
     let mut policies = vec![("a round trip per ID".to_owned(), Policy::on_demand(1))];
     policies.extend([plan.step, plan.step * 100].into_iter().flat_map(stepped_policies));
     let mut rows: Vec<Row> = Vec::new();
@@ -53,14 +54,15 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
     for _ in 0..plan.repeats {
         let real = open(Arc::clone(&line), "ids", Policy::adaptive()).await?;
         let memory = open(MemoryStore::new(), "ids", Policy::adaptive()).await?;
-        let (mut totals, time) = (<[Work; 3]>::default(), plan.duration / TURNS);
-        // The baselines pay for the same check, before a checker whom nobody asks.
-        let unheard = || Trail::new(&Arc::default(), real.key());
+        let mut totals = <[Work; 3]>::default();
+        let time = plan.duration / TURNS;
+        // The baselines pay for the same check, with a checker whose verdict is never read.
+        let baseline_trail = || Trail::new(&Arc::default(), real.key());
         for _ in 0..TURNS {
             let trail = Trail::new(&subject.checker, real.key());
             totals[0].add(tokio::spawn(draw(real.clone(), trail, time)).await??);
-            totals[1].add(tokio::spawn(draw(memory.clone(), unheard(), time)).await??);
-            totals[2].add(tokio::spawn(add_atomically(unheard(), time / 2)).await??);
+            totals[1].add(tokio::spawn(draw(memory.clone(), baseline_trail(), time)).await??);
+            totals[2].add(tokio::spawn(add_atomically(baseline_trail(), time / 2)).await??);
         }
         rates.push(totals.map(|work| work.rate()));
     }
@@ -84,10 +86,13 @@ async fn draw(sequence: Sequence, mut trail: Trail, time: Duration) -> Result<Wo
 }
 
 async fn add_atomically(mut trail: Trail, time: Duration) -> Result<Work> {
-    let (counter, mut pace) = (Box::new(AtomicI64::new(1)), Pace::new(time));
+    let counter = Box::new(AtomicI64::new(1));
+    let mut pace = Pace::new(time);
     let counter = black_box(&*counter);
     while let Some(count) = pace.next_batch() {
-        (0..count).for_each(|_| trail.push(counter.fetch_add(1, Relaxed)));
+        for _ in 0..count {
+            trail.push(counter.fetch_add(1, Relaxed));
+        }
     }
     Ok(pace.done)
 }

@@ -42,14 +42,17 @@ impl Schedule {
 
     /// Blocks its thread, which must be inside a runtime.
     pub fn drive(self, lanes: &mut [Lane]) -> Result<()> {
-        let (started, length) = (Instant::now(), self.length());
+        let started = Instant::now();
+        let length = self.length();
         // The lanes' starts are spread out, so that none pays for another's call.
         let gap = Duration::from_secs(1) / RATE / lanes.len() as u32;
-        let (mut due, mut turn) = (Duration::ZERO, 0usize);
+        let mut due = Duration::ZERO;
+        let mut turn = 0usize;
         while due < length || lanes.iter().any(|lane| !lane.pending.is_empty()) {
             if due < length && due <= started.elapsed() {
                 lanes[turn].start_call(due, started, self)?;
-                (due, turn) = (due + gap, (turn + 1) % lanes.len());
+                due += gap;
+                turn = (turn + 1) % lanes.len();
             }
             for lane in &mut *lanes {
                 lane.finish_one_call(started, self)?;
@@ -97,7 +100,8 @@ impl Lane {
         else {
             return Ok(());
         };
-        if let (due, Some(id)) = (*due, poll(call)) {
+        let due = *due;
+        if let Some(id) = poll(call) {
             trail.push(id?);
             self.pending.pop_front();
             self.record(due, started, schedule);

@@ -48,10 +48,12 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
             let each = || outcomes.iter();
             Ok(Row {
                 policy: name,
-                served_seconds: Spread::of(each().map(|it| it.served.as_secs_f64())),
-                buffered_seconds: Spread::of(each().map(|it| it.buffered as f64 / f64::from(RATE))),
+                served_seconds: Spread::of(each().map(|outcome| outcome.served.as_secs_f64())),
+                buffered_seconds: Spread::of(
+                    each().map(|outcome| outcome.buffered as f64 / f64::from(RATE)),
+                ),
                 recovery_seconds: Spread::of(
-                    each().flat_map(|it| it.recovery).map(|t| t.as_secs_f64()),
+                    each().flat_map(|outcome| outcome.recovery).map(|time| time.as_secs_f64()),
                 ),
             })
         });
@@ -66,11 +68,13 @@ async fn once(
 ) -> anyhow::Result<Outcome> {
     let line = subject.indirect(Duration::ZERO).await?;
     let sequence = open(Arc::clone(&line), &format!("outage_{index}_{repeat}"), policy).await?;
-    let (length, checker) = (length(subject.plan), &subject.checker);
+    let length = length(subject.plan);
+    let checker = &subject.checker;
     draw_until(&sequence, checker, Instant::now() + length + STAGGER * repeat).await?;
 
     line.set_cut(true);
-    let (cut, buffered) = (Instant::now(), sequence.stats().buffered());
+    let cut = Instant::now();
+    let buffered = sequence.stats().buffered();
     let restore = async {
         time::sleep_until(cut + length).await;
         line.set_cut(false);
@@ -81,9 +85,10 @@ async fn once(
     // The load is polled first, so that it is known to be stuck when the buffer is empty.
     let (last_call, (restored, ran_out)) = tokio::join!(biased; load, restore);
     let asked = last_call.context("IDs did not return after the outage")??;
-    Ok(match ran_out {
-        true => Outcome { served: asked - cut, buffered, recovery: Some(restored.elapsed()) },
-        false => Outcome { served: length, buffered, recovery: None },
+    Ok(if ran_out {
+        Outcome { served: asked - cut, buffered, recovery: Some(restored.elapsed()) }
+    } else {
+        Outcome { served: length, buffered, recovery: None }
     })
 }
 
@@ -98,7 +103,9 @@ pub async fn draw_until(
         ticks.tick().await;
         let asked = Instant::now();
         let ids = sequence.next_ids((TICK * RATE).as_secs()).await?;
-        ids.ranges().for_each(|range| checker.issued(sequence.key(), range));
+        for range in ids.ranges() {
+            checker.issued(sequence.key(), range);
+        }
         if Instant::now() >= end {
             return Ok(asked);
         }

@@ -9,7 +9,7 @@ use super::subject::{Subject, key, reserve, round_trips};
 use crate::{Plan, contender::Bare, figures::Spread, line::Line};
 
 const COUNTED_CALLS: u32 = 50;
-/// Short enough that both sides meet the same moods of the disk, long enough for warm caches.
+/// Short enough that both sides meet the same state of the disk, long enough for warm caches.
 const CALLS_PER_TURN: u32 = 10;
 
 #[derive(Debug, Serialize)]
@@ -39,12 +39,14 @@ pub async fn run(subject: &mut Subject<'_>) -> anyhow::Result<Row> {
 
 /// The rates of `reserve` and of the bare statement, in each repeat.
 async fn race(line: Line, mut bare: Box<dyn Bare>, plan: Plan) -> anyhow::Result<Vec<[f64; 2]>> {
-    let (ours, theirs) = (key(&line, "ours").await?, key(&line, "bare").await?);
+    let ours = key(&line, "ours").await?;
+    let theirs = key(&line, "bare").await?;
     warm_up(&line, &ours).await?;
     let mut counter = bare.advance(&theirs, plan.step.cast_signed()).await?;
     let mut rates: Vec<[f64; 2]> = Vec::new();
     for _ in 0..plan.repeats {
-        let (mut spent, mut calls) = ([Duration::ZERO; 2], 0u32);
+        let mut spent = [Duration::ZERO; 2];
+        let mut calls = 0u32;
         while spent[0] < plan.duration {
             let started = Instant::now();
             for _ in 0..CALLS_PER_TURN {

@@ -35,7 +35,8 @@ struct Client {
 }
 
 pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
-    let (mut sharing, mut apart): (Vec<Client>, Vec<Client>) = Default::default();
+    let mut sharing: Vec<Client> = Vec::new();
+    let mut apart: Vec<Client> = Vec::new();
     for client in 0..subject.plan.clients.iter().copied().max().unwrap_or_default() {
         let line = Arc::new(subject.direct().await?);
         let mut keys: Vec<Key> = Vec::new();
@@ -55,9 +56,11 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
 }
 
 async fn measure(subject: &Subject<'_>, clients: &[Client], keys: usize) -> anyhow::Result<Row> {
-    let (mut latencies, mut rates) = (Latencies::default(), Vec::<f64>::new());
+    let mut latencies = Latencies::default();
+    let mut rates = Vec::<f64>::new();
     for _ in 0..subject.plan.repeats {
-        let (started, duration) = (Instant::now(), subject.plan.duration);
+        let started = Instant::now();
+        let duration = subject.plan.duration;
         let work = |client: &Client| client.clone().work(subject.plan.step, started, duration);
         let before = latencies.count();
         for own in clients.iter().map(work).collect::<JoinSet<_>>().join_all().await {

@@ -44,7 +44,8 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
             0 => Arc::new(subject.direct().await?),
             _ => subject.indirect(Duration::from_millis(delay_ms)).await?,
         };
-        let (mut names, mut lanes) = (Vec::<String>::new(), Vec::<Lane>::new());
+        let mut names = Vec::<String>::new();
+        let mut lanes = Vec::<Lane>::new();
         for (index, (name, policy)) in subject.plan.policies().into_iter().enumerate() {
             let sequence = open(Arc::clone(&line), &format!("tail_{index}"), policy).await?;
             let trail = Trail::new(&subject.checker, sequence.key());
@@ -63,7 +64,9 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
 
 fn row(added_delay_ms: u64, policy: String, lane: &Lane, schedule: Schedule) -> Row {
     let mut latencies = Latencies::default();
-    lane.windows.iter().for_each(|window| latencies.add(window));
+    for window in &lane.windows {
+        latencies.add(window);
+    }
     let slice = schedule.length().as_secs_f64() / f64::from(TIMELINE_POINTS);
     let points = (0u32..).zip(&lane.timeline);
     let early = lane.waits_in_warm_up.unwrap_or_default();
@@ -77,7 +80,9 @@ fn row(added_delay_ms: u64, policy: String, lane: &Lane, schedule: Schedule) -> 
         p99_seconds: latencies.seconds_at(99.0),
         p99_9_seconds: latencies.seconds_at(99.9),
         p99_99_seconds: latencies.seconds_at(99.99),
-        p99_9_seconds_by_repeat: Spread::of(lane.windows.iter().map(|it| it.seconds_at(99.9))),
+        p99_9_seconds_by_repeat: Spread::of(
+            lane.windows.iter().map(|window| window.seconds_at(99.9)),
+        ),
         timeline: points.map(|(at, worst)| (f64::from(at) * slice, worst.as_secs_f64())).collect(),
         latencies,
     }

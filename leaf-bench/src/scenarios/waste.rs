@@ -19,7 +19,8 @@ pub struct Row {
 }
 
 pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Vec<Row>> {
-    let (line, step) = (Arc::new(subject.direct().await?), subject.plan.step);
+    let line = Arc::new(subject.direct().await?);
+    let step = subject.plan.step;
     let mut rows: Vec<Row> = Vec::new();
     for (name, policy) in subject.plan.policies() {
         // Not multiples of the step, which would flatter the policies that keep to it.

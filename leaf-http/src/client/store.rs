@@ -35,10 +35,13 @@ impl SegmentStore for Store {
         let body =
             wire::List { cursor: request.cursor().map(str::to_owned), limit: request.limit() };
         let page: wire::Page = self.call("list", &body).await?;
-        let counters =
-            page.counters.into_iter().map(Counter::from).map(|it| (it.key().clone(), Ok(it)));
+        let counters = page
+            .counters
+            .into_iter()
+            .map(Counter::from)
+            .map(|counter| (counter.key().clone(), Ok(counter)));
         let unreadable = (page.unreadable.into_iter())
-            .map(|it| (it.key.0, Err(Error::new(ErrorKind::InvalidData, it.message))));
+            .map(|entry| (entry.key.0, Err(Error::new(ErrorKind::InvalidData, entry.message))));
         Page::from_results(counters.chain(unreadable), page.cursor)
     }
 

@@ -43,8 +43,10 @@ pub struct Error {
 
 impl From<leaf_core::Error> for Error {
     fn from(error: leaf_core::Error) -> Self {
-        let code =
-            CODES.iter().find(|(_, kind)| *kind == error.kind()).map_or("unavailable", |it| it.0);
+        let code = CODES
+            .iter()
+            .find(|(_, kind)| *kind == error.kind())
+            .map_or("unavailable", |(code, _)| code);
         Self {
             code: if error.is_busy() { BUSY } else { code }.to_owned(),
             message: error.to_string(),
@@ -60,7 +62,7 @@ impl Error {
         let kind = CODES
             .iter()
             .find(|(code, _)| *code == self.code)
-            .map_or(ErrorKind::Unavailable, |it| it.1);
+            .map_or(ErrorKind::Unavailable, |(_, kind)| *kind);
         let plain = leaf_core::Error::new(kind, format!("{url}: {}", self.message));
         let Some(Text(key)) = self.key else { return plain };
         match self.ids_at_risk {

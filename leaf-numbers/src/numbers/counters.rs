@@ -58,9 +58,11 @@ impl Counters {
             return Ok(sequence);
         }
         let series = &self.series.0;
-        let (key, options) =
-            (series.key(tenant, period)?, Options::default().policy(series.policy));
-        let options = series.pattern.counter.ceiling().into_iter().fold(options, Options::ceiling);
+        let key = series.key(tenant, period)?;
+        let mut options = Options::default().policy(series.policy);
+        if let Some(ceiling) = series.pattern.counter.ceiling() {
+            options = options.ceiling(ceiling);
+        }
         let sequence = if tenant.is_none() && series.restart == Restart::Never {
             self.allocator.sequence_with(key, options).await?
         } else {
@@ -78,13 +80,15 @@ impl Counters {
         })
     }
 
-    /// Those who have had a number in this period, and whose `next` one is not open.
+    /// The tenants who have had a number in this period, and whose `next` one is not open.
     pub fn to_prepare(&self, period: Period, next: Period) -> Vec<Tenant> {
         let all: Vec<(Tenant, Sequence)> = (self.read().iter())
             .filter(|open| open.period == period)
             .flat_map(|open| {
-                let tenants =
-                    open.tenants.iter().map(|(name, it)| (Some(Arc::clone(name)), it.clone()));
+                let tenants = open
+                    .tenants
+                    .iter()
+                    .map(|(name, sequence)| (Some(Arc::clone(name)), sequence.clone()));
                 tenants.chain(open.own.clone().map(|own| (None, own)))
             })
             .collect();
@@ -99,16 +103,19 @@ impl Counters {
         if self.read().iter().all(|open| keep.contains(&open.period)) {
             return;
         }
-        let ended =
-            Vec::from_iter(self.write().extract_if(.., |open| !keep.contains(&open.period)));
-        let sequences = ended.iter().flat_map(|open| open.tenants.values().chain(&open.own));
-        sequences.for_each(|sequence| _ = self.allocator.close(sequence.key()));
+        let ended: Vec<_> =
+            self.write().extract_if(.., |open| !keep.contains(&open.period)).collect();
+        for sequence in ended.iter().flat_map(|open| open.tenants.values().chain(&open.own)) {
+            self.allocator.close(sequence.key());
+        }
     }
 
     pub fn close_tenant(&self, tenant: &str) -> bool {
         let closed: Vec<Sequence> =
             self.write().iter_mut().filter_map(|open| open.tenants.remove(tenant)).collect();
-        closed.iter().for_each(|sequence| _ = self.allocator.close(sequence.key()));
+        for sequence in &closed {
+            self.allocator.close(sequence.key());
+        }
         !closed.is_empty()
     }
 

@@ -29,7 +29,9 @@ impl Keeper {
     pub fn start(&self, counters: &Arc<Counters>) {
         let mut task = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if task.as_ref().is_none_or(JoinHandle::is_finished) {
-            *task = Handle::try_current().ok().map(|it| it.spawn(keep(Arc::downgrade(counters))));
+            *task = Handle::try_current()
+                .ok()
+                .map(|runtime| runtime.spawn(keep(Arc::downgrade(counters))));
         }
     }
 }
@@ -44,11 +46,13 @@ async fn keep(counters: Weak<Counters>) {
 }
 
 async fn visit(counters: &Counters, jitter: &RandomState) -> Option<()> {
-    let (series, now) = (&counters.series.0, counters.series.0.now());
+    let series = &counters.series.0;
+    let now = series.now();
     // By the wall clock of a later moment, so a skipped hour or day needs no care.
     let period_at =
         |time: Option<SystemTime>| Some(Period::of(series.wall_clock(time?).ok()?, series.restart));
-    let (current, next) = (period_at(Some(now))?, period_at(now.checked_add(MAX_LEAD))?);
+    let current = period_at(Some(now))?;
+    let next = period_at(now.checked_add(MAX_LEAD))?;
     counters.close_periods(&[period_at(now.checked_sub(GRACE))?, current, next]);
     // Without a buffer, opening early would spare no wait and could waste a number.
     if next == current || !counters.is_buffered() {

@@ -148,7 +148,8 @@ impl Numbers {
 
     /// `None` if the call has to wait.
     pub(crate) fn try_issue(&self, tenant: Option<&str>) -> Option<Result<String>> {
-        // A miss reserves a number, which another caller may take, so one would be left over.
+        // An unbuffered series always waits. A miss here would start a reservation of its own, and
+        // so could leave a number unused.
         let (time, period) = self.now().ok().filter(|_| self.counters.is_buffered())?;
         let sequence = self.counters.find(tenant, period)?;
         Some(self.series().0.write(sequence.key(), time, sequence.try_next_id()?))

@@ -89,7 +89,8 @@ impl SeriesBuilder {
                  control character, and no space at either end"
             )));
         }
-        let (pattern, zone) = (Pattern::parse(&pattern, restart)?, Zone::find(time_zone.trim())?);
+        let pattern = Pattern::parse(&pattern, restart)?;
+        let zone = Zone::find(time_zone.trim())?;
         let cipher = match (&secret, pattern.counter.is_opaque) {
             (Some(secret), true) => Some(Cipher::new(secret, pattern.counter.alphabet.radix())?),
             (None, false) => None,

@@ -152,7 +152,8 @@ impl Definition {
     }
 
     pub fn key(&self, tenant: Option<&str>, period: Period) -> Result<Key> {
-        if tenant.is_some_and(|it| it.len() > MAX_TENANT_BYTES || Key::new(it).is_err()) {
+        if tenant.is_some_and(|tenant| tenant.len() > MAX_TENANT_BYTES || Key::new(tenant).is_err())
+        {
             return Err(Error::invalid(format!(
                 "a tenant is 1 to {MAX_TENANT_BYTES} bytes, with no control character, and no space \
                  at either end"
@@ -165,7 +166,8 @@ impl Definition {
 
     pub fn write(&self, key: &Key, time: DateTime, counter: i64) -> Result<String> {
         let field = self.pattern.counter;
-        let (radix, ceiling) = (field.alphabet.radix(), field.ceiling().unwrap_or(MAX_ID));
+        let radix = field.alphabet.radix();
+        let ceiling = field.ceiling().unwrap_or(MAX_ID);
         if !(1..=ceiling).contains(&counter) {
             return Err(Error::invalid(format!(
                 "the counter is from 1 to {ceiling}, not {counter}"
@@ -187,14 +189,15 @@ impl Definition {
 
     fn parse(&self, tenant: Option<&str>, text: &str) -> Result<Parsed> {
         let refuse = |why: &str| {
-            let shown = String::from_iter(text.trim().chars().take(60));
+            let shown: String = text.trim().chars().take(60).collect();
             Error::invalid(format!("{shown:?} is no number of {:?}: {why}", self.name))
         };
         if text.len() > MAX_TEXT_BYTES {
             return Err(refuse("it is too long"));
         }
         let (time, mut digits) = self.pattern.read(text).map_err(|why| refuse(&why))?;
-        let (text, period) = (self.pattern.write(time, &digits), Period::of(time, self.restart));
+        let text = self.pattern.write(time, &digits);
+        let period = Period::of(time, self.restart);
         let key = self.key(tenant, period)?;
         if let Some(cipher) = &self.cipher {
             cipher.decrypt(key.as_str(), &mut digits)?;

@@ -57,7 +57,8 @@ async fn the_next_period_opens_early_and_in_turn_for_those_in_use() {
 
 #[tokio::test(start_paused = true)]
 async fn processes_that_disagree_are_refused_even_after_a_raise() {
-    let (store, ours) = (MemoryStore::new(), builder("{opaque:8}").build().unwrap());
+    let store = MemoryStore::new();
+    let ours = builder("{opaque:8}").build().unwrap();
     open(&store, &ours).await.unwrap();
     for counter in store.list(&PageRequest::default()).await.unwrap().counters() {
         assert!(!format!("{counter:?}").contains("horse"));
@@ -83,19 +84,23 @@ async fn processes_that_disagree_are_refused_even_after_a_raise() {
 
 #[tokio::test]
 async fn the_stored_keys_are_pinned() {
-    let (store, clock) = (MemoryStore::new(), Clock::new("2026-12-25T08:00:00Z"));
+    let store = MemoryStore::new();
+    let clock = Clock::new("2026-12-25T08:00:00Z");
     let series = clock.series("{date:%F%H}{opaque:6}", Hour, "europe/berlin");
     open(&store, &series).await.unwrap().next_for("acme").await.unwrap();
     let page = store.list(&PageRequest::default()).await.unwrap();
-    let keys = Vec::from_iter(page.counters().iter().map(Counter::key).map(Key::as_str));
+    let keys: Vec<_> = page.counters().iter().map(Counter::key).map(Key::as_str).collect();
     assert_eq!(keys, ["orders#", "orders#98b06def71f7e926", "orders/acme@2026-12-25T09"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_restart_wastes_few_numbers_or_none_and_the_width_is_the_ceiling() {
     for (policy, most_wasted) in [(None, 20), (Some(Policy::on_demand(1)), 0)] {
-        let series =
-            policy.into_iter().fold(builder("{n:4}"), SeriesBuilder::policy).build().unwrap();
+        let mut series = builder("{n:4}");
+        if let Some(policy) = policy {
+            series = series.policy(policy);
+        }
+        let series = series.build().unwrap();
         let store = MemoryStore::new();
         let first = open(&store, &series).await.unwrap();
         for _ in 0..3000 {

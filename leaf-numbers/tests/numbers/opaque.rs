@@ -6,7 +6,8 @@ use crate::{at, builder, secret};
 
 #[test]
 fn every_value_of_six_digits_is_different_and_decodes() {
-    let (series, time) = (builder("{opaque:6}").build().unwrap(), at("2026-12-25T00:00:00Z"));
+    let series = builder("{opaque:6}").build().unwrap();
+    let time = at("2026-12-25T00:00:00Z");
     let mut is_taken = vec![false; 1_000_000];
     for counter in 1..=999_999 {
         let text = series.format(time, counter).unwrap();
@@ -48,8 +49,8 @@ fn the_mapping_is_pinned() {
 #[test]
 fn public_ids_stay_in_range_and_decode() {
     for ceiling in [999_999, 1 << 20, i64::from(i32::MAX), i64::MAX] {
-        let (opaque, top) =
-            (Opaque::up_to(&secret(), "orders", ceiling).unwrap(), ceiling.min(MAX_ID));
+        let opaque = Opaque::up_to(&secret(), "orders", ceiling).unwrap();
+        let top = ceiling.min(MAX_ID);
         for id in (1..500).chain(top - 500..=top) {
             let public = opaque.encode(id).unwrap();
             assert!((1..=top).contains(&public) && opaque.decode(public).unwrap() == id);

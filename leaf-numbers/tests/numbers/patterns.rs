@@ -20,15 +20,15 @@ const EDGES: [(&str, &str); 7] = [
 
 fn pattern() -> impl Strategy<Value = String> {
     let dates = "%Y%m%d%H %y%m%d %F_%T %Y%j %Y %m%d %d%%%H %y-%m %Y%y".split(' ');
-    let date = select(Vec::from_iter(dates)).prop_map(|date| format!("{{date:{date}}}"));
+    let date = select(dates.collect::<Vec<_>>()).prop_map(|date| format!("{{date:{date}}}"));
     let literal = select(&["", "", "-", "0", "ORD", "o l", "{{", "}}", "订单", "İß", "7A"][..]);
     let other = prop_oneof![date, literal.prop_map(str::to_owned)];
     let counter = (
         select(&["n", "n:1", "n:6", "n:20", "opaque:6", "opaque:11", "opaque:20"][..]),
         select(&["", ":base32", ":base62"][..]),
     );
-    let (before, after) =
-        (prop::collection::vec(other.clone(), 0..3), prop::collection::vec(other, 0..3));
+    let before = prop::collection::vec(other.clone(), 0..3);
+    let after = prop::collection::vec(other, 0..3);
     (before, counter, after, select(&["", "{check}", "-{check}!"][..])).prop_map(
         |(before, (field, alphabet), after, check)| {
             format!("{}{{{field}{alphabet}}}{}{check}", before.concat(), after.concat())
@@ -58,7 +58,8 @@ proptest! {
     ) {
         let series = builder(&pattern).restart(restart).time_zone(zone).build();
         prop_assume!(series.is_ok());
-        let (series, mut seen) = (series.unwrap(), Vec::new());
+        let series = series.unwrap();
+        let mut seen = Vec::new();
         for (seconds, bits, low) in draws {
             let time = at(edge) - Duration::from_secs(4000) + Duration::from_secs(seconds);
             let fits = |counter: &i64| series.format_for("t", time, *counter).is_ok();

@@ -14,7 +14,8 @@ use crate::Clock;
 
 /// How many of today's numbers a new process repeats, once last night's backup is restored.
 async fn repeats_after_a_restore(has_witness: bool) -> usize {
-    let (url, [table, witness]) = (shared_url(Database::Postgres), [(); 2].map(|()| fresh_name()));
+    let url = shared_url(Database::Postgres);
+    let [table, witness] = [(); 2].map(|()| fresh_name());
     let mut admin = PgConnection::connect(&url).await.unwrap();
     let clock = Clock::new("2026-12-24T22:00:00Z");
     let series = clock.series("{date:%F}-{n:6}", Restart::Day, "UTC");
@@ -26,7 +27,7 @@ async fn repeats_after_a_restore(has_witness: bool) -> usize {
             store = Box::new(WitnessedStore::new(store, connect(&witness).await.unwrap()));
         }
         let numbers = Numbers::open_or_create(&Allocator::new(store), &series).await.unwrap();
-        HashSet::<String>::from_iter(numbers.next_many_for("acme", 500).await.unwrap())
+        numbers.next_many_for("acme", 500).await.unwrap().into_iter().collect::<HashSet<_>>()
     };
     one_process().await;
     admin

@@ -43,7 +43,7 @@ pub(super) async fn answer(
             Ok(response) => response,
             Err(problem) => refusal::response(route, &problem, is_browser),
         },
-        // Its body may be unread, so the connection cannot be used again.
+        // The request's body may be unread, so the connection cannot be used again.
         Err(problem) => ([(CONNECTION, "close")], refusal::response(route, &problem, is_browser))
             .into_response(),
     };
@@ -91,13 +91,11 @@ async fn handle(
         Input::Parameters(known) => Parameters::read(query, &body)?.refuse_all_but(known)?,
         Input::Json(_) => Parameters::read(query, b"")?.refuse_all_but(&[])?,
     };
-    let path = match route.path.contains('{') {
-        true => Some(
-            head.extract()
-                .await
-                .map_err(|_| Problem::bad_input("the key must be percent-encoded UTF-8"))?,
-        ),
-        false => None,
+    let path = if route.path.contains('{') {
+        let parts = head.extract().await;
+        Some(parts.map_err(|_| Problem::bad_input("the key must be percent-encoded UTF-8"))?)
+    } else {
+        None
     };
     (route.handle)(Call { service, caller, path, headers: head.headers, parameters, body }).await
 }
@@ -107,8 +105,10 @@ fn token(headers: &HeaderMap, login: Login) -> Option<Digest> {
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some(digest(given.as_bytes()));
     }
-    let pair = BASE64_STANDARD.decode(given.trim()).ok();
-    let pair = pair.filter(|_| login == Login::Browser && scheme.eq_ignore_ascii_case("basic"))?;
+    if login != Login::Browser || !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    let pair = BASE64_STANDARD.decode(given.trim()).ok()?;
     let (user, password) = str::from_utf8(&pair).ok()?.split_once(':')?;
     Some(digest(if password.is_empty() { user } else { password }.as_bytes()))
 }

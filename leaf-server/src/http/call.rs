@@ -29,7 +29,7 @@ pub(super) fn accepts(headers: &HeaderMap, media_type: &str) -> bool {
     headers
         .get(ACCEPT)
         .and_then(|value| value.to_str().ok())
-        .is_some_and(|it| it.contains(media_type))
+        .is_some_and(|accepted| accepted.contains(media_type))
 }
 
 impl Call {

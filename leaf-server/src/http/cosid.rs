@@ -21,7 +21,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "cosidCreateKey")],
         "/segments/distributor/{namespace}/{name}",
         "Create a key unless it exists, as CosId does",
-        |it| Box::pin(create(it)),
+        |call| Box::pin(create(call)),
     )
     .takes(&[OFFSET, STORED_STEP])
     .gives(&[Reply(200, "The key exists", &[])]),
@@ -29,7 +29,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("PATCH", "cosidReserveSegment")],
         "/segments/{namespace}/{name}",
         "Reserve a segment, as CosId does",
-        |it| Box::pin(segment(it)),
+        |call| Box::pin(segment(call)),
     )
     .takes(&[SIZE])
     .gives(&[Reply(200, "The segment's last ID", &[Content::json::<i64>()])]),

@@ -23,15 +23,15 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "readiness")],
         "/readyz",
         "It holds IDs, or the store takes writes",
-        |it| Box::pin(ready(it)),
+        |call| Box::pin(ready(call)),
     )
     .login(Login::NotNeeded)
     .gives(&[
         Reply(200, "ok", &[Content::text(TEXT)]),
         Reply(503, "Neither", &[Content::text(TEXT)]),
     ]),
-    Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |it| {
-        Box::pin(scrape(it))
+    Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |call| {
+        Box::pin(scrape(call))
     })
     .gives(&[Reply(200, "OpenMetrics text", &[Content::text(METRICS)])]),
 ];

@@ -27,7 +27,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "getId"), ("POST", "postId")],
         "/api/segment/get/{key}",
         "Issue one ID, as Meituan Leaf does",
-        |it| Box::pin(one(it)),
+        |call| Box::pin(one_id(call)),
     )
     .gives(&[Reply(
         200,
@@ -38,11 +38,11 @@ pub(super) const ROUTES: &[Route] = &[
         &[("HEAD", "hasKey")],
         "/api/segment/get/{key}",
         "Check that a key exists, using no ID",
-        |it| Box::pin(none(it)),
+        |call| Box::pin(exists(call)),
     )
     .gives(&[Reply(200, "It exists", &[])]),
-    Route::new(&[("POST", "issueIds")], "/v1/keys/{key}/ids", "Issue a batch of IDs", |it| {
-        Box::pin(batch(it))
+    Route::new(&[("POST", "issueIds")], "/v1/keys/{key}/ids", "Issue a batch of IDs", |call| {
+        Box::pin(batch(call))
     })
     .takes(&[COUNT])
     .gives(&[Reply(
@@ -54,7 +54,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "reserveSegment")],
         "/v1/keys/{key}/segments",
         "Reserve a range for a client that counts by itself",
-        |it| Box::pin(segment(it)),
+        |call| Box::pin(segment(call)),
     )
     .takes(&[SIZE])
     .gives(&[Reply(
@@ -66,13 +66,13 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "issueNumbers")],
         "/v1/series/{series}/numbers",
         "Issue numbers of a configured series",
-        |it| Box::pin(numbers(it)),
+        |call| Box::pin(numbers(call)),
     )
     .takes(&[NUMBERS, TENANT])
     .gives(&[Reply(200, "Exactly that many numbers", &[Content::json::<json::Numbers>()])]),
 ];
 
-async fn one(call: Call) -> Answer {
+async fn one_id(call: Call) -> Answer {
     let id = call.caller()?.sequence(call.key()).await?.next_id().await?.to_string();
     // Spring reads a `Long` only from JSON, in which the digits are the same.
     if call.accepts("json") && !call.accepts("text/") && !call.accepts("*/*") {
@@ -81,7 +81,7 @@ async fn one(call: Call) -> Answer {
     Ok(id.into_response())
 }
 
-async fn none(call: Call) -> Answer {
+async fn exists(call: Call) -> Answer {
     call.caller()?.find(call.key()).await.map(IntoResponse::into_response)
 }
 
@@ -102,7 +102,8 @@ async fn segment(call: Call) -> Answer {
 }
 
 async fn numbers(call: Call) -> Answer {
-    let (tenant, count) = (call.parameters.text(&TENANT), call.parameters.number(&NUMBERS)?);
+    let tenant = call.parameters.text(&TENANT);
+    let count = call.parameters.number(&NUMBERS)?;
     let numbers = call.caller()?.numbers(call.in_path("series"), tenant, count).await?;
     Ok(Json(json::Numbers { numbers }).into_response())
 }
@@ -115,6 +116,12 @@ fn json_chunks(mut ids: Ids) -> impl Iterator<Item = String> {
         for id in ids.by_ref().take(IDS_PER_CHUNK) {
             let _ = write!(chunk, "{}\"{id}\"", std::mem::replace(&mut before, ","));
         }
-        (!chunk.is_empty()).then(|| chunk + if ids.len() == 0 { "]}" } else { "" })
+        if chunk.is_empty() {
+            return None;
+        }
+        if ids.len() == 0 {
+            chunk.push_str("]}");
+        }
+        Some(chunk)
     })
 }

@@ -35,7 +35,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "listKeys")],
         "/v1/keys",
         "List counters, with this instance's figures",
-        |it| Box::pin(list(it)),
+        |call| Box::pin(list(call)),
     )
     .takes(&[LIMIT, CURSOR, PREFIX])
     .gives(&[
@@ -46,12 +46,17 @@ pub(super) const ROUTES: &[Route] = &[
             &[Content::json_of_either::<json::PartialPage, json::Problem>()],
         ),
     ]),
-    Route::new(&[("GET", "getKey")], "/v1/keys/{key}", "Read one counter", |it| Box::pin(read(it)))
-        .takes(&[])
-        .gives(&[Reply(200, "The counter", &[Content::json::<json::Counter>()])]),
-    Route::new(&[("PUT", "createKey")], "/v1/keys/{key}", "Create a key, unless it exists", |it| {
-        Box::pin(create(it))
+    Route::new(&[("GET", "getKey")], "/v1/keys/{key}", "Read one counter", |call| {
+        Box::pin(read(call))
     })
+    .takes(&[])
+    .gives(&[Reply(200, "The counter", &[Content::json::<json::Counter>()])]),
+    Route::new(
+        &[("PUT", "createKey")],
+        "/v1/keys/{key}",
+        "Create a key, unless it exists",
+        |call| Box::pin(create(call)),
+    )
     .takes(&[START, STEP, DESCRIPTION])
     .gives(&[
         Reply(201, "It is created", &[Content::json::<json::Counter>()]),
@@ -61,8 +66,8 @@ pub(super) const ROUTES: &[Route] = &[
             &[Content::json::<json::Counter>()],
         ),
     ]),
-    Route::new(&[("POST", "raiseKey")], "/v1/keys/{key}/raise", "Move a counter forward", |it| {
-        Box::pin(raise(it))
+    Route::new(&[("POST", "raiseKey")], "/v1/keys/{key}/raise", "Move a counter forward", |call| {
+        Box::pin(raise(call))
     })
     .takes(&[TO])
     .gives(&[Reply(
@@ -74,7 +79,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "discardIds")],
         "/v1/keys/{key}/discard",
         "Drop this instance's buffered IDs",
-        |it| Box::pin(discard(it)),
+        |call| Box::pin(discard(call)),
     )
     .takes(&[])
     .gives(&[Reply(204, "Its next ID will be newly reserved", &[])]),
@@ -82,14 +87,15 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "resumeKey")],
         "/v1/keys/{key}/resume",
         "Restart a stopped key, once it has been raised",
-        |it| Box::pin(resume(it)),
+        |call| Box::pin(resume(call)),
     )
     .takes(&[])
     .gives(&[Reply(204, "The key is running in this instance", &[])]),
 ];
 
 pub(super) async fn read_page(call: &Call) -> Result<Page, Problem> {
-    let (given, limit) = (&call.parameters, call.parameters.number(&LIMIT)? as usize);
+    let given = &call.parameters;
+    let limit = call.parameters.number(&LIMIT)? as usize;
     call.caller()?.list(given.text(&PREFIX).unwrap_or_default(), given.text(&CURSOR), limit).await
 }
 
@@ -120,18 +126,23 @@ async fn read(call: Call) -> Answer {
 }
 
 async fn create(call: Call) -> Answer {
-    let (caller, given) = (call.caller()?, &call.parameters);
+    let caller = call.caller()?;
+    let given = &call.parameters;
     caller.check_right(Right::Create)?;
-    let new = NewKey::default().with_first_id(given.number(&START)?.cast_signed());
-    let new = new.with_step(given.number(&STEP)?.cast_signed());
-    let new = given.text(&DESCRIPTION).into_iter().fold(new, NewKey::with_description);
+    let mut new = NewKey::default()
+        .with_first_id(given.number(&START)?.cast_signed())
+        .with_step(given.number(&STEP)?.cast_signed());
+    if let Some(description) = given.text(&DESCRIPTION) {
+        new = new.with_description(description);
+    }
     let (is_new, counter) = caller.create(call.key(), new).await?;
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(counter_json(caller, &counter))).into_response())
 }
 
 async fn raise(call: Call) -> Answer {
-    let (caller, to) = (call.caller()?, call.parameters.number(&TO)?.cast_signed());
+    let caller = call.caller()?;
+    let to = call.parameters.number(&TO)?.cast_signed();
     let counter = caller.update(parse_key(call.key())?, Change::default().with_next_id(to)).await?;
     Ok(Json(counter_json(caller, &counter)).into_response())
 }

@@ -1,6 +1,6 @@
 //! The status page. It still shows this instance's keys while the store is away.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use axum::{
     http::header::CONTENT_SECURITY_POLICY,
@@ -29,7 +29,7 @@ pub(super) const ROUTES: &[Route] = &[
 ];
 
 const fn at(operations: &'static [Operation], path: &'static str, summary: &'static str) -> Route {
-    Route::new(operations, path, summary, |it| Box::pin(status(it)))
+    Route::new(operations, path, summary, |call| Box::pin(status(call)))
         .login(Login::Browser)
         .takes(&[LIMIT, CURSOR, PREFIX])
         .gives(THE_PAGE)
@@ -42,24 +42,29 @@ struct Row<'a> {
 }
 
 async fn status(call: Call) -> Answer {
-    let (caller, given) = (call.caller()?, &call.parameters);
-    let (prefix, limit) = (given.text(&PREFIX).unwrap_or_default(), given.number(&LIMIT)?);
+    let caller = call.caller()?;
+    let given = &call.parameters;
+    let prefix = given.text(&PREFIX).unwrap_or_default();
+    let limit = given.number(&LIMIT)?;
     let open = caller.open_keys()?;
     let (page, audit) = tokio::join!(read_page(&call), caller.audit());
     let page = page.map_err(|problem| problem.message());
     let cursor = page.as_ref().ok().and_then(Page::cursor);
     let counters = page.as_ref().map(Page::counters).unwrap_or_default();
     let stats = |key| open.get(open.binary_search_by_key(&key, Stats::key).ok()?);
-    let mut rows = Vec::from_iter(counters.iter().map(|it| Row {
-        key: it.key(),
-        counter: Some(it),
-        stats: stats(it.key()),
-    }));
-    // With the whole store in view or none of it, an open key that is not listed matters most.
+    let mut rows: Vec<_> = counters
+        .iter()
+        .map(|counter| Row {
+            key: counter.key(),
+            counter: Some(counter),
+            stats: stats(counter.key()),
+        })
+        .collect();
+    // Open keys that the listing lacks are added if it failed, or if it is the only page. On one
+    // page of many, they may simply be on another.
     if page.is_err() || cursor.or(given.text(&CURSOR)).is_none() {
-        let is_unlisted = |key: &Key| {
-            key.as_str().starts_with(prefix) && counters.iter().all(|it| it.key() != key)
-        };
+        let listed: HashSet<&Key> = counters.iter().map(Counter::key).collect();
+        let is_unlisted = |key: &Key| key.as_str().starts_with(prefix) && !listed.contains(key);
         let row = |open| Row { key: Stats::key(open), counter: None, stats: Some(open) };
         rows.extend(
             open.iter().filter(|open| is_unlisted(open.key())).take(limit as usize).map(row),
@@ -154,8 +159,10 @@ fn table(rows: &[Row]) -> Markup {
 }
 
 fn buffer_cells(stats: &Stats) -> Markup {
-    let (segment, next) = (stats.segment(), stats.prefetched());
-    let (size, left) = (segment.end.abs_diff(segment.start), stats.buffered() - next);
+    let segment = stats.segment();
+    let next = stats.prefetched();
+    let size = segment.end.abs_diff(segment.start);
+    let left = stats.buffered() - next;
     html! {
         td { progress value=(left) max=(size.max(1)) {} small { (left) " of " (size) " left" } }
         td {

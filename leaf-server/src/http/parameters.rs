@@ -88,17 +88,18 @@ impl Parameters {
     }
 
     pub fn number(&self, parameter: &Parameter) -> Result<u64, Problem> {
-        let (text, (least, most)) =
-            (self.text(parameter), parameter.range.unwrap_or((0, i64::MAX)));
-        let number =
-            text.map_or(parameter.default, whole_number).filter(|it| (least..=most).contains(it));
-        number.map(i64::cast_unsigned).ok_or_else(|| {
-            let given = text.map_or("and is missing".into(), |text| format!("not {text:?}"));
-            Problem::bad_input(format_args!(
-                "{} must be a whole number from {least} to {most}, {given}",
-                parameter.name
-            ))
-        })
+        let text = self.text(parameter);
+        let (least, most) = parameter.range.unwrap_or((0, i64::MAX));
+        if let Some(number) = text.map_or(parameter.default, whole_number)
+            && (least..=most).contains(&number)
+        {
+            return Ok(number.cast_unsigned());
+        }
+        let given = text.map_or("and is missing".into(), |text| format!("not {text:?}"));
+        Err(Problem::bad_input(format_args!(
+            "{} must be a whole number from {least} to {most}, {given}",
+            parameter.name
+        )))
     }
 }
 

@@ -45,8 +45,8 @@ pub(super) fn response(route: &Route, problem: &Problem, is_browser: bool) -> Re
         503 => Some((RETRY_AFTER, "1")),
         _ => None,
     };
-    response
-        .headers_mut()
-        .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    if let Some((name, value)) = header {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     response
 }

@@ -21,17 +21,17 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "storeReserve")],
         "/v1/store/reserve",
         "Reserve ranges of many keys",
-        |it| Box::pin(reserve(it)),
+        |call| Box::pin(reserve(call)),
     )
     .takes_json::<wire::Reserve>()
     .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<wire::Reservation>>()])]),
-    Route::new(&[("POST", "storeGet")], "/v1/store/get", "Read many counters", |it| {
-        Box::pin(get(it))
+    Route::new(&[("POST", "storeGet")], "/v1/store/get", "Read many counters", |call| {
+        Box::pin(get(call))
     })
     .takes_json::<wire::Get>()
     .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<Option<wire::Counter>>>()])]),
-    Route::new(&[("POST", "storeCreate")], "/v1/store/create", "Create many keys", |it| {
-        Box::pin(create(it))
+    Route::new(&[("POST", "storeCreate")], "/v1/store/create", "Create many keys", |call| {
+        Box::pin(create(call))
     })
     .takes_json::<wire::Create>()
     .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<bool>>()])]),
@@ -39,12 +39,12 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "storeUpdate")],
         "/v1/store/update",
         "Raise a counter, or change its step",
-        |it| Box::pin(update(it)),
+        |call| Box::pin(update(call)),
     )
     .takes_json::<wire::Update>()
     .gives(&[Reply(200, "The counter", &[Content::json::<wire::Counter>()])]),
-    Route::new(&[("POST", "storeList")], "/v1/store/list", "Read a page of counters", |it| {
-        Box::pin(list(it))
+    Route::new(&[("POST", "storeList")], "/v1/store/list", "Read a page of counters", |call| {
+        Box::pin(list(call))
     })
     .takes_json::<wire::List>()
     .gives(&[Reply(
@@ -56,7 +56,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("POST", "storeAudit")],
         "/v1/store/audit",
         "Audit the store's durability",
-        |it| Box::pin(audit(it)),
+        |call| Box::pin(audit(call)),
     )
     .takes_json::<wire::Nothing>()
     .gives(&[Reply(200, "The findings", &[Content::json::<wire::Audit>()])]),

@@ -33,7 +33,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "tinyidGetNextSegmentIdSimple"), ("POST", "tinyidPostNextSegmentIdSimple")],
         "/tinyid/id/nextSegmentIdSimple",
         "Reserve a segment, as tinyid does",
-        |it| Box::pin(simple_segment(it)),
+        |call| Box::pin(simple_segment(call)),
     )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN])
@@ -42,7 +42,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "tinyidGetNextSegmentId"), ("POST", "tinyidPostNextSegmentId")],
         "/tinyid/id/nextSegmentId",
         "Reserve a segment, as tinyid does",
-        |it| Box::pin(wrapped_segment(it)),
+        |call| Box::pin(wrapped_segment(call)),
     )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN])
@@ -51,7 +51,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "tinyidGetNextIdSimple"), ("POST", "tinyidPostNextIdSimple")],
         "/tinyid/id/nextIdSimple",
         "Issue IDs, as tinyid does",
-        |it| Box::pin(async move { ids(&it).await.map(simple) }),
+        |call| Box::pin(async move { ids(&call).await.map(simple) }),
     )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN, BATCH])
@@ -60,7 +60,7 @@ pub(super) const ROUTES: &[Route] = &[
         &[("GET", "tinyidGetNextId"), ("POST", "tinyidPostNextId")],
         "/tinyid/id/nextId",
         "Issue IDs, as tinyid does",
-        |it| Box::pin(async move { Ok(wrapped(ids(&it).await?)) }),
+        |call| Box::pin(async move { Ok(wrapped(ids(&call).await?)) }),
     )
     .login(Login::Tinyid)
     .takes(&[KEY, TOKEN, BATCH])
@@ -133,7 +133,8 @@ fn caller_and_key(call: &Call) -> Result<(Caller, &str), Problem> {
 }
 
 fn simple(numbers: impl IntoIterator<Item = i64>) -> Response {
-    Vec::from_iter(numbers.into_iter().map(|number| number.to_string())).join(",").into_response()
+    let texts: Vec<String> = numbers.into_iter().map(|number| number.to_string()).collect();
+    texts.join(",").into_response()
 }
 
 fn wrapped(data: impl Serialize) -> Response {

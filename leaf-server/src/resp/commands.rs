@@ -34,8 +34,14 @@ pub(super) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(service: &'a Arc<Service>) -> Self {
-        let (token, caller, last_key) = (None, None, None);
-        Self { service, token, caller, last_key, is_resp3: false, has_been_served: false }
+        Self {
+            service,
+            token: None,
+            caller: None,
+            last_key: None,
+            is_resp3: false,
+            has_been_served: false,
+        }
     }
 
     /// A token that has been withdrawn stops working on open connections too.
@@ -56,7 +62,8 @@ impl<'a> Session<'a> {
     pub async fn answer(&mut self, command: &Command<'_>, replies: &mut Replies) -> bool {
         let [given, arguments @ ..] = &command.words[..] else { return true };
         let name = &mut [0; NAME_BYTES][..given.len().min(NAME_BYTES)];
-        name.iter_mut().zip(*given).for_each(|(upper, byte)| *upper = byte.to_ascii_uppercase());
+        name.copy_from_slice(&given[..name.len()]);
+        name.make_ascii_uppercase();
         let last_key = self.last_key.take();
         let result = match (&*name, arguments, &self.caller) {
             (b"QUIT", ..) => {
@@ -80,12 +87,15 @@ impl<'a> Session<'a> {
                     .map(|id| replies.push(&Integer(id))),
                 Err(why) => Err(why),
             },
-            (name, ..) => self.greet(name, arguments, replies),
+            (name, ..) => self.answer_greeting(name, arguments, replies),
         };
         self.has_been_served |= result.is_ok();
-        result.inspect_err(|why| replies.error(why)).is_ok()
-            // A web page can make a browser send HTTP here, whose body must not run as commands.
-            || !(command.is_inline && arguments.last().is_some_and(|word| word.starts_with(b"HTTP/")))
+        let Err(why) = result else { return true };
+        replies.error(&why);
+        // A web page can make a browser send HTTP here, and its body must not run as commands.
+        let is_http =
+            command.is_inline && arguments.last().is_some_and(|word| word.starts_with(b"HTTP/"));
+        !is_http
     }
 
     fn log_in(&mut self, token: &[u8]) -> Result<(), String> {
@@ -126,7 +136,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn greet(&self, name: &[u8], arguments: &[&[u8]], replies: &mut Replies) -> Result<(), String> {
+    fn answer_greeting(
+        &self,
+        name: &[u8],
+        arguments: &[&[u8]],
+        replies: &mut Replies,
+    ) -> Result<(), String> {
         match (name, arguments) {
             (b"PING", []) => replies.status("PONG"),
             (b"PING" | b"ECHO", [text]) => replies.push(&BulkString(text)),
@@ -191,8 +206,10 @@ fn refusal(problem: Problem) -> String {
 }
 
 fn parse_count(text: &[u8]) -> Result<u64, String> {
-    let count =
-        str::from_utf8(text).ok().and_then(whole_number).and_then(|it| u64::try_from(it).ok());
+    let count = str::from_utf8(text)
+        .ok()
+        .and_then(whole_number)
+        .and_then(|number| u64::try_from(number).ok());
     let refusal = || format!("ERR the increment must be a whole number from 1 to {MAX_SIZE}");
     count.filter(|count| (1..=MAX_SIZE).contains(count)).ok_or_else(refusal)
 }

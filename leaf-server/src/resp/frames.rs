@@ -128,7 +128,9 @@ impl Replies {
             return self.push(&BorrowedFrame::Array(entries));
         }
         self.bytes.extend_from_slice(format!("%{}\r\n", entries.len() / 2).as_bytes());
-        entries.iter().for_each(|entry| self.push(entry));
+        for entry in entries {
+            self.push(entry);
+        }
     }
 }
 

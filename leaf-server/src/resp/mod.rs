@@ -27,13 +27,13 @@ pub(crate) async fn serve(
     service: &Arc<Service>,
     stopping: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let patience = service.limits.idle_timeout;
+    let idle_timeout = service.limits.idle_timeout;
     let mut session = Session::new(service);
     let mut input = BytesMut::new();
     let mut decoder = Decoder::default();
     let mut replies = Replies::default();
     let mut stopping = pin!(stopping);
-    let mut deadline = Instant::now() + patience;
+    let mut deadline = Instant::now() + idle_timeout;
     let mut timer = pin!(sleep_until(deadline));
     loop {
         input.reserve(READ_BYTES);
@@ -51,16 +51,17 @@ pub(crate) async fn serve(
             }
         };
         let before = input.len();
-        let goes_on = answer_all(&mut session, &mut decoder, &mut input, &mut replies).await;
+        let stays_open = answer_all(&mut session, &mut decoder, &mut input, &mut replies).await;
         session.release_key();
         stream.write_all_buf(&mut replies.bytes).await?;
         stream.flush().await?;
-        if read == 0 || !goes_on {
+        if read == 0 || !stays_open {
             return stream.shutdown().await;
         }
-        // A stranger's time runs from connecting, and a command's from its first byte.
+        // The deadline moves only for a client that has been served, and only when a command starts
+        // or ends. So a client cannot hold its connection by sending a byte now and then.
         if session.is_admitted() && (had_nothing || input.len() < before) {
-            deadline = Instant::now() + if input.is_empty() { IDLE_IN_POOL } else { patience };
+            deadline = Instant::now() + if input.is_empty() { IDLE_IN_POOL } else { idle_timeout };
             // Moving the timer on every command would cost more than the command.
             if deadline < timer.deadline() {
                 timer.as_mut().reset(deadline);

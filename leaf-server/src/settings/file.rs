@@ -92,7 +92,8 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<Settings> {
         token.into_inner().add_to(&mut settings, folder).map_err(|why| at(span, &why))?;
     }
     if let Some(table) = file.anonymous {
-        let (span, Anonymous { keys, may }) = (table.span(), table.into_inner());
+        let span = table.span();
+        let Anonymous { keys, may } = table.into_inner();
         let grant = grant("anonymous".into(), keys, may).map_err(|why| at(span, &why))?;
         settings.access.anonymous = Some(Arc::new(grant));
     }
@@ -110,7 +111,7 @@ impl Token {
         let digest = match (&self.secret, &self.secret_sha256, &self.secret_file) {
             // Anybody who guessed the variable's name would have the token.
             (Some(Value::String(secret)), ..)
-                if ["${", "$(", "{{"].iter().any(|it| secret.starts_with(it)) =>
+                if ["${", "$(", "{{"].iter().any(|opening| secret.starts_with(opening)) =>
             {
                 return Err(Error::invalid("nothing is expanded in this file: use secret_file"));
             }

@@ -46,10 +46,17 @@ pub(crate) struct KeyRule {
 
 impl KeyRule {
     pub fn options(&self) -> Options {
-        let options = self.policy.into_iter().fold(Options::default(), Options::policy);
-        self.floor
-            .into_iter()
-            .fold(self.ceiling.into_iter().fold(options, Options::ceiling), Options::floor)
+        let mut options = Options::default();
+        if let Some(policy) = self.policy {
+            options = options.policy(policy);
+        }
+        if let Some(ceiling) = self.ceiling {
+            options = options.ceiling(ceiling);
+        }
+        if let Some(floor) = self.floor {
+            options = options.floor(floor);
+        }
+        options
     }
 }
 
@@ -126,7 +133,8 @@ fn read_text(path: &Path) -> io::Result<String> {
 
 fn token_digest(text: &str) -> Result<Digest> {
     let token = text.trim_start_matches('\u{feff}').trim();
-    if (1..=MAX_TOKEN_BYTES).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic())
+    if (1..=MAX_TOKEN_BYTES).contains(&token.len())
+        && token.bytes().all(|byte| byte.is_ascii_graphic())
     {
         return Ok(digest(token.as_bytes()));
     }
@@ -137,7 +145,7 @@ fn token_digest(text: &str) -> Result<Digest> {
 
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tokens = Vec::from_iter(self.access.tokens.values());
+        let tokens: Vec<_> = self.access.tokens.values().collect();
         f.debug_struct("Settings")
             .field("tokens", &tokens)
             .field("keys", &self.keys)

@@ -39,7 +39,8 @@ struct Answer {
 
 impl Running {
     fn start(toml: &str, keys: &[&str]) -> Self {
-        let (runtime, store) = (Runtime::new().unwrap(), MemoryStore::new());
+        let runtime = Runtime::new().unwrap();
+        let store = MemoryStore::new();
         let (server, [http, redis]) = runtime.block_on(async {
             for key in keys {
                 store.create(&key.parse().unwrap(), &NewKey::default()).await.unwrap();
@@ -48,7 +49,8 @@ impl Running {
             let server =
                 builder.settings(Settings::from_toml(toml).unwrap()).build().await.unwrap();
             let bind = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
-            let (http, redis) = (bind().await, bind().await);
+            let http = bind().await;
+            let redis = bind().await;
             let ports = [&http, &redis].map(|socket| socket.local_addr().unwrap().port());
             let serving = server.clone();
             tokio::spawn(async move {
@@ -62,8 +64,9 @@ impl Running {
     /// Sends a line such as `GET /healthz`, and perhaps a body after a space.
     fn ask_with(&self, line: &str, headers: &str) -> Answer {
         let mut words = line.splitn(3, ' ');
-        let (method, path, body) =
-            (words.next().unwrap(), words.next().unwrap(), words.next().unwrap_or(""));
+        let method = words.next().unwrap();
+        let path = words.next().unwrap();
+        let body = words.next().unwrap_or("");
         let length = body.len();
         let reply = exchange(
             self.http,

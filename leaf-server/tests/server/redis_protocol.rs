@@ -19,9 +19,11 @@ fn the_redis_crate_gets_ids_in_both_versions_of_the_protocol() {
         assert!(client.incr::<_, _, i64>("k", -1).is_err() && client.get::<_, i64>("k").is_err());
     }
     let mut pipeline = redis::pipe();
-    (0..5000).for_each(|_| _ = pipeline.cmd("incr").arg("*订单"));
+    for _ in 0..5000 {
+        pipeline.cmd("incr").arg("*订单");
+    }
     let ids: Vec<i64> = pipeline.query(&mut connect(&running, ":T@", "").unwrap()).unwrap();
-    assert_eq!(ids, Vec::from_iter(1..=5000));
+    assert_eq!(ids, (1..=5000).collect::<Vec<_>>());
     assert!(connect(&running, ":wrong@", "").is_err());
     assert!(exchange(running.redis, "PING\r\n").starts_with("-NOAUTH"));
 }
@@ -29,8 +31,8 @@ fn the_redis_crate_gets_ids_in_both_versions_of_the_protocol() {
 #[test]
 fn a_batch_is_consecutive_though_segments_are_not() {
     let running = Running::start("[[key]]\nname = 'k'\npolicy = 'fixed'\nstep = 10", &["k"]);
-    let (mut client, ledger) =
-        (connect(&running, "", "").unwrap(), leaf_testkit::Ledger::default());
+    let mut client = connect(&running, "", "").unwrap();
+    let ledger = leaf_testkit::Ledger::default();
     for count in (1..200).map(|round| round % 23 + 1) {
         let last: i64 = client.incr("k", count).unwrap();
         ledger.record(last - count + 1..last + 1).unwrap();
@@ -105,9 +107,11 @@ fn a_silent_or_slow_client_is_cut_off_and_a_pooled_one_is_kept() {
     let [silent, mut slow] =
         [(); 2].map(|()| TcpStream::connect(("127.0.0.1", running.redis)).unwrap());
     slow.write_all(b"PING\r\n").unwrap();
-    let mut dripped =
-        (0..200).map(|_| (slow.write_all(b"x"), thread::sleep(Duration::from_millis(100))).0);
-    assert!(dripped.any(|written| written.is_err()));
+    let is_cut_off = (0..200).any(|_| {
+        thread::sleep(Duration::from_millis(100));
+        slow.write_all(b"x").is_err()
+    });
+    assert!(is_cut_off);
     assert_eq!(rest_of(silent), "");
     assert_eq!(pooled.incr::<_, _, i64>("k", 1).unwrap(), 2);
 }

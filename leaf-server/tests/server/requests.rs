@@ -12,7 +12,7 @@ fn a_parameter_in_the_body_is_honoured_or_refused() {
     let running = Running::start("", &["k"]);
     let size_of = |rest: &str| {
         let answer = running.ask(&format!("POST /v1/keys/k/segments{rest}"));
-        let bound = |name: &str| answer.json()[name].as_str().map(|it| it.parse::<i64>().unwrap());
+        let bound = |name: &str| answer.json()[name].as_str().map(|id| id.parse::<i64>().unwrap());
         bound("end").zip(bound("start")).map(|(end, start)| end - start).ok_or(answer.status)
     };
     for rest in [

@@ -51,9 +51,9 @@ pub const TABLE: &[(&str, &str)] = &[
 ];
 
 pub fn start() -> Running {
-    let tokens = String::from_iter(ANY.split(' ').map(|right| token(right, "ours.*", right)));
-    let series =
-        ["ours", "theirs"].map(|it| format!("[[series]]\nname = '{it}.s'\npattern = '{{n}}'\n"));
+    let tokens: String = ANY.split(' ').map(|right| token(right, "ours.*", right)).collect();
+    let series = ["ours", "theirs"]
+        .map(|owner| format!("[[series]]\nname = '{owner}.s'\npattern = '{{n}}'\n"));
     Running::start(
         &(tokens + &token("root", "*", "admin") + &series.concat()),
         &["a.theirs", "ours.k", "theirs.k"],
@@ -67,10 +67,8 @@ fn try_as(running: &Running, token: &str, line: &str) -> (bool, String) {
         let reply = exchange(running.redis, format!("AUTH {token}\r\n{line}\r\n"));
         return (reply.contains("\n:"), reply);
     }
-    let Answer { status, head, body } = match line.contains("tinyid") {
-        true => running.ask(&line),
-        false => running.ask_as(token, &line),
-    };
+    let Answer { status, head, body } =
+        if line.contains("tinyid") { running.ask(&line) } else { running.ask_as(token, &line) };
     assert!([200, 201, 204, 401, 403].contains(&status), "{line}: {status} {body}");
     let has_failed = head.contains("leaf-error")
         || body.contains(r#""code":5"#)
@@ -84,9 +82,11 @@ fn each_right_allows_its_own_routes_and_only_on_its_own_keys() {
         let running = start();
         assert_eq!(running.ask_as("root", "GET /api/segment/get/theirs.k").body, "1");
         let theirs = || {
-            Vec::from_iter(
-                running.counters().into_iter().filter(|it| it.key().as_str().contains("theirs")),
-            )
+            running
+                .counters()
+                .into_iter()
+                .filter(|counter| counter.key().as_str().contains("theirs"))
+                .collect::<Vec<_>>()
         };
         let before = theirs();
         for (line, allowed) in TABLE {
@@ -144,7 +144,8 @@ fn totals_are_only_for_a_token_that_reads_every_key() {
 
 #[test]
 fn a_browsers_login_opens_the_page_and_nothing_else() {
-    let (running, html) = (start(), "Accept: text/html\r\n");
+    let running = start();
+    let html = "Accept: text/html\r\n";
     let refusal = running.ask_with("GET /", html);
     assert!(
         refusal.status == 401

@@ -55,7 +55,7 @@ fn a_token_can_be_given_by_its_digest() {
         format!("[[token]]\nname = 'a'\nsecret_sha256 = '{digest}'\nkeys = ['k']\nmay = ['issue']");
     let running = Running::start(&toml, &["k"]);
     assert_eq!(
-        ["abc", digest].map(|it| running.ask_as(it, "GET /api/segment/get/k").status),
+        ["abc", digest].map(|token| running.ask_as(token, "GET /api/segment/get/k").status),
         [200, 401]
     );
     assert_fails(running.reload(""), InvalidInput, "no token");
@@ -122,7 +122,8 @@ fn a_series_that_restarts_leaves_the_plain_key_of_its_name_alone() {
 
 #[test]
 fn a_token_can_be_in_a_file_beside_the_settings() {
-    let (folder, running) = (tempfile::tempdir().unwrap(), Running::start("", &["k"]));
+    let folder = tempfile::tempdir().unwrap();
+    let running = Running::start("", &["k"]);
     std::fs::write(folder.path().join("secret"), "abc\r\n").unwrap();
     std::fs::write(
         folder.path().join("leaf.toml"),
@@ -132,7 +133,7 @@ fn a_token_can_be_in_a_file_beside_the_settings() {
     let settings = Settings::from_file(folder.path().join("leaf.toml")).unwrap();
     running.runtime.block_on(running.server.reload(settings)).unwrap();
     assert_eq!(
-        ["abc", "secret"].map(|it| running.ask_as(it, "GET /api/segment/get/k").status),
+        ["abc", "secret"].map(|token| running.ask_as(token, "GET /api/segment/get/k").status),
         [200, 401]
     );
 }

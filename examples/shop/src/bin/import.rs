@@ -14,7 +14,8 @@ fn main() -> anyhow::Result<()> {
     // Each batch reserves just what it lacks, so the import leaves no gap.
     let sequence = builder.policy(Policy::on_demand(1)).connect()?.sequence(key)?;
 
-    let (mut lines, mut out) = (io::stdin().lines(), BufWriter::new(io::stdout()));
+    let mut lines = io::stdin().lines();
+    let mut out = BufWriter::new(io::stdout());
     loop {
         let batch: Vec<String> = lines.by_ref().take(BATCH).collect::<io::Result<_>>()?;
         if batch.is_empty() {

@@ -52,7 +52,8 @@ pub async fn run(subject: &Subject<'_>, existing: &[Key]) -> anyhow::Result<Vec<
         let keys = &existing[..existing.len() / share];
         rows.push(measure(subject, false, || Ok(keys.to_vec())).await?);
     }
-    let peak = rows.iter().flat_map(|row| row.per_second).map(|it| it.median).fold(0.0, f64::max);
+    let peak =
+        rows.iter().flat_map(|row| row.per_second).map(|rate| rate.median).fold(0.0, f64::max);
     for row in &mut rows {
         row.ratio_to_peak = row.per_second.map(|rate| rate.over(peak));
     }
@@ -69,29 +70,34 @@ async fn measure(
     for _ in 0..subject.plan.repeats {
         outcomes.push(once(subject, keys()?, are_created).await?);
     }
-    let (overloaded, others): (Vec<&Error>, Vec<&Error>) =
-        outcomes.iter().flat_map(|it| &it.failures).partition(|error| error.is_overloaded());
+    let (overloaded, others): (Vec<&Error>, Vec<&Error>) = outcomes
+        .iter()
+        .flat_map(|outcome| &outcome.failures)
+        .partition(|error| error.is_overloaded());
     Ok(Row {
         keys: keys()?.len(),
         are_created,
-        per_second: Spread::of(outcomes.iter().map(|it| it.per_second)),
+        per_second: Spread::of(outcomes.iter().map(|outcome| outcome.per_second)),
         ratio_to_peak: None,
         overloaded: overloaded.len(),
         other_failures: others.len(),
         first_other_failure: others.first().map(ToString::to_string),
-        open_key_waits: outcomes.iter().map(|it| it.open_key_waits).sum(),
-        connections: outcomes.iter().flat_map(|it| it.connections).max(),
+        open_key_waits: outcomes.iter().map(|outcome| outcome.open_key_waits).sum(),
+        connections: outcomes.iter().flat_map(|outcome| outcome.connections).max(),
     })
 }
 
 async fn once(subject: &Subject<'_>, keys: Vec<Key>, are_created: bool) -> anyhow::Result<Outcome> {
-    let (line, checker) = (subject.indirect(DELAY).await?, &subject.checker);
+    let line = subject.indirect(DELAY).await?;
+    let checker = &subject.checker;
     let allocator = Allocator::new(Arc::clone(&line));
     let open_key = allocator.sequence(key(&line, "in_use").await?).await?;
     let warm_up: Duration = subject.plan.duration * 4;
     draw_until(&open_key, checker, Instant::now() + warm_up).await?;
 
-    let (count, waits_before, started) = (keys.len(), open_key.stats().waits(), Instant::now());
+    let count = keys.len();
+    let waits_before = open_key.stats().waits();
+    let started = Instant::now();
     let burst = async {
         let call = |key: Key| first_id(allocator.clone(), key, are_created, Arc::clone(checker));
         keys.into_iter().map(call).collect::<JoinSet<_>>().join_all().await
@@ -118,9 +124,10 @@ async fn first_id(
     let mut failures: Vec<Error> = Vec::new();
     loop {
         let attempt = async {
-            let sequence = match is_created {
-                true => allocator.sequence_or_create(&key, NewKey::default()).await?,
-                false => allocator.sequence(&key).await?,
+            let sequence = if is_created {
+                allocator.sequence_or_create(&key, NewKey::default()).await?
+            } else {
+                allocator.sequence(&key).await?
             };
             sequence.next_id().await
         };

@@ -89,7 +89,8 @@ async fn open_all(
 }
 
 async fn reserve_singly(line: Arc<Line>, keys: Vec<Key>, time: Duration) -> anyhow::Result<f64> {
-    let (started, mut calls) = (Instant::now(), 0u32);
+    let started = Instant::now();
+    let mut calls = 0u32;
     for key in keys.iter().cycle().take_while(|_| started.elapsed() < time) {
         reserve(&line, key, 1000).await?;
         calls += 1;

@@ -34,7 +34,7 @@ pub async fn run(subject: &Subject<'_>) -> anyhow::Result<Rows> {
 async fn create(store: &dyn SegmentStore, keys: &[Key]) -> Result<()> {
     let new: Vec<(Key, NewKey)> = keys.iter().map(|key| (key.clone(), NewKey::default())).collect();
     let batches: Vec<_> =
-        new.chunks(store.limits().max_batch_keys()).map(|it| store.create_many(it)).collect();
+        new.chunks(store.limits().max_batch_keys()).map(|batch| store.create_many(batch)).collect();
     let check = async |results: Vec<Result<bool>>| {
         results.into_iter().find_map(Result::err).map_or(Ok::<(), Error>(()), Err)
     };

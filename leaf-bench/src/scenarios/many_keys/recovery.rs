@@ -51,7 +51,9 @@ async fn once(
     let made_before = line.connections_made();
     line.set_cut(true);
     // The worst case: no key has a buffer to ride out the outage on.
-    sequences.iter().for_each(Sequence::discard);
+    for sequence in &sequences {
+        sequence.discard();
+    }
     let caller = |sequence: Sequence| keep_asking(sequence, Arc::clone(&subject.checker));
     let callers: JoinSet<Result<()>> = sequences.into_iter().map(caller).collect();
     sleep(length).await;
