@@ -31,6 +31,19 @@ fn bytes_held(heap: &Region<'_, System>) -> f64 {
     change.bytes_allocated as f64 - change.bytes_deallocated as f64
 }
 
+/// Waits until every key is closed, and then until the heap stops falling.
+async fn bytes_at_rest(allocator: &Allocator, heap: &Region<'_, System>) -> f64 {
+    let mut before = f64::INFINITY;
+    loop {
+        tokio::time::sleep(IDLE_TIME).await;
+        let bytes = bytes_held(heap);
+        if bytes >= before && allocator.stats().is_empty() {
+            return bytes;
+        }
+        before = bytes;
+    }
+}
+
 async fn measure(database: Database) -> anyhow::Result<()> {
     let server = Server::start(database)?;
     let store = leaf_any::connect(server.url()).await?;
@@ -41,10 +54,10 @@ async fn measure(database: Database) -> anyhow::Result<()> {
         use_once(&closing, start..start + PASSING / 10).await?;
         print!(" {:.0}", bytes_held(&heap) / 1e6);
     }
-    tokio::time::sleep(IDLE_TIME * 3).await;
-    print!("; at rest {:.1}", bytes_held(&heap) / 1e6);
+    print!("; at rest {:.1}", bytes_at_rest(&closing, &heap).await / 1e6);
 
-    let (keeping, heap) = (Allocator::new(store), Region::new(HEAP));
+    let keeping = Allocator::new(store);
+    let heap = Region::new(HEAP);
     use_once(&keeping, 0..KEPT_OPEN).await?;
     println!("; an open key takes {:.0} bytes", bytes_held(&heap) / KEPT_OPEN as f64);
     Ok(())
@@ -55,7 +68,9 @@ async fn main() -> anyhow::Result<()> {
     use Database::{Etcd, Mongo, MySql, Postgres, Redis, Sqlite};
     let all: [Database; 6] = [Sqlite, MySql, Postgres, Mongo, Redis, Etcd];
     let names: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    if let Some(name) = names.iter().find(|name| all.iter().all(|it| it.name() != *name)) {
+    if let Some(name) =
+        names.iter().find(|name| all.iter().all(|database| database.name() != *name))
+    {
         anyhow::bail!("{name:?} is not one of {:?}", all.map(Database::name));
     }
     for database in all {

@@ -62,7 +62,7 @@ async fn keep_ordering(allocator: Allocator, numbers: Numbers) {
             stream::iter(0..TENANTS).map(order).buffer_unordered(500).collect::<String>().await
         );
         let keys = allocator.stats().len();
-        // The heap is read after the pause, because a key is closed a moment before it is freed.
+        // The pause only paces the load.
         tokio::time::sleep(Duration::from_millis(400)).await;
         let heap = HEAP.stats();
         let heap_bytes = heap.bytes_allocated - heap.bytes_deallocated;
@@ -98,9 +98,11 @@ fn three_processes_cross_a_week_of_midnights(url: &str) {
         let mut shops = [(); 3].map(|()| {
             let mut command = Command::new(env::current_exe().unwrap());
             command.env("SHOP_URL", url).stdin(Stdio::piped()).stdout(Stdio::piped());
-            let (mut child, (report, heaps), seen) =
-                (command.spawn().unwrap(), mpsc::channel(), &seen);
-            let (input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+            let mut child = command.spawn().unwrap();
+            let (report, heaps) = mpsc::channel();
+            let seen = &seen;
+            let input = child.stdin.take().unwrap();
+            let output = child.stdout.take().unwrap();
             scope.spawn(move || {
                 for line in BufReader::new(output).lines().map(Result::unwrap) {
                     match line.strip_prefix("heap ") {
@@ -115,17 +117,37 @@ fn three_processes_cross_a_week_of_midnights(url: &str) {
             (input, heaps)
         });
         let mut at = |seconds: u64, keys: usize| -> u64 {
-            shops.iter_mut().for_each(|(input, _)| writeln!(input, "{seconds} {keys}").unwrap());
+            for (input, _) in &mut shops {
+                writeln!(input, "{seconds} {keys}").unwrap();
+            }
             shops.iter().map(|(_, heaps)| heaps.recv().expect("a process failed")).sum()
         };
         at(MIDNIGHT, TENANTS);
-        let heaps = Vec::from_iter((1..=7).map(|day| {
+        let mut first_heap = 0;
+        for day in 1..=7 {
             // Tomorrow's keys are open before any call needs them.
             at(MIDNIGHT + day * DAY - 30, 2 * TENANTS);
-            at(MIDNIGHT + day * DAY + 90, TENANTS)
-        }));
-        println!("bytes after each midnight: {heaps:?}");
-        assert!(heaps[6] < heaps[0] + heaps[0] / 10);
+            let mut heap_after_a_pass = || at(MIDNIGHT + day * DAY + 90, TENANTS);
+            let mut heap = heap_after_a_pass();
+            // A key is closed a moment before it is freed, so the heap is read again: on the first
+            // day until it stops falling, and on the last until it is back near that level.
+            if day == 1 {
+                while let lower = heap_after_a_pass()
+                    && lower < heap
+                {
+                    heap = lower;
+                }
+                first_heap = heap;
+            } else if day == 7 {
+                let mut passes = 0;
+                while heap >= first_heap + first_heap / 10 {
+                    assert!(passes < 20, "the heap grew from {first_heap} to {heap} bytes");
+                    passes += 1;
+                    heap = heap_after_a_pass();
+                }
+            }
+            println!("bytes after midnight {day}: {heap}");
+        }
     });
     let count = seen.into_inner().unwrap().len();
     println!("{count} numbers");

@@ -13,16 +13,20 @@ pub(crate) enum Right {
     Issue,
     Create,
     Read,
+    Resume,
     /// Includes all others.
     Admin,
-    /// A part of `Admin` that a service has always given to its one token.
-    #[serde(skip)]
-    Resume,
 }
 
 impl fmt::Display for Right {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["issue", "create", "read", "admin", "admin"][*self as usize])
+        f.pad(match self {
+            Self::Issue => "issue",
+            Self::Create => "create",
+            Self::Read => "read",
+            Self::Resume => "resume",
+            Self::Admin => "admin",
+        })
     }
 }
 
@@ -74,7 +78,7 @@ impl Grant {
     }
 
     pub fn has(&self, right: Right) -> bool {
-        self.rights.iter().any(|it| *it == right || *it == Right::Admin)
+        self.rights.iter().any(|held| *held == right || *held == Right::Admin)
     }
 
     pub fn covers(&self, key: &str) -> bool {
@@ -103,7 +107,7 @@ impl Access {
         static OPEN: std::sync::LazyLock<Arc<Grant>> =
             std::sync::LazyLock::new(|| Grant::basic("anonymous").into());
         match token {
-            // Some clients always send one, so with no tokens any is as good as none.
+            // A token is ignored if the service has none, because some clients always send one.
             Some(token) if !self.tokens.is_empty() => self.tokens.get(token),
             _ if self.is_open() => Some(&OPEN),
             _ => self.anonymous.as_ref(),

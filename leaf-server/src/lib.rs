@@ -1,10 +1,12 @@
 #![doc = include_str!("../README.md")]
 
 mod access;
+mod counter_json;
 mod http;
 mod listeners;
 mod metrics;
 mod number;
+mod policy_name;
 mod problem;
 mod resp;
 mod server;
@@ -13,11 +15,11 @@ mod settings;
 mod timed;
 mod tls;
 
-// For the `leaf` command, whose flags take numbers as the settings do.
-#[doc(hidden)]
-pub use self::number::whole_number;
 pub use self::{
+    counter_json::CounterJson,
     listeners::Listeners,
+    number::whole_number,
+    policy_name::PolicyName,
     server::{Server, ServerBuilder},
     settings::Settings,
     tls::Tls,

@@ -1,6 +1,11 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Data, advice, all_tables, charts, tables};
+use super::{
+    charts,
+    contents::{advice, all_tables},
+    data::Data,
+    tables,
+};
 
 pub(super) fn page(data: &Data) -> Markup {
     let charts = charts::all(data);
@@ -22,7 +27,7 @@ pub(super) fn page(data: &Data) -> Markup {
                     p { (table.method) }
                     div.charts {
                         // The plotting library escapes the text that it draws.
-                        @for chart in charts.iter().filter(|it| Some(it.scenario) == table.scenario) {
+                        @for chart in charts.iter().filter(|chart| Some(chart.scenario) == table.scenario) {
                             (PreEscaped(&chart.svg))
                         }
                     }

@@ -1,10 +1,11 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{bail, ensure};
-use clap::{ValueEnum, builder::BoolishValueParser};
-use leaf_any::{Allocator, Key, MAX_ID, MemoryStore, Policy};
+use clap::builder::BoolishValueParser;
+use leaf_any::{AllocatorBuilder, Key, MAX_ID, Policy};
+use leaf_server::PolicyName;
 
-use crate::args::{Ceiling, count, up_to};
+use crate::values::{Ceiling, count, up_to};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -41,7 +42,7 @@ pub struct Serve {
     pub(super) policy: PolicyName,
     /// The least to reserve at a time [default: the key's stored step]
     #[arg(long, value_name = "N", env = "LEAF_STEP", value_parser = count())]
-    #[arg(required_if_eq_any = [("policy", "fixed"), ("policy", "on-demand"), ("policy", "on_demand")])]
+    #[arg(required_if_eq_any = [("policy", "fixed"), ("policy", "on-demand")])]
     pub(super) step: Option<u64>,
     /// Grow segments to last this long [adaptive's default: 10m]
     #[arg(long, value_name = "TIME", env = "LEAF_HEADROOM", value_parser = duration)]
@@ -70,30 +71,16 @@ pub struct Serve {
     pub(super) log_json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum PolicyName {
-    /// Prefetch early, and grow segments with the traffic
-    Adaptive,
-    /// Prefetch one step when a tenth is left
-    Fixed,
-    /// Reserve one step when a request finds none
-    #[value(alias = "on_demand")]
-    OnDemand,
-}
-
 impl Serve {
-    pub(super) fn policy(&self) -> Policy {
-        let mut policy = match (self.policy, self.step) {
-            (PolicyName::Adaptive, Some(step)) => Policy::adaptive().step(step),
-            (PolicyName::Fixed, Some(step)) => Policy::fixed(step),
-            (PolicyName::OnDemand, Some(step)) => Policy::on_demand(step),
-            // The parser has insisted on a step for the other two.
-            (_, None) => Policy::adaptive(),
-        };
+    pub(super) fn policy(&self) -> leaf_any::Result<Policy> {
+        let mut policy = self.policy.with_step(self.step)?;
         if let Some(headroom) = self.headroom {
             policy = policy.headroom(headroom);
         }
-        if let Some(most) = self.max_segment { policy.max_segment(most) } else { policy }
+        if let Some(most) = self.max_segment {
+            policy = policy.max_segment(most);
+        }
+        Ok(policy)
     }
 }
 
@@ -118,7 +105,7 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 
 fn idle_time(text: &str) -> anyhow::Result<Duration> {
     let time = humantime::parse_duration(text)?;
-    // The allocator has the limits, and here its refusal comes with the flag's name.
-    Allocator::builder(MemoryStore::new()).close_idle_after(time).build()?;
+    // Checked here, so that a refusal comes with the flag's name.
+    AllocatorBuilder::check_idle_time(time)?;
     Ok(time)
 }

@@ -1,12 +1,9 @@
 //! An error that keeps its kind and its facts across the wire.
 
-use leaf_core::{
-    ErrorKind, Key,
-    backend::{Counter, Request, StoreUrl},
-};
+use leaf_core::{ErrorKind, Key, backend::StoreUrl};
 use serde::{Deserialize, Serialize};
 
-use super::Text;
+use super::text::Text;
 
 /// Where a kind has several codes, the first is the one that is sent for it.
 const CODES: [(&str, ErrorKind); 12] = [
@@ -26,13 +23,18 @@ const CODES: [(&str, ErrorKind); 12] = [
 const BUSY: &str = "busy";
 
 /// The body of a response that failed.
-#[derive(Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "StoreRefusal"))]
 pub struct Refusal {
+    /// Why it failed.
     pub error: Error,
 }
 
-#[derive(Deserialize, Serialize)]
+/// An error, with the facts that a remote allocator acts on.
+#[derive(Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "StoreError"))]
 pub struct Error {
+    /// The kind of error, such as `unknown_key`.
     pub code: String,
     message: String,
     key: Option<Text<Key>>,
@@ -41,8 +43,10 @@ pub struct Error {
 
 impl From<leaf_core::Error> for Error {
     fn from(error: leaf_core::Error) -> Self {
-        let code =
-            CODES.iter().find(|(_, kind)| *kind == error.kind()).map_or("unavailable", |it| it.0);
+        let code = CODES
+            .iter()
+            .find(|(_, kind)| *kind == error.kind())
+            .map_or("unavailable", |(code, _)| code);
         Self {
             code: if error.is_busy() { BUSY } else { code }.to_owned(),
             message: error.to_string(),
@@ -53,19 +57,17 @@ impl From<leaf_core::Error> for Error {
 }
 
 impl Error {
-    pub(crate) fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
+    /// The error as the client reports it, for the service at `url`.
+    pub fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
         let kind = CODES
             .iter()
             .find(|(code, _)| *code == self.code)
-            .map_or(ErrorKind::Unavailable, |it| it.1);
+            .map_or(ErrorKind::Unavailable, |(_, kind)| *kind);
         let plain = leaf_core::Error::new(kind, format!("{url}: {}", self.message));
         let Some(Text(key)) = self.key else { return plain };
         match self.ids_at_risk {
             _ if self.code == BUSY => leaf_core::Error::busy(&key),
-            Some([found, floor]) => {
-                let request = Request::new(key.clone(), 1).with_floor(floor.0);
-                request.try_against(&Counter::new(key, found.0)).err().unwrap_or(plain)
-            }
+            Some([found, mark]) => leaf_core::Error::moved_back(&key, found.0, mark.0),
             None => plain.with_key(&key),
         }
     }

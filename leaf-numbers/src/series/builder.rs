@@ -4,7 +4,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
+use leaf_core::{Error, Key, Options, Policy, Result};
 
 use super::{Clock, Definition, Series};
 use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac, zone::Zone};
@@ -89,7 +89,8 @@ impl SeriesBuilder {
                  control character, and no space at either end"
             )));
         }
-        let (pattern, zone) = (Pattern::parse(&pattern, restart)?, Zone::find(time_zone.trim())?);
+        let pattern = Pattern::parse(&pattern, restart)?;
+        let zone = Zone::find(time_zone.trim())?;
         let cipher = match (&secret, pattern.counter.is_opaque) {
             (Some(secret), true) => Some(Cipher::new(secret, pattern.counter.alphabet.radix())?),
             (None, false) => None,
@@ -105,12 +106,11 @@ impl SeriesBuilder {
             }
         };
         let policy = policy.unwrap_or_else(|| policy_for(pattern.counter.values()));
-        // Only an allocator knows a policy's limits.
-        Allocator::builder(MemoryStore::new()).policy(policy).build()?;
+        Options::default().policy(policy).validate()?;
         let summary = format!("{restart} {} {}", zone.name(), pattern.source);
         let message = format!("leaf-numbers series {summary}");
         let digest = secret.map_or_else(|| hmac("", &message), |secret| secret.derive(&message));
-        let fingerprint = String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}")));
+        let fingerprint = hex::encode(&digest[..8]);
         Ok(Series(Arc::new(Definition {
             name,
             pattern,

@@ -6,7 +6,7 @@ use leaf_core::{MAX_BATCH, MAX_ID, NewKey};
 use super::{
     call::Call,
     parameters::Parameter,
-    route::{Answer, JSON, Reply, Route},
+    route::{Answer, Content, Reply, Route},
 };
 
 const OFFSET: Parameter =
@@ -18,21 +18,21 @@ const SIZE: Parameter = Parameter::number("step", "Exactly how many IDs", 1, MAX
 
 pub(super) const ROUTES: &[Route] = &[
     Route::new(
-        &["POST"],
+        &[("POST", "cosidCreateKey")],
         "/segments/distributor/{namespace}/{name}",
         "Create a key unless it exists, as CosId does",
-        |it| Box::pin(create(it)),
+        |call| Box::pin(create(call)),
     )
     .takes(&[OFFSET, STORED_STEP])
     .gives(&[Reply(200, "The key exists", &[])]),
     Route::new(
-        &["PATCH"],
+        &[("PATCH", "cosidReserveSegment")],
         "/segments/{namespace}/{name}",
         "Reserve a segment, as CosId does",
-        |it| Box::pin(segment(it)),
+        |call| Box::pin(segment(call)),
     )
     .takes(&[SIZE])
-    .gives(&[Reply(200, "The segment's last ID", &[(JSON, "Number")])]),
+    .gives(&[Reply(200, "The segment's last ID", &[Content::json::<i64>()])]),
 ];
 
 async fn create(call: Call) -> Answer {

@@ -1,35 +1,39 @@
 //! The routes for orchestrators and monitoring.
 
 use axum::{
-    Json,
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
 };
 
 use super::{
     call::Call,
-    openapi,
-    route::{Answer, JSON, Login, Reply, Route, TEXT},
+    route::{Answer, Content, Login, Reply, Route, TEXT},
 };
 use crate::metrics;
 
 const METRICS: &str = "application/openmetrics-text";
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::new(&["GET"], "/healthz", "The process is alive", |_| {
+    Route::new(&[("GET", "health")], "/healthz", "The process is alive", |_| {
         Box::pin(async { Ok("ok".into_response()) })
     })
     .login(Login::NotNeeded)
-    .gives(&[Reply(200, "ok", &[(TEXT, "Text")])]),
-    Route::new(&["GET"], "/readyz", "It holds IDs, or the store takes writes", |it| {
-        Box::pin(ready(it))
-    })
+    .gives(&[Reply(200, "ok", &[Content::text(TEXT)])]),
+    Route::new(
+        &[("GET", "readiness")],
+        "/readyz",
+        "It holds IDs, or the store takes writes",
+        |call| Box::pin(ready(call)),
+    )
     .login(Login::NotNeeded)
-    .gives(&[Reply(200, "ok", &[(TEXT, "Text")]), Reply(503, "Neither", &[(TEXT, "Text")])]),
-    Route::new(&["GET"], "/metrics", "Figures for Prometheus", |it| Box::pin(scrape(it)))
-        .gives(&[Reply(200, "OpenMetrics text", &[(METRICS, "Text")])]),
-    Route::new(&["GET"], "/openapi.json", "This description", |_| Box::pin(describe()))
-        .gives(&[Reply(200, "OpenAPI 3.1", &[(JSON, "Object")])]),
+    .gives(&[
+        Reply(200, "ok", &[Content::text(TEXT)]),
+        Reply(503, "Neither", &[Content::text(TEXT)]),
+    ]),
+    Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |call| {
+        Box::pin(scrape(call))
+    })
+    .gives(&[Reply(200, "OpenMetrics text", &[Content::text(METRICS)])]),
 ];
 
 async fn ready(call: Call) -> Answer {
@@ -44,8 +48,4 @@ async fn scrape(call: Call) -> Answer {
     let caller = call.caller()?;
     let text = metrics::render(&caller.open_keys()?, caller.totals());
     Ok(([(CONTENT_TYPE, format!("{METRICS}; version=1.0.0; charset=utf-8"))], text).into_response())
-}
-
-async fn describe() -> Answer {
-    Ok(Json(openapi::description(super::routes())).into_response())
 }

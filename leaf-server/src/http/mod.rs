@@ -1,17 +1,20 @@
 //! The HTTP routes. One table gives the router, the checks on parameters, and the OpenAPI
 //! description, so none of them can lack a route.
 
+mod answer;
 mod call;
 mod cosid;
 mod health;
 mod ids;
+mod json;
 mod keys;
 mod openapi;
 mod page;
 mod parameters;
-mod reply;
+mod refusal;
 mod route;
 mod store;
+mod table;
 mod tinyid;
 
 use std::sync::Arc;
@@ -32,26 +35,13 @@ static NO_ROUTE: Route = Route::new(&[], "", "", |_| Box::pin(async { Err(Proble
 static WRONG_METHOD: Route =
     Route::new(&[], "", "", |_| Box::pin(async { Err(Problem::WrongMethod) }));
 
-fn routes() -> impl Iterator<Item = &'static Route> {
-    let all = [
-        ids::ROUTES,
-        keys::ROUTES,
-        store::ROUTES,
-        tinyid::ROUTES,
-        cosid::ROUTES,
-        health::ROUTES,
-        page::ROUTES,
-    ];
-    all.into_iter().flatten()
-}
-
 pub(crate) fn router(service: &Arc<Service>) -> Router {
     let mut router = Router::new();
-    for route in routes() {
+    for route in table::routes() {
         let methods = route
-            .methods
+            .operations
             .iter()
-            .filter_map(|name| MethodFilter::try_from(name.parse::<Method>().ok()?).ok());
+            .filter_map(|(name, _)| MethodFilter::try_from(name.parse::<Method>().ok()?).ok());
         let handler = match methods.reduce(MethodFilter::or) {
             Some(methods) if route.login != Login::Tinyid => {
                 routing::on(methods, handler(route, service))
@@ -81,7 +71,7 @@ impl axum::handler::Handler<(), ()> for Handler {
     type Future = BoxFuture<'static, Response>;
 
     fn call(self, request: Request, (): ()) -> Self::Future {
-        Box::pin(call::answer(self.route, self.service, request))
+        Box::pin(answer::answer(self.route, self.service, request))
     }
 }
 

@@ -1,94 +1,116 @@
-//! The OpenAPI description, made from the routes.
+//! The OpenAPI description, made from the routes and the types of their bodies.
 
-use serde_json::{Map, Value, json};
+use leaf_core::Key;
+use leaf_http::wire::Text;
+use schemars::{SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Value, json};
 
 use super::{
+    json::Problem,
     parameters::Parameter,
-    route::{Input, JSON, Login, Reply, Route},
+    route::{Content, Input, JSON, Login, Reply, Route},
 };
 
-/// All but the paths.
-const OUTLINE: &str = include_str!("openapi_outline.json");
-
-pub(super) fn description(routes: impl Iterator<Item = &'static Route>) -> Value {
-    let mut description: Value = serde_json::from_str(OUTLINE).unwrap_or_default();
-    for route in routes {
-        for method in route.methods {
-            description["paths"][route.path][method.to_lowercase()] = operation(route, method);
-        }
-    }
-    description
+/// Each direction has a generator, because a request may leave out a field that can be null,
+/// while a reply always has it.
+struct Schemas {
+    requests: SchemaGenerator,
+    replies: SchemaGenerator,
 }
 
-fn operation(route: &Route, method: &str) -> Value {
-    let in_path =
-        route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-    let mut parameters = Vec::from_iter(in_path.map(
-        |name| json!({ "name": name, "in": "path", "required": true, "schema": schema("Key") }),
-    ));
-    let responses = Map::from_iter(route.replies.iter().map(|it| (it.0.to_string(), response(it))));
-    let mut operation = json!({ "operationId": id(route, method), "summary": route.summary, "responses": responses });
-    operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Problem" });
+pub(super) fn description(routes: impl Iterator<Item = &'static Route>) -> Value {
+    let mut settings = SchemaSettings::draft2020_12();
+    settings.definitions_path = "/components/schemas".into();
+    let mut schemas = Schemas {
+        requests: settings.clone().for_deserialize().into_generator(),
+        replies: settings.for_serialize().into_generator(),
+    };
+    let mut paths = json!({});
+    for route in routes {
+        for (method, id) in route.operations {
+            paths[route.path][method.to_lowercase()] = operation(route, id, &mut schemas);
+        }
+    }
+    let mut problem = response(
+        "A failure. The manual lists the statuses and their codes",
+        &[Content::json::<Problem>()],
+        &mut schemas.replies,
+    );
+    problem["headers"]["Retry-After"] =
+        json!({ "description": "With 503, the seconds to wait", "schema": { "type": "integer" } });
+    let mut named = schemas.requests.take_definitions(true);
+    named.extend(schemas.replies.take_definitions(true));
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Leaf",
+            "version": "1",
+            "description": "Unique 64-bit IDs. No answer may be cached. Retrying is always safe: \
+                            at worst it leaves a gap.",
+            "license": { "name": "MIT OR Apache-2.0", "identifier": "MIT OR Apache-2.0" },
+        },
+        "servers": [{ "url": "/" }],
+        "security": [{}, { "token": [] }],
+        "paths": paths,
+        "components": {
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+            "responses": { "Problem": problem },
+            "schemas": named,
+        },
+    })
+}
+
+fn operation(route: &Route, id: &str, schemas: &mut Schemas) -> Value {
+    let mut operation = json!({ "operationId": id, "summary": route.summary });
+    let key = schemas.requests.subschema_for::<Text<Key>>();
+    let mut parameters: Vec<Value> = route
+        .path
+        .split('/')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+        .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": key }))
+        .collect();
     match route.input {
         Input::Ignored => {}
         Input::Parameters(known) => parameters.extend(known.iter().map(in_query)),
-        Input::Json(name) => {
+        Input::Json(make_schema) => {
+            let schema = make_schema(&mut schemas.requests);
             operation["requestBody"] =
-                json!({ "required": true, "content": { JSON: { "schema": schema(name) } } });
+                json!({ "required": true, "content": { JSON: { "schema": schema } } });
         }
     }
     operation["parameters"] = parameters.into();
+    for Reply(status, meaning, contents) in route.replies {
+        operation["responses"][status.to_string()] =
+            response(meaning, contents, &mut schemas.replies);
+    }
+    operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Problem" });
     if matches!(route.login, Login::NotNeeded | Login::Tinyid) {
         operation["security"] = json!([]);
     }
     operation
 }
 
-/// Generated clients have methods of these names, so a released one never changes.
-fn id(route: &Route, method: &str) -> String {
-    const RELEASED: [(&str, &str); 14] = [
-        ("get_api_segment_get_key", "getId"),
-        ("post_api_segment_get_key", "postId"),
-        ("head_api_segment_get_key", "hasKey"),
-        ("post_v1_keys_key_ids", "issueIds"),
-        ("post_v1_keys_key_segments", "reserveSegment"),
-        ("post_v1_keys_key_resume", "resumeKey"),
-        ("get_v1_keys", "listKeys"),
-        ("get_healthz", "health"),
-        ("get_readyz", "readiness"),
-        ("get_metrics", "metrics"),
-        ("get_openapi_json", "openapi"),
-        ("get", "status"),
-        ("get_cache", "cache"),
-        ("get_db", "db"),
-    ];
-    let words =
-        route.path.split(|it: char| !it.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let made = words.fold(method.to_lowercase(), |id, word| format!("{id}_{word}"));
-    RELEASED.iter().find(|(known, _)| *known == made).map_or(made, |(_, id)| (*id).to_owned())
-}
-
 fn in_query(parameter: &Parameter) -> Value {
-    let Parameter { name, about, range, default } = parameter;
-    let is_required = parameter.is_required();
-    let mut schema = range.map_or(
-        json!({ "type": "string" }),
-        |(least, most)| json!({ "type": "integer", "minimum": least, "maximum": most }),
-    );
-    if let Some(default) = default {
-        schema["default"] = json!(default);
+    let mut schema = match parameter.range {
+        Some((least, most)) => json!({ "type": "integer", "minimum": least, "maximum": most }),
+        None => json!({ "type": "string" }),
+    };
+    if let Some(default) = parameter.default {
+        schema["default"] = default.into();
     }
-    json!({ "name": name, "in": "query", "description": about, "required": is_required, "schema": schema })
+    json!({
+        "name": parameter.name,
+        "in": "query",
+        "description": parameter.about,
+        "required": parameter.is_required(),
+        "schema": schema,
+    })
 }
 
-fn response(Reply(_, meaning, bodies): &Reply) -> Value {
+fn response(meaning: &str, contents: &[Content], generator: &mut SchemaGenerator) -> Value {
     let mut response = json!({ "description": meaning });
-    for (media_type, name) in *bodies {
-        response["content"][media_type] = json!({ "schema": schema(name) });
+    for Content { media_type, schema } in contents {
+        response["content"][media_type] = json!({ "schema": schema(generator) });
     }
     response
-}
-
-fn schema(name: &str) -> Value {
-    json!({ "$ref": format!("#/components/schemas/{name}") })
 }

@@ -2,7 +2,7 @@
 
 use axum::{Json, response::IntoResponse};
 use leaf_core::{
-    Key,
+    Error, Key,
     backend::{BatchResult, PageRequest},
 };
 use leaf_http::wire::{self, MAX_KEYS, Outcome, Text};
@@ -10,37 +10,56 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     call::Call,
-    route::{Answer, JSON, Reply, Route},
+    route::{Answer, Content, Reply, Route},
 };
 use crate::problem::Problem;
 
-const EACH: &[Reply] = &[Reply(200, "A result for each key, in order", &[(JSON, "StoreResults")])];
+const EACH: &str = "A result for each key, in order";
 
 pub(super) const ROUTES: &[Route] = &[
-    Route::new(&["POST"], "/v1/store/reserve", "Reserve ranges of many keys", |it| {
-        Box::pin(reserve(it))
+    Route::new(
+        &[("POST", "storeReserve")],
+        "/v1/store/reserve",
+        "Reserve ranges of many keys",
+        |call| Box::pin(reserve(call)),
+    )
+    .takes_json::<wire::Reserve>()
+    .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<wire::Reservation>>()])]),
+    Route::new(&[("POST", "storeGet")], "/v1/store/get", "Read many counters", |call| {
+        Box::pin(get(call))
     })
-    .takes_json("StoreReserve")
-    .gives(EACH),
-    Route::new(&["POST"], "/v1/store/get", "Read many counters", |it| Box::pin(get(it)))
-        .takes_json("StoreGet")
-        .gives(EACH),
-    Route::new(&["POST"], "/v1/store/create", "Create many keys", |it| Box::pin(create(it)))
-        .takes_json("StoreCreate")
-        .gives(EACH),
-    Route::new(&["POST"], "/v1/store/update", "Raise a counter, or change its step", |it| {
-        Box::pin(update(it))
+    .takes_json::<wire::Get>()
+    .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<Option<wire::Counter>>>()])]),
+    Route::new(&[("POST", "storeCreate")], "/v1/store/create", "Create many keys", |call| {
+        Box::pin(create(call))
     })
-    .takes_json("StoreUpdate")
-    .gives(&[Reply(200, "The counter", &[(JSON, "StoreCounter")])]),
-    Route::new(&["POST"], "/v1/store/list", "Read a page of counters", |it| Box::pin(list(it)))
-        .takes_json("StoreList")
-        .gives(&[Reply(200, "A page; cursor is null on the last", &[(JSON, "StorePage")])]),
-    Route::new(&["POST"], "/v1/store/audit", "Audit the store's durability", |it| {
-        Box::pin(audit(it))
+    .takes_json::<wire::Create>()
+    .gives(&[Reply(200, EACH, &[Content::json::<wire::Results<bool>>()])]),
+    Route::new(
+        &[("POST", "storeUpdate")],
+        "/v1/store/update",
+        "Raise a counter, or change its step",
+        |call| Box::pin(update(call)),
+    )
+    .takes_json::<wire::Update>()
+    .gives(&[Reply(200, "The counter", &[Content::json::<wire::Counter>()])]),
+    Route::new(&[("POST", "storeList")], "/v1/store/list", "Read a page of counters", |call| {
+        Box::pin(list(call))
     })
-    .takes_json("StoreNothing")
-    .gives(&[Reply(200, "The findings", &[(JSON, "StoreAudit")])]),
+    .takes_json::<wire::List>()
+    .gives(&[Reply(
+        200,
+        "A page; cursor is null on the last",
+        &[Content::json::<wire::Page>()],
+    )]),
+    Route::new(
+        &[("POST", "storeAudit")],
+        "/v1/store/audit",
+        "Audit the store's durability",
+        |call| Box::pin(audit(call)),
+    )
+    .takes_json::<wire::Nothing>()
+    .gives(&[Reply(200, "The findings", &[Content::json::<wire::Audit>()])]),
 ];
 
 async fn reserve(call: Call) -> Answer {
@@ -49,19 +68,19 @@ async fn reserve(call: Call) -> Answer {
 }
 
 async fn get(call: Call) -> Answer {
-    let keys: Vec<Text<Key>> = batch(body::<wire::Keys<Text<Key>>>(&call)?.keys)?;
+    let keys: Vec<Text<Key>> = batch(body::<wire::Get>(&call)?.keys)?;
     let found = call.caller()?.get_many(keys.into_iter().map(|key| key.0).collect()).await;
     results(found, |found| found.map(wire::Counter::from))
 }
 
 async fn create(call: Call) -> Answer {
-    let keys = batch(body::<wire::Keys<wire::NewKey>>(&call)?.keys)?;
+    let keys = batch(body::<wire::Create>(&call)?.keys)?;
     results(call.caller()?.create_many(keys).await, bool::from)
 }
 
 async fn update(call: Call) -> Answer {
-    let update: wire::Update = body(&call)?;
-    let counter = call.caller()?.update(update.key.0.clone(), update.change()).await?;
+    let (key, change) = body::<wire::Update>(&call)?.into();
+    let counter = call.caller()?.update(key, change).await?;
     Ok(Json(wire::Counter::from(counter)).into_response())
 }
 
@@ -96,15 +115,38 @@ fn batch<W: Into<T>, T>(items: Vec<W>) -> Result<Vec<T>, Problem> {
 
 fn results<T, W: Serialize>(batch: BatchResult<T>, to_wire: impl Fn(T) -> W) -> Answer {
     let batch = batch?;
-    // As the failure of the whole call, it makes the client try another host.
-    let is_away = |result: &leaf_core::Result<T>| {
-        result.as_ref().is_err_and(|it| it.is_retryable() && !it.is_busy())
-    };
-    if let (true, Some(Err(error))) = (batch.iter().all(is_away), batch.first()) {
+    // The whole call fails if the store is to blame for every key, so that the client tries
+    // another host.
+    let blames_the_store =
+        |result: &leaf_core::Result<T>| result.as_ref().is_err_and(Error::blames_the_store);
+    if let Some(Err(error)) = batch.first()
+        && batch.iter().all(blames_the_store)
+    {
         return Err(error.clone().into());
     }
-    let outcome = |result: leaf_core::Result<T>| {
-        result.map_or_else(|it| Outcome::Error(it.into()), |it| Outcome::Ok(to_wire(it)))
+    let outcome = |result: leaf_core::Result<T>| match result {
+        Ok(value) => Outcome::Ok(to_wire(value)),
+        Err(error) => Outcome::Error(error.into()),
     };
     Ok(Json(wire::Results { results: batch.into_iter().map(outcome).collect() }).into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use leaf_core::ErrorKind;
+
+    use super::*;
+
+    #[test]
+    fn a_call_fails_whole_only_if_the_store_is_to_blame_for_every_key() {
+        let key = Key::new("k").unwrap();
+        let away = Error::new(ErrorKind::Unavailable, "the store is away");
+        let denied = Error::new(ErrorKind::Denied, "the password is wrong");
+        let fails_whole = |batch| results(Ok(batch), |is_new: bool| is_new).is_err();
+        assert!(fails_whole(vec![Err(away.clone()), Err(denied.clone())]));
+        assert!(!fails_whole(vec![Err(away), Ok(true)]));
+        assert!(!fails_whole(vec![Err(denied.with_key(&key))]));
+        assert!(!fails_whole(vec![Err(Error::busy(&key))]));
+        assert!(!fails_whole(Vec::new()));
+    }
 }

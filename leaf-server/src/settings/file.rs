@@ -2,13 +2,15 @@
 
 use std::{fmt::Display, ops::Range, path::Path, sync::Arc};
 
-use leaf_core::{Allocator, Error, Key, MemoryStore, Policy, Result};
+use hex::FromHex;
+use leaf_core::{Error, Key, Policy, Result};
 use leaf_numbers::{Secret, Series};
 use serde::{Deserialize, Deserializer, de};
 use toml::{Spanned, Value};
 
 use super::{KeyRule, Settings, read_text, token_digest};
 use crate::{
+    PolicyName,
     access::{Digest, Grant, KeyPattern, Right},
     whole_number,
 };
@@ -69,15 +71,6 @@ struct SeriesTable {
     step: Option<Whole>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum PolicyName {
-    Adaptive,
-    Fixed,
-    #[serde(alias = "on_demand")]
-    OnDemand,
-}
-
 /// A whole number above zero.
 #[derive(Clone, Copy)]
 struct Whole(i64);
@@ -99,7 +92,8 @@ pub(super) fn parse(text: &str, folder: &Path) -> Result<Settings> {
         token.into_inner().add_to(&mut settings, folder).map_err(|why| at(span, &why))?;
     }
     if let Some(table) = file.anonymous {
-        let (span, Anonymous { keys, may }) = (table.span(), table.into_inner());
+        let span = table.span();
+        let Anonymous { keys, may } = table.into_inner();
         let grant = grant("anonymous".into(), keys, may).map_err(|why| at(span, &why))?;
         settings.access.anonymous = Some(Arc::new(grant));
     }
@@ -117,7 +111,7 @@ impl Token {
         let digest = match (&self.secret, &self.secret_sha256, &self.secret_file) {
             // Anybody who guessed the variable's name would have the token.
             (Some(Value::String(secret)), ..)
-                if ["${", "$(", "{{"].iter().any(|it| secret.starts_with(it)) =>
+                if ["${", "$(", "{{"].iter().any(|opening| secret.starts_with(opening)) =>
             {
                 return Err(Error::invalid("nothing is expanded in this file: use secret_file"));
             }
@@ -125,8 +119,8 @@ impl Token {
             (Some(_), None, None) => {
                 return Err(Error::invalid("put the token's secret in quotes"));
             }
-            (None, Some(hex), None) => from_hex(hex.trim())
-                .ok_or_else(|| Error::invalid("secret_sha256 is 64 hexadecimal digits"))?,
+            (None, Some(hex), None) => Digest::from_hex(hex.trim())
+                .map_err(|_| Error::invalid("secret_sha256 is 64 hexadecimal digits"))?,
             (None, None, Some(path)) => {
                 token_digest(&read_text(&folder.join(path)).map_err(|why| {
                     Error::invalid(format!("cannot read the token's secret_file: {why}"))
@@ -151,12 +145,6 @@ fn grant(name: String, keys: Vec<KeyPattern>, rights: Vec<Right>) -> Result<Gran
     Ok(Grant { name, keys, rights })
 }
 
-fn from_hex(hex: &str) -> Option<Digest> {
-    let digits: Vec<u32> = hex.chars().map(|it| it.to_digit(16)).collect::<Option<_>>()?;
-    let bytes = digits.chunks_exact(2).map(|pair| (pair[0] * 16 + pair[1]) as u8);
-    Vec::from_iter(bytes).try_into().ok().filter(|_| digits.len() == 64)
-}
-
 impl KeyTable {
     fn add_to(&self, settings: &mut Settings) -> Result<()> {
         if settings.keys.iter().any(|(pattern, _)| *pattern == self.name) {
@@ -175,24 +163,23 @@ impl KeyTable {
         if let Some(Whole(most)) = self.max_segment {
             policy = Some(policy.unwrap_or_default().max_segment(most.cast_unsigned()));
         }
-        let (ceiling, floor) = (self.ceiling.map(|it| it.0), self.floor.map(|it| it.0));
-        // An allocator has the limits.
-        let trial = Allocator::builder(MemoryStore::new()).policy(policy.unwrap_or_default());
-        trial.ceiling(ceiling.unwrap_or(i64::MAX)).floor(floor.unwrap_or(1)).build()?;
-        settings.keys.push((self.name.clone(), KeyRule { ceiling, floor, policy }));
+        let rule = KeyRule {
+            ceiling: self.ceiling.map(|Whole(ceiling)| ceiling),
+            floor: self.floor.map(|Whole(floor)| floor),
+            policy,
+        };
+        rule.options().validate()?;
+        settings.keys.push((self.name.clone(), rule));
         Ok(())
     }
 }
 
+/// `None` if the table names neither, and so leaves the policy to the defaults.
 fn policy(name: Option<PolicyName>, step: Option<Whole>) -> Result<Option<Policy>> {
-    Ok(match (name, step.map(|step| step.0.cast_unsigned())) {
-        (None, None) => None,
-        (Some(PolicyName::Adaptive), None) => Some(Policy::adaptive()),
-        (Some(PolicyName::Adaptive) | None, Some(step)) => Some(Policy::adaptive().step(step)),
-        (Some(PolicyName::Fixed), Some(step)) => Some(Policy::fixed(step)),
-        (Some(PolicyName::OnDemand), Some(step)) => Some(Policy::on_demand(step)),
-        (Some(_), None) => return Err(Error::invalid("this policy needs a step")),
-    })
+    if name.is_none() && step.is_none() {
+        return Ok(None);
+    }
+    name.unwrap_or_default().with_step(step.map(|Whole(step)| step.cast_unsigned())).map(Some)
 }
 
 impl SeriesTable {

@@ -1,11 +1,10 @@
-use std::collections::BTreeSet;
-
 use crate::{Answer, Running, exchange, token};
 
-const ANY: &str = "issue create read admin";
+const ANY: &str = "issue create read resume admin";
+const ANY_BUT_RESUME: &str = "issue create read admin";
 
 /// Each request with the rights that allow it. `OWNER` is `ours` or `theirs`.
-const TABLE: &[(&str, &str)] = &[
+pub const TABLE: &[(&str, &str)] = &[
     ("GET /api/segment/get/OWNER.k", "issue admin"),
     ("POST /api/segment/get/OWNER.k", "issue admin"),
     ("HEAD /api/segment/get/OWNER.k", "issue read admin"),
@@ -16,13 +15,13 @@ const TABLE: &[(&str, &str)] = &[
     ("PUT /v1/keys/OWNER.new", "create admin"),
     ("POST /v1/keys/OWNER.k/raise?to=1e6", "admin"),
     ("POST /v1/keys/OWNER.k/discard", "admin"),
-    ("POST /v1/keys/OWNER.k/resume", "admin"),
+    ("POST /v1/keys/OWNER.k/resume", "resume admin"),
     (
         r#"POST /v1/store/reserve {"requests":[{"key":"OWNER.k","size":"5"}],"wait":true}"#,
         "issue admin",
     ),
     (r#"POST /v1/store/reserve {"requests":[{"key":"OWNER.k","size":"2000000000"}]}"#, "admin"),
-    (r#"POST /v1/store/get {"keys":["OWNER.k"]}"#, ANY),
+    (r#"POST /v1/store/get {"keys":["OWNER.k"]}"#, ANY_BUT_RESUME),
     (
         r#"POST /v1/store/create {"keys":[{"key":"OWNER.newer","first_id":"1","step":1}]}"#,
         "create admin",
@@ -36,7 +35,7 @@ const TABLE: &[(&str, &str)] = &[
     ("POST /tinyid/id/nextSegmentId?bizType=OWNER.k&token=TOKEN", "issue admin"),
     ("GET /tinyid/id/nextSegmentIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
     ("POST /tinyid/id/nextSegmentIdSimple?bizType=OWNER.k&token=TOKEN", "issue admin"),
-    ("POST /segments/distributor/OWNER/k", ANY),
+    ("POST /segments/distributor/OWNER/k", ANY_BUT_RESUME),
     ("POST /segments/distributor/OWNER/newest", "create admin"),
     ("PATCH /segments/OWNER/k?step=5", "issue admin"),
     ("INCR OWNER.k", "issue admin"),
@@ -50,12 +49,11 @@ const TABLE: &[(&str, &str)] = &[
     ("POST /v1/store/audit {}", ANY),
     ("GET /openapi.json", ANY),
 ];
-const PUBLIC: [&str; 2] = ["GET /healthz", "GET /readyz"];
 
-fn start() -> Running {
-    let tokens = String::from_iter(ANY.split(' ').map(|right| token(right, "ours.*", right)));
-    let series =
-        ["ours", "theirs"].map(|it| format!("[[series]]\nname = '{it}.s'\npattern = '{{n}}'\n"));
+pub fn start() -> Running {
+    let tokens: String = ANY.split(' ').map(|right| token(right, "ours.*", right)).collect();
+    let series = ["ours", "theirs"]
+        .map(|owner| format!("[[series]]\nname = '{owner}.s'\npattern = '{{n}}'\n"));
     Running::start(
         &(tokens + &token("root", "*", "admin") + &series.concat()),
         &["a.theirs", "ours.k", "theirs.k"],
@@ -69,10 +67,8 @@ fn try_as(running: &Running, token: &str, line: &str) -> (bool, String) {
         let reply = exchange(running.redis, format!("AUTH {token}\r\n{line}\r\n"));
         return (reply.contains("\n:"), reply);
     }
-    let Answer { status, head, body } = match line.contains("tinyid") {
-        true => running.ask(&line),
-        false => running.ask_as(token, &line),
-    };
+    let Answer { status, head, body } =
+        if line.contains("tinyid") { running.ask(&line) } else { running.ask_as(token, &line) };
     assert!([200, 201, 204, 401, 403].contains(&status), "{line}: {status} {body}");
     let has_failed = head.contains("leaf-error")
         || body.contains(r#""code":5"#)
@@ -86,9 +82,11 @@ fn each_right_allows_its_own_routes_and_only_on_its_own_keys() {
         let running = start();
         assert_eq!(running.ask_as("root", "GET /api/segment/get/theirs.k").body, "1");
         let theirs = || {
-            Vec::from_iter(
-                running.counters().into_iter().filter(|it| it.key().as_str().contains("theirs")),
-            )
+            running
+                .counters()
+                .into_iter()
+                .filter(|counter| counter.key().as_str().contains("theirs"))
+                .collect::<Vec<_>>()
         };
         let before = theirs();
         for (line, allowed) in TABLE {
@@ -111,46 +109,28 @@ fn each_right_allows_its_own_routes_and_only_on_its_own_keys() {
 }
 
 #[test]
-fn the_table_has_every_route() {
-    let running = start();
-    let description = running.ask_as("root", "GET /openapi.json").json();
-    let lines = Vec::from_iter(TABLE.iter().map(|(line, _)| *line).chain(PUBLIC));
-    let mut ids = BTreeSet::new();
-    for (path, operations) in description["paths"].as_object().unwrap() {
-        for (method, operation) in operations.as_object().unwrap() {
-            let is_this = |line: &&str| {
-                let mut words = line.split([' ', '?']);
-                let (given_method, given) = (words.next().unwrap(), words.next().unwrap());
-                given_method.eq_ignore_ascii_case(method)
-                    && given.split('/').count() == path.split('/').count()
-                    && given
-                        .split('/')
-                        .zip(path.split('/'))
-                        .all(|(a, b)| a == b || b.starts_with('{'))
-            };
-            assert!(lines.iter().any(is_this), "{method} {path}");
-            assert!(ids.insert(operation["operationId"].to_string()));
-        }
-    }
-    for reference in description.to_string().split("\"$ref\":\"#").skip(1) {
-        let pointer = reference.split('"').next().unwrap();
-        assert!(description.pointer(pointer).is_some(), "{pointer}");
-    }
-    assert!(PUBLIC.iter().all(|line| running.ask(line).status == 200));
-}
-
-#[test]
 fn a_refused_read_does_not_ask_for_admin() {
     let (_, reply) = try_as(&start(), "admin", r#"POST /v1/store/get {"keys":["theirs.k"]}"#);
     assert!(reply.contains(r#"lacks the right \"issue\""#), "{reply}");
 }
 
 #[test]
+fn a_refused_resume_names_its_right_which_the_single_token_has() {
+    const RESUME: &str = "POST /v1/keys/ours.k/resume";
+    let running = start();
+    let refusal = running.ask_as("issue", RESUME).body;
+    assert!(refusal.contains(r#"lacks the right \"resume\""#), "{refusal}");
+
+    let settings = leaf_server::Settings::default().with_token("single").unwrap();
+    running.runtime.block_on(running.server.reload(settings)).unwrap();
+    assert_eq!(running.ask_as("single", RESUME).status, 204);
+}
+
+#[test]
 fn with_no_token_nothing_is_created_or_raised() {
     let running = Running::start("[[series]]\nname = 'ours.s'\npattern = '{n}'", &["ours.k"]);
     for (line, allowed) in TABLE {
-        let expected =
-            allowed.contains("issue") || allowed.contains("read") || line.ends_with("resume");
+        let expected = ["issue", "read", "resume"].iter().any(|right| allowed.contains(right));
         assert_eq!(try_as(&running, "any", &line.replace("OWNER", "ours")).0, expected, "{line}");
     }
 }
@@ -164,7 +144,8 @@ fn totals_are_only_for_a_token_that_reads_every_key() {
 
 #[test]
 fn a_browsers_login_opens_the_page_and_nothing_else() {
-    let (running, html) = (start(), "Accept: text/html\r\n");
+    let running = start();
+    let html = "Accept: text/html\r\n";
     let refusal = running.ask_with("GET /", html);
     assert!(
         refusal.status == 401

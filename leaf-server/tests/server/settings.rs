@@ -13,7 +13,7 @@ fn a_mistake_names_its_line_and_never_a_secret() {
         ("secret = hunter2\nmay = ['issue']", "line 5"),
         ("secret = 'hunter2\nmay = ['issue']", "line 5"),
         ("secret = 20252026\nmay = ['issue']", "line 2: put the token's secret in quotes"),
-        ("secret = 'hunter2 '\nmay = ['resume']", "line 6: unknown variant `resume`"),
+        ("secret = 'hunter2 '\nmay = ['raise']", "line 6: unknown variant `raise`"),
         ("secret_sha256 = 'hunter2'\nmay = ['issue']", "line 2: secret_sha256 is 64"),
         ("secret = '${TOKEN}'\nmay = ['issue']", "nothing is expanded"),
         ("secret_file = 'hunter2'\nmay = ['issue']", "No such file"),
@@ -35,6 +35,7 @@ fn a_mistake_names_its_line_and_never_a_secret() {
         ("[[key]]\nname = 'a'\nceiling = 1.5", "line 3: expected a whole number"),
         ("[[key]]\nname = 'a'\nceiling = 5\nfloor = 6", "line 1: the floor, 6"),
         ("[[key]]\nname = 'a'\npolicy = 'fixed'", "needs a step"),
+        ("[[key]]\nname = 'a'\npolicy = 'on_demand'\nstep = 1", "`on-demand`"),
         ("[[key]]\nname = 'a'\n[[key]]\nname = 'a'", "line 3: an earlier"),
         ("\n[[series]]\nname = 'a'\npattern = '{n}'\nrestart = 'day'", "line 2: the pattern"),
         (
@@ -54,7 +55,7 @@ fn a_token_can_be_given_by_its_digest() {
         format!("[[token]]\nname = 'a'\nsecret_sha256 = '{digest}'\nkeys = ['k']\nmay = ['issue']");
     let running = Running::start(&toml, &["k"]);
     assert_eq!(
-        ["abc", digest].map(|it| running.ask_as(it, "GET /api/segment/get/k").status),
+        ["abc", digest].map(|token| running.ask_as(token, "GET /api/segment/get/k").status),
         [200, 401]
     );
     assert_fails(running.reload(""), InvalidInput, "no token");
@@ -121,7 +122,8 @@ fn a_series_that_restarts_leaves_the_plain_key_of_its_name_alone() {
 
 #[test]
 fn a_token_can_be_in_a_file_beside_the_settings() {
-    let (folder, running) = (tempfile::tempdir().unwrap(), Running::start("", &["k"]));
+    let folder = tempfile::tempdir().unwrap();
+    let running = Running::start("", &["k"]);
     std::fs::write(folder.path().join("secret"), "abc\r\n").unwrap();
     std::fs::write(
         folder.path().join("leaf.toml"),
@@ -131,7 +133,7 @@ fn a_token_can_be_in_a_file_beside_the_settings() {
     let settings = Settings::from_file(folder.path().join("leaf.toml")).unwrap();
     running.runtime.block_on(running.server.reload(settings)).unwrap();
     assert_eq!(
-        ["abc", "secret"].map(|it| running.ask_as(it, "GET /api/segment/get/k").status),
+        ["abc", "secret"].map(|token| running.ask_as(token, "GET /api/segment/get/k").status),
         [200, 401]
     );
 }

@@ -9,16 +9,15 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use leaf_http::wire;
-use serde_json::json;
 
 use super::{
-    page,
+    json, page,
     route::{Input, Login, Route},
     tinyid,
 };
 use crate::problem::Problem;
 
-pub(super) fn problem(route: &Route, problem: &Problem, is_browser: bool) -> Response {
+pub(super) fn response(route: &Route, problem: &Problem, is_browser: bool) -> Response {
     let (status, code) = problem.status_and_code();
     // Only this status makes a browser ask for another token.
     let status = if is_browser && status == 403 { 401 } else { status };
@@ -32,7 +31,8 @@ pub(super) fn problem(route: &Route, problem: &Problem, is_browser: bool) -> Res
             Json(wire::Refusal { error: error.clone().into() }).into_response()
         }
         _ => {
-            Json(json!({ "error": { "code": code, "message": problem.message() } })).into_response()
+            let error = json::Reason { code, message: problem.message() };
+            Json(json::Problem { error }).into_response()
         }
     };
     *response.status_mut() =
@@ -45,8 +45,8 @@ pub(super) fn problem(route: &Route, problem: &Problem, is_browser: bool) -> Res
         503 => Some((RETRY_AFTER, "1")),
         _ => None,
     };
-    response
-        .headers_mut()
-        .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    if let Some((name, value)) = header {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     response
 }

@@ -3,16 +3,14 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::{Keyed, Reconnecting, in_parts};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    connection::{Host, Http, MAX_CALLS},
-    wire::{self, MAX_KEYS},
-};
+use super::connection::{Host, Http, MAX_CALLS};
+use crate::wire::{self, MAX_KEYS};
 
 pub(crate) struct Store {
     link: Reconnecting<Http>,
@@ -22,31 +20,34 @@ pub(crate) struct Store {
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
         let body = wire::Reserve { requests: vec![request.into()], wait: true };
-        self.only(self.each::<wire::Reservation, _>("reserve", &body).await)
+        only_result(self.each::<wire::Reservation, _>("reserve", &body).await)
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.only(self.create_many(&[(key.clone(), new.clone())]).await)
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.only(self.get_many(std::slice::from_ref(key)).await)
+        only_result(self.get_many(std::slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
         let body =
             wire::List { cursor: request.cursor().map(str::to_owned), limit: request.limit() };
         let page: wire::Page = self.call("list", &body).await?;
-        let counters =
-            page.counters.into_iter().map(Counter::from).map(|it| (it.key().clone(), Ok(it)));
+        let counters = page
+            .counters
+            .into_iter()
+            .map(Counter::from)
+            .map(|counter| (counter.key().clone(), Ok(counter)));
         let unreadable = (page.unreadable.into_iter())
-            .map(|it| (it.key.0, Err(Error::new(ErrorKind::InvalidData, it.message))));
+            .map(|entry| (entry.key.0, Err(Error::new(ErrorKind::InvalidData, entry.message))));
         Page::from_results(counters.chain(unreadable), page.cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        self.call::<wire::Counter>("update", &wire::Update::new(key, change))
+        self.call::<wire::Counter>("update", &wire::Update::from((key, change)))
             .await
             .map(Counter::from)
     }
@@ -64,15 +65,14 @@ impl SegmentStore for Store {
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        let body = |part: &[(Key, NewKey)]| wire::Keys::<wire::NewKey> {
-            keys: part.iter().map(Into::into).collect(),
-        };
+        let body =
+            |part: &[(Key, NewKey)]| wire::Create { keys: part.iter().map(Into::into).collect() };
         self.in_parts::<_, bool, _, _>("create", keys, body).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         let body =
-            |part: &[Key]| wire::Keys { keys: part.iter().cloned().map(wire::Text).collect() };
+            |part: &[Key]| wire::Get { keys: part.iter().cloned().map(wire::Text).collect() };
         let found: Vec<Result<Option<wire::Counter>>> =
             self.in_parts::<_, Option<wire::Counter>, _, _>("get", keys, body).await?;
         Ok(found.into_iter().map(|found| Ok(found?.map(Counter::from))).collect())
@@ -121,15 +121,6 @@ impl Store {
             wire::Outcome::Error(error) => Err(error.rebuild(self.config().url())),
         };
         Ok(results.into_iter().map(result).collect())
-    }
-
-    fn only<T>(&self, batch: BatchResult<T>) -> Result<T> {
-        batch?.pop().unwrap_or_else(|| {
-            Err(Error::new(
-                ErrorKind::InvalidData,
-                format!("{} gave no result", self.config().url()),
-            ))
-        })
     }
 
     async fn call<T: DeserializeOwned>(&self, action: &str, body: &impl Serialize) -> Result<T> {
