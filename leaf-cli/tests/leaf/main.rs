@@ -5,6 +5,7 @@ mod bad_keys;
 mod clients;
 mod commands;
 mod errors;
+mod format_2;
 mod http;
 mod http_faults;
 mod http_limits;
