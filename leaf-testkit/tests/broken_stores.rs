@@ -26,6 +26,8 @@ enum Flaw {
     Recreating,
     OffByOne,
     IgnoringCase,
+    IgnoringTheFloor,
+    AdvancingBelowTheFloor,
     OverlappingAtTheEnd,
     SortingResults,
     FailingTogether,
@@ -43,12 +45,17 @@ impl Flawed {
         if self.flaw == Flaw::IgnoringCase { key.as_str().to_lowercase() } else { key.to_string() }
     }
 
-    fn advance(&self, request: &Request, counter: Counter) -> (Reservation, Counter) {
-        let (next, size) = (counter.next_id(), request.size() as i64);
-        let sound = Request::new(request.key().clone(), request.size())
-            .with_ceiling(request.ceiling())
-            .try_against(&counter)
-            .unwrap();
+    fn advance(&self, request: &Request, counter: Counter) -> (Result<Reservation>, Counter) {
+        let next = counter.next_id();
+        let size = request.size() as i64;
+        let sound = match (self.flaw, request.try_against(&counter)) {
+            (_, Ok(sound)) => sound,
+            (Flaw::IgnoringTheFloor, Err(_)) => Reservation::granted(next..next + size),
+            (Flaw::AdvancingBelowTheFloor, error) => {
+                return (error, counter.with_next_id(next + size));
+            }
+            (_, error) => return (error, counter),
+        };
         let end = request.ceiling() + 1;
         let (range, stored) = match (self.flaw, sound.range()) {
             (Flaw::Wrapping, None) if end == i64::MAX => {
@@ -57,9 +64,9 @@ impl Flawed {
             (Flaw::OverlappingAtTheEnd, None) if next < end => (end - size..end, end),
             (Flaw::OffByOne, Some(range)) => (range.start + 1..range.end + 1, range.end),
             (_, Some(range)) => (range.clone(), range.end),
-            (_, None) => return (sound, counter),
+            (_, None) => return (Ok(sound), counter),
         };
-        (Reservation::granted(range).with_step(counter.step()), counter.with_next_id(stored))
+        (Ok(Reservation::granted(range).with_step(counter.step())), counter.with_next_id(stored))
     }
 }
 
@@ -75,9 +82,9 @@ impl SegmentStore for Flawed {
         let mut counters = self.counters.lock().unwrap();
         let counter = counters.get_mut(&self.slot(key)).unwrap();
         let read = if self.flaw == Flaw::NotAtomic { stale } else { counter.clone() };
-        let reservation;
-        (reservation, *counter) = self.advance(request, read);
-        Ok(reservation)
+        let (answer, after) = self.advance(request, read);
+        *counter = after;
+        answer
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
@@ -151,6 +158,8 @@ rejects! {
     rejects_recreating_a_lost_key: Recreating by contract::reserve_never_creates_a_key;
     rejects_off_by_one: OffByOne by contract::reserve_gives_adjacent_ranges_of_the_size_asked;
     rejects_ignoring_case: IgnoringCase by contract::keys_are_compared_byte_for_byte;
+    rejects_ignoring_the_floor: IgnoringTheFloor by contract::counter_below_the_floor_is_left_alone;
+    rejects_advancing_below_the_floor: AdvancingBelowTheFloor by contract::counter_below_the_floor_is_left_alone;
     rejects_overlap_on_the_last_segment: OverlappingAtTheEnd by races::racing_for_the_last_ids_never_overlaps;
 }
 

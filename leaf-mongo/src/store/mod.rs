@@ -51,7 +51,7 @@ impl SegmentStore for Store {
             let small = request.clone().with_ceiling(DOUBLE_CEILING);
             let before = self.advance(&small).await?;
             let answer = request.try_against(&before)?;
-            if small.try_against(&before).is_ok_and(|small| answer.range() == small.range()) {
+            if answer.range() == small.try_against(&before)?.range() {
                 return Ok(answer);
             }
             // Only the lower ceiling stood in the way, so nothing has moved yet.

@@ -63,23 +63,25 @@ pub async fn reserve_is_all_or_nothing_at_the_ceiling(connect: Connect<'_>) {
     assert_eq!(next_free(&store, &key).await, 101);
 }
 
-/// A store may ignore the floor. One that does not must refuse properly, alone and in a batch.
-pub async fn heeds_the_floor(store: &dyn SegmentStore) -> bool {
+pub async fn counter_below_the_floor_is_left_alone(connect: Connect<'_>) {
     const ODD: i64 = 9_007_199_254_740_993;
-    let (key, other) = (new_counter(store, ODD, 1).await, new_counter(store, 99, 1).await);
+    let store = connect().await;
+    let large = new_counter(&store, ODD, 1).await;
+    let small = new_counter(&store, 99, 1).await;
     let request = |key: &Key, floor: i64| Request::new(key.clone(), 10).with_floor(floor);
-    let Err(error) = store.reserve(&request(&key, ODD + 1)).await else { return false };
+
+    let error = store.reserve(&request(&large, ODD + 1)).await.expect_err("the floor is ignored");
     assert_eq!(error.ids_at_risk(), Some(ODD..ODD + 1), "{error:?}");
-    let answers = store.reserve_many(&[request(&other, 100), request(&key, ODD)]).await.unwrap();
-    assert_eq!(answers[0].clone().unwrap_err().ids_at_risk(), Some(99..100));
+
+    let answers = store.reserve_many(&[request(&small, 100), request(&large, ODD)]).await.unwrap();
+    let error = answers[0].clone().expect_err("the floor is ignored in a batch");
+    assert_eq!(error.ids_at_risk(), Some(99..100));
     assert_eq!(answers[1].clone().unwrap().range(), Some(ODD..ODD + 10), "a refusal advanced it");
-    assert_eq!(store.reserve(&request(&other, 99)).await.unwrap().range(), Some(99..109));
-    true
+    assert_eq!(next_free(&store, &small).await, 99, "a refusal in a batch advanced it");
 }
 
-pub async fn floor_is_heeded_or_ignored(connect: Connect<'_>) {
+pub async fn counter_at_or_above_the_floor_is_advanced(connect: Connect<'_>) {
     let store = connect().await;
-    heeds_the_floor(&store).await;
     let key = new_counter(&store, 100, 1).await;
     for (floor, start) in [(100, 100), (9, 110)] {
         let answer = store.reserve(&Request::new(key.clone(), 10).with_floor(floor)).await;

@@ -2,7 +2,7 @@
 
 use leaf_core::{Allocator, ErrorKind, NewKey, Policy, backend::Change};
 
-use super::{Connect, Edit, Tamper, contract::heeds_the_floor, next_free};
+use super::{Connect, Edit, Tamper, next_free};
 use crate::{assert_no_repeats, draw, new_counter, take};
 
 pub async fn deleted_key_is_never_restarted(connect: Connect<'_>, tamper: Tamper<'_>) {
@@ -30,9 +30,7 @@ pub async fn lowered_counter_stops_the_sequence(connect: Connect<'_>, tamper: Ta
     for _ in 0..3 {
         assert_eq!(sequence.next_id().await.unwrap_err().kind(), ErrorKind::CounterMovedBack);
     }
-    // A store that pays no heed to the floor advances the counter once.
-    let expected: i64 = if heeds_the_floor(&store).await { 5 } else { 15 };
-    assert_eq!(next_free(&store, &key).await, expected, "a stopped sequence walked the counter");
+    assert_eq!(next_free(&store, &key).await, 5, "a stopped sequence walked the counter");
     assert_eq!(sequence.resume().await.unwrap_err().kind(), ErrorKind::CounterMovedBack);
     store.update(&key, &Change::default().with_next_id(31)).await.unwrap();
     sequence.resume().await.unwrap();

@@ -65,7 +65,8 @@ macro_rules! conformance_tests {
                 reserve_gives_adjacent_ranges_of_the_size_asked
                 reserve_never_creates_a_key
                 reserve_is_all_or_nothing_at_the_ceiling
-                floor_is_heeded_or_ignored
+                counter_below_the_floor_is_left_alone
+                counter_at_or_above_the_floor_is_advanced
                 reserve_never_wraps
                 large_ids_keep_their_digits
                 keys_are_compared_byte_for_byte

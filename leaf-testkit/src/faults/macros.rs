@@ -26,7 +26,6 @@ macro_rules! fault_tests {
                 reply_is_lost_after_the_commit
                 connection_goes_silent
                 backup_is_restored
-                counter_below_the_floor_is_left_alone
                 silent_connection_is_replaced_though_every_call_is_cancelled
                 another_table_has_other_keys
             );

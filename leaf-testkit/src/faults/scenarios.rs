@@ -18,11 +18,8 @@ use leaf_core::{
 
 use super::{Link, Load, Proxy, load::report, many_keys::MAX_CONNECTIONS, rounds};
 use crate::{
-    Ledger, block_on,
-    conformance::{contract::heeds_the_floor, next_free},
-    eventually, fresh_name, new_counter,
-    servers::Process,
-    take, with_options,
+    Ledger, block_on, conformance::next_free, eventually, fresh_name, new_counter,
+    servers::Process, take, with_options,
 };
 
 pub(super) async fn connect<S: Backend>(url: &str) -> S {
@@ -145,10 +142,6 @@ pub async fn backup_is_restored<S: Backend>(mut server: Process) {
         load.expect_refusal_then_recover(connect::<S>(&server.url()).await).await;
     }
     load.finish("backup restored");
-}
-
-pub async fn counter_below_the_floor_is_left_alone<S: Backend>(server: Process) {
-    assert!(heeds_the_floor(&connect::<S>(&server.url()).await).await);
 }
 
 pub async fn reserve_is_one_round_trip<S: Backend>(server: Process) {
