@@ -116,9 +116,7 @@ pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Bac
 
 /// Kills the server, runs a script in its folder, and starts it again.
 fn while_stopped(server: &mut Process, script: &str) {
-    server.kill();
-    // Workers of the killed server may still be writing.
-    thread::sleep(Duration::from_millis(300));
+    server.kill_and_wait().unwrap();
     let status = Command::new("sh").args(["-c", script]).current_dir(server.folder()).status();
     assert!(status.unwrap().success());
     server.restart().unwrap();

@@ -4,8 +4,8 @@ use std::{env, ffi::OsString, io, path::PathBuf, process::Command};
 
 use super::{Database, Recipe, install::install};
 
-/// A `PATH` on which the recipe's programs are found.
-pub(super) fn search_path(recipe: &Recipe) -> io::Result<OsString> {
+/// The recipe's program, and a `PATH` on which it and the others of its package are found.
+pub(super) fn locate(recipe: &Recipe) -> io::Result<(PathBuf, OsString)> {
     let database = recipe.database;
     let Some(program) = recipe.command.first() else {
         return Err(io::Error::other(format!("{database} has no server")));
@@ -20,8 +20,8 @@ pub(super) fn search_path(recipe: &Recipe) -> io::Result<OsString> {
     if found(&folders).is_none_or(|path| database == Database::MySql && is_mariadb(path)) {
         folders.insert(0, install(database, program)?);
     }
-    found(&folders).ok_or_else(|| io::Error::other(format!("put {program} on PATH")))?;
-    env::join_paths(folders).map_err(io::Error::other)
+    let path = found(&folders).ok_or_else(|| io::Error::other(format!("put {program} on PATH")))?;
+    Ok((path, env::join_paths(folders).map_err(io::Error::other)?))
 }
 
 /// MariaDB installs itself under MySQL's name too.

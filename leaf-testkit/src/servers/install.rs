@@ -61,7 +61,7 @@ fn with_our_installer(package: &str, prefix: &Path, cache: &Path) -> io::Result<
     run(Command::new(installer).arg(package).arg(prefix).arg(cache.join("downloads")))
 }
 
-fn run(command: &mut Command) -> io::Result<()> {
+pub(super) fn run(command: &mut Command) -> io::Result<()> {
     let output = command.output()?;
     if output.status.success() {
         return Ok(());
@@ -74,7 +74,7 @@ fn announce(news: &str) {
     let _ = writeln!(io::stderr(), "leaf-testkit: {news}");
 }
 
-fn cache_folder() -> PathBuf {
+pub(super) fn cache_folder() -> PathBuf {
     if let Some(folder) = env::var_os("LEAF_TEST_CACHE") {
         return folder.into();
     }

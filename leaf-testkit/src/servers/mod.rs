@@ -9,7 +9,8 @@
 //!    `LEAF_TEST_CACHE` by `micromamba`, or without it by a tool that is built from Leaf's repository.
 //!
 //! `LEAF_TEST_SERVERS` set to `url`, `container` or `local` forces one way. A test that needs to
-//! configure or kill its server starts a [`Process`], which is always local.
+//! configure or kill its server starts a [`Process`], which is always local. The SQL servers'
+//! empty data folders are kept in `LEAF_TEST_CACHE` too, and copied for each process.
 
 mod binaries;
 mod certificates;
@@ -19,6 +20,7 @@ mod install;
 mod process;
 mod reaper;
 mod recipe;
+mod template;
 
 use std::{
     collections::BTreeMap,

@@ -16,7 +16,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 
-use super::{Database, Recipe, binaries, reaper::Scratch};
+use super::{Database, Recipe, binaries, install::run, reaper::Scratch, template::Template};
 use crate::support::PATIENCE;
 
 /// A free loopback port. It is below the range that the OS gives to clients, so it stays free
@@ -52,11 +52,14 @@ pub struct Process {
 
 impl Process {
     pub(super) fn start(recipe: Recipe) -> io::Result<Self> {
-        let search_path = binaries::search_path(&recipe)?;
+        let (program, search_path) = binaries::locate(&recipe)?;
         let ports =
             recipe.ports.map_or_else(|| Ok::<_, io::Error>((free_port()?, free_port()?)), Ok)?;
         let scratch = Scratch::new(if stops_on_quit(&recipe) { "QUIT" } else { "KILL" })?;
         let mut process = Self { recipe, search_path, ports, child: None, scratch };
+        if let Some(script) = process.recipe.initialise.take() {
+            process.initialise(&program, &script)?;
+        }
         process.launch(true)?;
         Ok(process)
     }
@@ -89,8 +92,8 @@ impl Process {
     /// # Errors
     /// The end of its log.
     pub fn restart(&mut self) -> io::Result<()> {
-        self.kill();
-        // A killed PostgreSQL's workers hold its memory for a moment.
+        self.kill_and_wait()?;
+        // Another test may hold the port for a moment, while it looks for a free one.
         for _ in 0..10 {
             match self.launch(false) {
                 Err(error) if error.kind() != io::ErrorKind::TimedOut => {
@@ -126,18 +129,48 @@ impl Process {
         send(Signal::CONT, "-CONT").and(stopped)
     }
 
-    fn launch(&mut self, first: bool) -> io::Result<()> {
-        let folder = self.scratch.path.clone();
-        let argv = self.recipe.argv(&folder.to_string_lossy(), "127.0.0.1", self.ports, first);
-        let log = File::create(folder.join("log"))?;
-        let mut command = Command::new(&argv[0]);
-        command.args(&argv[1..]).env("PATH", &self.search_path).env("LC_ALL", "C");
-        command.current_dir(&folder).process_group(0);
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    /// Kills the server, and waits until none of its workers can write to its files any more.
+    pub(crate) fn kill_and_wait(&mut self) -> io::Result<()> {
+        self.kill();
+        let log = File::open(self.folder().join("log"))?;
+        let started = Instant::now();
+        while log.try_lock().is_err() {
+            if started.elapsed() > PATIENCE {
+                return Err(io::Error::other("a worker of the killed server is still running"));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        // A child that another thread is just spawning could keep the file open past its drop.
+        log.unlock()
+    }
+
+    fn initialise(&self, program: &Path, script: &str) -> io::Result<()> {
+        let template = Template::of(self.recipe.database, program, script)?;
+        template.copy_or_initialise(&self.folder().join("data"), || {
+            run(self.command("sh")?.arg("-c").arg(script.replace("{dir}", "\"$PWD\"")))
+        })
+    }
+
+    /// A command that runs in the server's folder, as the server's user.
+    fn command(&self, program: &str) -> io::Result<Command> {
+        let mut command = Command::new(program);
+        command.env("PATH", &self.search_path).env("LC_ALL", "C");
+        command.current_dir(self.folder()).stdin(Stdio::null());
         if let Some(user) = self.recipe.unprivileged_user().filter(|_| geteuid().is_root()) {
-            chown(&folder, Some(user), Some(user))?;
+            chown(self.folder(), Some(user), Some(user))?;
             command.uid(user).gid(user);
         }
+        Ok(command)
+    }
+
+    fn launch(&mut self, first: bool) -> io::Result<()> {
+        let folder = self.folder();
+        let argv = self.recipe.argv(&folder.to_string_lossy(), "127.0.0.1", self.ports, first);
+        // Every worker inherits the log, so its lock is free only when the last of them has ended.
+        let log = File::create(folder.join("log"))?;
+        log.lock_shared()?;
+        let mut command = self.command(&argv[0])?;
+        command.args(&argv[1..]).process_group(0).stdout(log.try_clone()?).stderr(log);
         let child = self.child.insert(command.spawn()?);
         self.scratch.set_group(Some(child.id()))?;
         self.wait_until_ready().inspect_err(|_| _ = self.kill())

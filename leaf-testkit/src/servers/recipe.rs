@@ -18,7 +18,9 @@ use super::{Database, PASSWORD, Process};
 #[must_use]
 pub struct Recipe {
     pub(super) database: Database,
-    /// Shell commands, run in the folder before the first start.
+    /// A shell script that makes `data` in the folder, the same for every server of this database.
+    pub(super) initialise: Option<String>,
+    /// Shell commands, run in the folder after that and before the first start.
     pub(super) setup: Vec<String>,
     pub(super) command: Vec<String>,
     /// What the log says once clients can connect.
@@ -32,6 +34,7 @@ impl Recipe {
     pub fn new(database: Database) -> Self {
         let blank = Self {
             database,
+            initialise: None,
             setup: vec![],
             command: vec![],
             ready: String::new(),
@@ -41,24 +44,24 @@ impl Recipe {
         match database {
             Database::Sqlite => blank,
             Database::MySql => blank
-                .setup(
+                .initialise(
                     "mysqld --no-defaults --initialize-insecure --user=root --datadir={dir}/data \
                      --innodb-redo-log-capacity=16M --innodb-flush-method=fsync --skip-log-bin",
                 )
                 .mysql("mysqld")
                 .args("--mysqlx=OFF --innodb-redo-log-capacity=16M --skip-log-bin"),
             Database::MariaDb => blank
-                .setup(
+                .initialise(
                     "mariadb-install-db --no-defaults --datadir={dir}/data --skip-test-db \
                      --innodb-log-file-size=16M",
                 )
                 .mysql("mariadbd")
                 .args("--innodb-log-file-size=16M"),
             Database::Postgres => blank
-                .setup(format!("echo {PASSWORD} > password"))
-                .setup(
-                    "initdb -D data -U leaf --pwfile=password -A password -E UTF8 --no-locale -N",
-                )
+                .initialise(format!(
+                    "echo {PASSWORD} > password && \
+                     initdb -D data -U leaf --pwfile=password -A password -E UTF8 --no-locale -N"
+                ))
                 .setup("echo 'host all all all password' >> data/pg_hba.conf")
                 .command("postgres -D {dir}/data -h {bind} -p {port} -c unix_socket_directories=")
                 // The default type would leave a file in /dev/shm after a kill.
@@ -97,6 +100,10 @@ impl Recipe {
         Self { url: Some(url.into()), ..Self::new(Database::Sqlite) }
     }
 
+    fn initialise(self, script: impl Into<String>) -> Self {
+        Self { initialise: Some(script.into()), ..self }
+    }
+
     fn mysql(self, program: &str) -> Self {
         self.setup(format!(
             "printf '%s;\\n' 'SET sql_log_bin = 0' 'CREATE DATABASE IF NOT EXISTS leaf' \
@@ -118,7 +125,7 @@ impl Recipe {
 
     /// Drops the set-up commands so far.
     pub fn without_setup(self) -> Self {
-        Self { setup: Vec::new(), ..self }
+        Self { initialise: None, setup: Vec::new(), ..self }
     }
 
     /// Runs another program, from the same package or from `PATH`. Words are split at spaces.
@@ -159,11 +166,13 @@ impl Recipe {
         first: bool,
     ) -> Vec<String> {
         let mut argv: Vec<String> = Vec::new();
-        if first && !self.setup.is_empty() {
+        let steps: Vec<&str> =
+            self.initialise.iter().chain(&self.setup).map(String::as_str).collect();
+        if first && !steps.is_empty() {
             let script = format!(
                 "mkdir -p \"$0\" && cd \"$0\" && {{ ( set -e\n{}\n) > setup.log 2>&1; \
                  [ $? = 0 ] || {{ cat setup.log; exit 1; }}; }} && exec \"$@\"",
-                self.setup.join("\n").replace("{dir}", "\"$0\"")
+                steps.join("\n").replace("{dir}", "\"$0\"")
             );
             argv.extend(["sh".to_owned(), "-c".to_owned(), script, "{dir}".to_owned()]);
         }
