@@ -74,7 +74,8 @@ async fn primary_of_three_is_killed() {
     };
     eventually("the set takes writes", ready).await;
     let mut load = Load::start::<MongoStore>(&url).await;
-    for round in 0..rounds() {
+    // Even rounds kill the primary, and odd ones make it step down.
+    for round in 0..rounds().max(2) {
         let mut old = members.remove(primary(&members).await);
         if round % 2 == 0 {
             assert!(old.kill());

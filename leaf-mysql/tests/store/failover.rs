@@ -65,7 +65,7 @@ async fn semi_synchronous_replica_is_promoted() {
     let mut primary = member(1);
     let proxy = slow_proxy(&primary);
     let mut load = Load::start::<MySqlStore>(proxy.url()).await;
-    for round in 0..rounds() {
+    for round in 0..rounds().max(2) {
         let replica = replica_of(&primary, round + 2).await;
         run(&primary.url(), "SET GLOBAL rpl_semi_sync_source_enabled = ON").await;
         let store = MySqlStore::connect(primary.url()).await.unwrap();

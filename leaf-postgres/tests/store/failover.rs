@@ -55,7 +55,7 @@ async fn synchronous_standby_is_promoted() {
     let mut primary = recipe().start().unwrap();
     let proxy = Proxy::start(&primary.url()).unwrap();
     let mut load = Load::start::<PostgresStore>(proxy.url()).await;
-    for round in 0..rounds() {
+    for round in 0..rounds().max(2) {
         let standby = standby_of(&primary).await;
         make_synchronous(&primary).await;
         load.expect_progress().await;

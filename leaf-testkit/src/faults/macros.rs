@@ -21,46 +21,52 @@ macro_rules! fault_tests {
         mod faults {
             use super::*;
 
-            $crate::fault_tests!(@each scenarios, $store, $recipe;
+            $crate::fault_tests!(@servers $recipe);
+            $crate::fault_tests!(@each scenarios, $store, start_server();
                 server_is_killed
+                backup_is_restored
+            );
+            $crate::fault_tests!(@each scenarios, $store, &SHARED_SERVER;
                 reply_is_lost_after_the_commit
                 connection_goes_silent
-                backup_is_restored
                 silent_connection_is_replaced_though_every_call_is_cancelled
                 another_table_has_other_keys
             );
 
             #[test]
             fn either_store_of_a_pair_is_away_and_then_restored() {
-                let start = || $recipe.start().unwrap_or_else(|error| panic!("{error}"));
                 $crate::block_on($crate::faults::witness::either_store_is_away_and_then_restored::<
                     $store,
-                >(start(), start()));
+                >(start_server(), start_server()));
             }
 
             #[test]
             fn runtimes_come_and_go() {
-                let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
-                $crate::faults::runtimes::come_and_go::<$store>(&server.url());
+                $crate::faults::runtimes::come_and_go::<$store>(&SHARED_SERVER.url());
             }
 
             #[test]
             fn clients_are_killed() {
                 $crate::faults::scenarios::clients_are_killed::<$store, _>(
                     concat!(module_path!(), "::clients_are_killed"),
-                    || {
-                        let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
-                        (server.url(), server)
-                    },
+                    || (SHARED_SERVER.url(), ()),
                 );
             }
         }
     };
-    (@each $module:ident, $store:ty, $recipe:expr; $($name:ident)*) => {$(
+    (@servers $recipe:expr) => {
+        fn start_server() -> $crate::servers::Process {
+            $recipe.start().unwrap_or_else(|error| panic!("{error}"))
+        }
+
+        /// For the tests that kill no server. Each has keys and a proxy of its own.
+        static SHARED_SERVER: ::std::sync::LazyLock<$crate::servers::Process> =
+            ::std::sync::LazyLock::new(start_server);
+    };
+    (@each $module:ident, $store:ty, $server:expr; $($name:ident)*) => {$(
         #[test]
         fn $name() {
-            let server = $recipe.start().unwrap_or_else(|error| panic!("{error}"));
-            $crate::block_on($crate::faults::$module::$name::<$store>(server));
+            $crate::block_on($crate::faults::$module::$name::<$store>($server));
         }
     )*};
 }
@@ -85,8 +91,9 @@ macro_rules! round_trip_tests {
         mod round_trips {
             use super::*;
 
-            $crate::fault_tests!(@each scenarios, $store, $recipe; reserve_is_one_round_trip);
-            $crate::fault_tests!(@each many_keys, $store, $recipe;
+            $crate::fault_tests!(@servers $recipe);
+            $crate::fault_tests!(@each scenarios, $store, &SHARED_SERVER; reserve_is_one_round_trip);
+            $crate::fault_tests!(@each many_keys, $store, &SHARED_SERVER;
                 a_burst_of_keys_opens_far_away_and_outlasts_an_outage
             );
         }

@@ -33,7 +33,7 @@ pub async fn draw_from_each(sequences: &[Sequence]) -> Vec<Result<Ids>> {
     join_all(sequences.iter().map(|sequence| sequence.next_ids(2))).await
 }
 
-pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(server: Process) {
+pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(server: &Process) {
     const KEYS: usize = 1000;
     let proxy = Proxy::start(&server.url()).unwrap();
     // A write that times out on a busy machine may leave a gap, and only the outage is on trial.

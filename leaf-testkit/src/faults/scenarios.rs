@@ -26,7 +26,7 @@ pub(super) async fn connect<S: Backend>(url: &str) -> S {
     StoreBuilder::new(url).connect().await.expect("connect")
 }
 
-pub async fn another_table_has_other_keys<S: Backend>(server: Process) {
+pub async fn another_table_has_other_keys<S: Backend>(server: &Process) {
     let key = new_counter(&connect::<S>(&server.url()).await, 1, 10).await;
     let url = with_options(&server.url(), &format!("leaf_table={}", fresh_name()));
     match StoreBuilder::<S>::new(&url).connect().await {
@@ -54,7 +54,7 @@ pub async fn server_is_killed<S: Backend>(mut server: Process) {
     load.finish("server killed");
 }
 
-pub async fn reply_is_lost_after_the_commit<S: Backend>(server: Process) {
+pub async fn reply_is_lost_after_the_commit<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let (direct, probe) = (connect::<S>(&server.url()).await, connect::<S>(proxy.url()).await);
     let key = new_counter(&direct, 1, 10).await;
@@ -82,7 +82,7 @@ pub async fn reply_is_lost_after_the_commit<S: Backend>(server: Process) {
     load.finish("reply lost after the commit");
 }
 
-pub async fn connection_goes_silent<S: Backend>(server: Process) {
+pub async fn connection_goes_silent<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let url = with_options(proxy.url(), "leaf_timeout_ms=1500");
     let probe = connect::<S>(&url).await;
@@ -101,7 +101,7 @@ pub async fn connection_goes_silent<S: Backend>(server: Process) {
 }
 
 pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Backend>(
-    server: Process,
+    server: &Process,
 ) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let store = connect::<S>(&with_options(proxy.url(), "leaf_timeout_ms=2000")).await;
@@ -142,7 +142,7 @@ pub async fn backup_is_restored<S: Backend>(mut server: Process) {
     load.finish("backup restored");
 }
 
-pub async fn reserve_is_one_round_trip<S: Backend>(server: Process) {
+pub async fn reserve_is_one_round_trip<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let store = connect::<S>(proxy.url()).await;
     let key = new_counter(&store, 1, 10).await;
