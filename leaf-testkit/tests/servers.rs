@@ -6,7 +6,6 @@ use std::{
     net::TcpStream,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
-    time::Duration,
 };
 
 use leaf_core::backend::StoreUrl;
@@ -57,9 +56,11 @@ fn nothing_is_left_however_the_program_ends() {
         let port = port_of(&mut owner);
         let listening = || TcpStream::connect(("127.0.0.1", port)).is_ok();
         assert!(listening());
-        if let Some(signal) = signal {
-            kill_process_group(Pid::from_child(&owner), signal).unwrap();
-            std::thread::sleep(Duration::from_millis(50));
+        // The owner ends by itself when its input closes, so that stays open for a signal.
+        let input = owner.stdin.take();
+        match signal {
+            Some(signal) => kill_process_group(Pid::from_child(&owner), signal).unwrap(),
+            None => drop(input),
         }
         assert_eq!(owner.wait().unwrap().success(), ending == "exit");
         let gone =

@@ -41,11 +41,15 @@ async fn one_prefix_is_enough_and_an_expired_token_is_replaced() {
     let key = new_counter(&store, 1, 1).await;
 
     let login = etcd_client::ConnectOptions::new().with_user("app", "p@ss/w%rd");
-    let witness =
-        etcd_client::Client::connect([format!("127.0.0.1:{}", server.port())], Some(login));
-    let mut witness = witness.await.unwrap();
-    tokio::time::sleep(Duration::from_secs(4)).await;
-    witness.get("leaf_alloc/", None).await.expect_err("tokens have expired");
+    // Using a token renews it, so each look at whether one has expired takes a new login.
+    let newer_token_expires = async || {
+        let address = format!("127.0.0.1:{}", server.port());
+        let mut other = etcd_client::Client::connect([address], Some(login.clone())).await.unwrap();
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        other.get("leaf_alloc/", None).await.err()
+    };
+    leaf_testkit::eventually("a token expires that is newer than the store's", newer_token_expires)
+        .await;
     assert_eq!(take(&store, &key, 5).await, 1..6);
 }
 

@@ -9,7 +9,7 @@ use leaf_core::{
 };
 
 use super::{Link, Proxy, scenarios::connect};
-use crate::{fresh_key, servers::Process, support::PATIENCE, with_options};
+use crate::{eventually, fresh_key, servers::Process, support::PATIENCE, with_options};
 
 /// The most that any store opens, counting those with which a driver watches its server.
 pub const MAX_CONNECTIONS: usize = 10;
@@ -55,6 +55,9 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
     let accepted = proxy.accepted();
     proxy.set(Link::Cut);
     let outage = async {
+        let has_tried = async || (proxy.accepted() > accepted).then_some(());
+        eventually("the store tries to connect", has_tried).await;
+        // The outage lasts, so that a store that does not back off makes many attempts.
         tokio::time::sleep(Duration::from_secs(3)).await;
         proxy.set(Link::Up);
     };
@@ -62,7 +65,7 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
         assert_eq!(Vec::from_iter(ids.expect("the key is served")), [1, 2]);
     }
     let attempts = proxy.accepted() - accepted;
-    assert!((1..100).contains(&attempts), "{attempts} attempts to connect");
+    assert!(attempts < 100, "{attempts} attempts to connect");
     assert!(proxy.connections() <= MAX_CONNECTIONS, "{} connections", proxy.connections());
 }
 

@@ -75,8 +75,8 @@ pub async fn reply_is_lost_after_the_commit<S: Backend>(server: &Process) {
         };
         futures_util::future::join(lost, load.expect_failures()).await;
         proxy.set(Link::Up);
-        let committed = next_free(&direct, &key).await;
-        assert!(committed > ranges[1].end, "the lost reservation did not commit");
+        let has_committed = async || (next_free(&direct, &key).await > ranges[1].end).then_some(());
+        eventually("the lost reservation commits", has_committed).await;
         load.expect_progress().await;
     }
     load.finish("reply lost after the commit");
@@ -147,13 +147,16 @@ pub async fn reserve_is_one_round_trip<S: Backend>(server: &Process) {
     let store = connect::<S>(proxy.url()).await;
     let key = new_counter(&store, 1, 10).await;
     take(&store, &key, 1).await;
-    let before = proxy.round_trips();
-    for _ in 0..100 {
-        take(&store, &key, 10).await;
+    // A driver's heartbeat adds to the count of some runs, but a second round trip adds to all.
+    let mut counts: Vec<u64> = Vec::new();
+    while !counts.contains(&100) {
+        assert!(counts.len() < 10, "runs of 100 reservations took {counts:?} round trips");
+        let before = proxy.round_trips();
+        for _ in 0..100 {
+            take(&store, &key, 10).await;
+        }
+        counts.push(proxy.round_trips() - before);
     }
-    // A driver's monitor may add a heartbeat or two on a connection of its own.
-    let round_trips = proxy.round_trips() - before;
-    assert!((100..=104).contains(&round_trips), "100 reservations took {round_trips} round trips");
 
     cancelled_calls_leak_no_connection(&store, &connect::<S>(&server.url()).await, &key, &proxy)
         .await;
