@@ -11,12 +11,9 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The released commit is what the public API is checked against.
-          fetch-depth: 0
       # Optional, but it saves building the tool that installs the test servers.
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
