@@ -73,8 +73,10 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
+        if *change == Change::default() {
+            return self.rewrite(key).await;
+        }
         let apply = |counter: &Counter| {
-            // A step is written even if it is the same, which is how a full store is noticed.
             Some(change.applied_to(counter.clone()))
                 .filter(|after| after != counter || change.step().is_some())
         };
@@ -160,6 +162,15 @@ impl Store {
         }
         let message = format!("too many clients race for key {key:?}: give it a larger step");
         Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Writes a value back as it is. A swap that loses a race will do, since etcd checks the
+    /// grants and the quota before it compares.
+    async fn rewrite(&self, key: &Key) -> Result<Counter> {
+        let value = self.read(key).await?.ok_or_else(|| Error::unknown_key(key))?;
+        let counter = decode(key, &value)?;
+        self.values.swap(vec![Swap { key, old: Some(value.clone()), new: value }]).await?;
+        Ok(counter)
     }
 
     /// Gives a number to a counter that has none or a negative one. If another client was first,

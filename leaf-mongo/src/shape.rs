@@ -109,8 +109,8 @@ impl Shape {
         rawbson!({ "$setOnInsert": document(fields.into_iter().flatten()) })
     }
 
-    /// `None` if there is nothing to write.
-    pub fn change(&self, change: &Change) -> Result<Option<RawBson>> {
+    /// Even an empty change sets the counter, to itself, so that it fails where a write would.
+    pub fn change(&self, change: &Change) -> Result<RawBson> {
         if change.step().is_some() && self.step_field.is_none() {
             let layout = self.layout.name();
             return Err(Error::invalid(format!(
@@ -118,11 +118,11 @@ impl Shape {
             )));
         }
         let step = self.step_field.as_deref().zip(change.step().map(RawBson::from));
-        let counter = change
-            .next_id()
-            .map(|it| (&*self.counter_field, self.raised_to(it - self.holds.offset())));
-        let fields = Vec::from_iter(counter.into_iter().chain(step));
-        Ok((!fields.is_empty()).then(|| self.set(fields)))
+        let counter = match change.next_id() {
+            Some(next_id) => self.raised_to(next_id - self.holds.offset()),
+            None => format!("${}", self.counter_field).into(),
+        };
+        Ok(self.set([(&*self.counter_field, counter)].into_iter().chain(step)))
     }
 
     /// The counter keeps its type while the number fits, since its owner may read no other.

@@ -4,7 +4,7 @@ use etcd_client::Permission;
 use leaf_etcd::{
     ErrorKind::*,
     EtcdStore, NewKey,
-    backend::{Request, Safety, SegmentStore},
+    backend::{Change, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds, fresh_key, new_counter,
@@ -89,6 +89,9 @@ async fn a_growing_history_and_a_full_quota_are_named() {
         version < vec![3, 4, 21] || (vec![3, 5, 0]..vec![3, 5, 5]).contains(&version);
     assert_eq!(audit.safety(), if answers_early { Safety::AtRisk } else { Safety::Safe });
     assert_eq!(audit.findings().len(), 1);
+    let key = new_counter(&store, 5, 10).await;
+    let before = store.get(&key).await.unwrap().unwrap();
+    assert_eq!(store.update(&key, &Change::default()).await.unwrap(), before);
     for _ in 0..=10_000 {
         client.put("other", "", None).await.unwrap();
     }
@@ -96,5 +99,7 @@ async fn a_growing_history_and_a_full_quota_are_named() {
     let filled = async || client.put("other", vec![0; 500_000], None).await.err();
     leaf_testkit::eventually("the quota is full", filled).await;
     assert_fails(store.create(&fresh_key(), &NewKey::default()).await, Unavailable, "defragment");
+    assert_fails(store.update(&key, &Change::default()).await, Unavailable, "defragment");
+    assert_eq!(store.get(&key).await.unwrap(), Some(before));
     assert_finds(&store, Safety::AtRisk, "NOSPACE").await;
 }

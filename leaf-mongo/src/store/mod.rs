@@ -87,9 +87,7 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        if let Some(update) = self.shape.change(change)? {
-            self.modify(key, update).await?;
-        }
+        self.modify(key, self.shape.change(change)?).await?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 

@@ -3,11 +3,12 @@
 use leaf_mongo::{
     ErrorKind::*,
     MongoStore, NewKey,
-    backend::{Request, SegmentStore},
+    backend::{Change, Request, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, eventually, fresh_key, new_counter,
     servers::{Database, Recipe},
+    with_options,
 };
 use mongodb::bson::doc;
 
@@ -48,5 +49,25 @@ async fn a_missing_majority_is_named_and_confirms_no_key() {
     assert_fails(store.reserve(&request).await, Unavailable, "majority");
     for _ in 0..2 {
         assert_fails(store.create(&key, &new).await, Unavailable, "majority");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_change_alters_no_counter_and_needs_a_primary() {
+    let member = replica_set("rs", 1, "").await.remove(0);
+    let mut counters = Vec::new();
+    for layout in ["leaf_alloc", "guid", "cosid"] {
+        let url = with_options(&member.url(), &format!("leaf_layout={layout}"));
+        let store = MongoStore::connect(url).await.unwrap();
+        let key = new_counter(&store, 5, 10).await;
+        let before = store.get(&key).await.unwrap().unwrap();
+        assert_eq!(store.update(&key, &Change::default()).await.unwrap(), before);
+        counters.push((store, before));
+    }
+    admin(&member, doc! { "replSetStepDown": 600, "force": true }).await;
+    for (store, counter) in counters {
+        let read = eventually("it reads", async || store.get(counter.key()).await.ok()).await;
+        assert_eq!(read.as_ref(), Some(&counter));
+        assert_fails(store.update(counter.key(), &Change::default()).await, Unavailable, "primary");
     }
 }

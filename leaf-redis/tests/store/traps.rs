@@ -1,7 +1,7 @@
 use leaf_redis::{
     ErrorKind::*,
     NewKey, RedisStore,
-    backend::{PageRequest, Request, Safety, SegmentStore},
+    backend::{Change, PageRequest, Request, Safety, SegmentStore},
 };
 use leaf_testkit::{
     assert_fails, assert_finds,
@@ -146,4 +146,23 @@ async fn a_denial_in_the_words_of_redis_6_is_not_retried() {
     let store =
         RedisStore::connect(crate::audits::imitation("redis_version:6.2.14", error)).await.unwrap();
     assert_fails(store.reserve(&Request::new(fresh_key(), 1)).await, Denied, "script");
+}
+
+#[tokio::test]
+async fn an_empty_change_alters_no_counter_and_fails_where_a_write_would() {
+    for layout in ["leaf_alloc", "cosid"] {
+        let server = recipe().start().unwrap();
+        let url = server.url();
+        let store = RedisStore::connect(format!("{url}?leaf_layout={layout}")).await.unwrap();
+        let key = new_counter(&store, 5, 10).await;
+        let before = store.get(&key).await.unwrap().unwrap();
+        assert_eq!(store.update(&key, &Change::default()).await.unwrap(), before);
+        for (setting, cause) in [("maxmemory", "maxmemory"), ("min-replicas-to-write", "replicas")]
+        {
+            run::<()>(&url, &format!("CONFIG SET {setting} 1"));
+            assert_eq!(store.get(&key).await.unwrap().as_ref(), Some(&before));
+            assert_fails(store.update(&key, &Change::default()).await, Unavailable, cause);
+            run::<()>(&url, &format!("CONFIG SET {setting} 0"));
+        }
+    }
 }
