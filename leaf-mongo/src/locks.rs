@@ -14,6 +14,27 @@ use crate::{
     write::{Summary, Write},
 };
 
+/// What became of one write of a batch.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Outcome {
+    Confirmed,
+    /// It changed nothing, as when another client's write came first.
+    Refused,
+    /// It met a lock, or may have been made.
+    Unconfirmed,
+}
+
+impl Outcome {
+    fn of(has_failed: bool) -> Self {
+        if has_failed { Self::Refused } else { Self::Confirmed }
+    }
+}
+
+/// The time for a write that may meet a lock, and that other keys wait for.
+pub(crate) fn short_limit(timeout: Duration) -> Duration {
+    timeout / 30
+}
+
 /// Until when each key is left out of batches.
 #[derive(Default)]
 pub(crate) struct Locks(Memo<Instant>);
@@ -23,7 +44,11 @@ impl Locks {
         self.0.get(key).is_some_and(|until| Instant::now() < until)
     }
 
-    /// Makes each key's write, and says of each whether it was confirmed. `count_changed` says
+    pub fn note_held(&self, key: &Key, timeout: Duration) {
+        self.0.set(key, Some(Instant::now() + 2 * timeout));
+    }
+
+    /// Makes each key's write, and says what became of it. `count_changed` says
     /// how many of the documents from an index on have changed, up to the first that has not.
     pub async fn write_around<F: Future<Output = Option<usize>>>(
         &self,
@@ -31,18 +56,19 @@ impl Locks {
         keys: &[Key],
         writes: &[Write],
         count_changed: impl Fn(usize) -> F,
-    ) -> Result<Vec<bool>> {
-        let (timeout, started) = (mongo.config.timeout(), Instant::now());
-        let mut confirmed = vec![false; writes.len()];
-        let (long, short): (Duration, Duration) = (timeout / 3, timeout / 30);
-        let (mut first, mut time_limit) = (0usize, long);
+    ) -> Result<Vec<Outcome>> {
+        let started = Instant::now();
+        let timeout = mongo.config.timeout();
+        let (long, short) = (timeout / 3, short_limit(timeout));
+        let mut outcomes = vec![Outcome::Unconfirmed; writes.len()];
+        let mut first = 0;
+        let mut time_limit = long;
         while first < writes.len() && started.elapsed() < timeout {
             match Write::run_all(&writes[first..], mongo, time_limit).await {
                 Ok(Summary::Finished { failed, .. }) => {
-                    confirmed[first..]
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(at, it)| *it = !failed.contains(&at));
+                    for (index, outcome) in outcomes[first..].iter_mut().enumerate() {
+                        *outcome = Outcome::of(failed.contains(&index));
+                    }
                     break;
                 }
                 Ok(Summary::TimeIsUp) => {
@@ -51,11 +77,11 @@ impl Locks {
                     // A server that is merely slow also stops somewhere, so try that write alone.
                     match Write::run_all(&writes[suspect..=suspect], mongo, short).await {
                         Ok(Summary::TimeIsUp) => {
-                            self.0.set(&keys[suspect], Some(Instant::now() + 2 * timeout));
+                            self.note_held(&keys[suspect], timeout);
                             time_limit = short;
                         }
                         Ok(Summary::Finished { failed, .. }) => {
-                            confirmed[suspect] = failed.is_empty();
+                            outcomes[suspect] = Outcome::of(!failed.is_empty());
                             time_limit = long;
                         }
                         Err(_) | Ok(Summary::Unclear) => break,
@@ -67,6 +93,6 @@ impl Locks {
                 Err(_) | Ok(Summary::Unclear) => break,
             }
         }
-        Ok(confirmed)
+        Ok(outcomes)
     }
 }

@@ -56,7 +56,8 @@ enum Reply {
 }
 
 impl Write {
-    pub async fn run(self, mongo: &Mongo) -> Result<Before> {
+    /// Makes the write, which the server gives up after `time_limit`.
+    pub async fn run(self, mongo: &Mongo, time_limit: Duration) -> Result<Before> {
         let (may_insert, collation) = (self.may_insert, self.collation());
         let command = |concern: RawDocumentBuf| {
             rawdoc! {
@@ -66,8 +67,7 @@ impl Write {
                 "upsert": may_insert,
                 "collation": collation,
                 "writeConcern": concern,
-                // Otherwise the server would go on waiting for a lock after we have given up.
-                "maxTimeMS": milliseconds(mongo.config.timeout() * 4 / 5),
+                "maxTimeMS": milliseconds(time_limit),
             }
         };
         let reply = match send(mongo, command, may_insert).await? {

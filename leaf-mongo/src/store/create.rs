@@ -23,7 +23,7 @@ impl Store {
             return self.confirm(&[(key, new)]).await.map(|()| false);
         }
         self.prepare_to_create(&[key]).await?;
-        let created = match self.upsert(key, new).run(&self.mongo).await? {
+        let created = match self.upsert(key, new).run(&self.mongo, self.lock_limit()).await? {
             Before::Locked => return Err(Error::busy(key)),
             before => matches!(before, Before::Nothing),
         };
@@ -52,8 +52,8 @@ impl Store {
         self.prepare_to_create(&Vec::from_iter(missing.iter().map(|index| &keys[*index].0)))
             .await?;
         let upserts = missing.iter().map(|index| self.upsert(&keys[*index].0, &keys[*index].1));
-        let time_limit = self.config().timeout() * 4 / 5;
-        let summary = Write::run_all(&Vec::from_iter(upserts), &self.mongo, time_limit).await?;
+        let summary =
+            Write::run_all(&Vec::from_iter(upserts), &self.mongo, self.lock_limit()).await?;
         for (position, index) in missing.into_iter().enumerate() {
             let (key, new) = &keys[index];
             created[index] = match &summary {
@@ -76,9 +76,7 @@ impl Store {
             return Ok(());
         };
         let writes = existing.iter().map(|(key, new)| self.write(key, self.shape.create(new)));
-        match Write::run_all(&Vec::from_iter(writes), &self.mongo, self.config().timeout() * 4 / 5)
-            .await?
-        {
+        match Write::run_all(&Vec::from_iter(writes), &self.mongo, self.lock_limit()).await? {
             Summary::Finished { .. } => Ok(()),
             Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(first)),
         }

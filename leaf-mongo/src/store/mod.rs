@@ -1,10 +1,7 @@
 mod create;
+mod reserve;
 
-use std::{
-    collections::HashMap,
-    slice,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::{collections::HashMap, slice, sync::atomic::AtomicBool, time::Duration};
 
 use futures_util::TryStreamExt;
 use leaf_core::{
@@ -27,7 +24,7 @@ use crate::{
     connection::Mongo,
     locks::Locks,
     neighbours::neighbours,
-    shape::{DOUBLE_CEILING, Shape},
+    shape::Shape,
     write::{Before, Write},
 };
 
@@ -47,17 +44,7 @@ pub(crate) struct Store {
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        if !self.has_large_counters.load(Relaxed) {
-            let small = request.clone().with_ceiling(DOUBLE_CEILING);
-            let before = self.advance(&small).await?;
-            let answer = request.try_against(&before)?;
-            if answer.range() == small.try_against(&before)?.range() {
-                return Ok(answer);
-            }
-            // Only the lower ceiling stood in the way, so nothing has moved yet.
-            self.has_large_counters.store(true, Relaxed);
-        }
-        request.try_against(&self.advance(request).await?)
+        self.reserve_one(request, self.lock_limit()).await
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -87,7 +74,7 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        self.modify(key, self.shape.change(change)?).await?;
+        self.modify(key, self.shape.change(change)?, self.lock_limit()).await?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 
@@ -179,50 +166,14 @@ impl Store {
         Ok(keys.iter().map(counter).collect())
     }
 
-    /// There is no `findAndModify` for many documents, so this reads them, and then advances each
-    /// on condition that it is unchanged.
-    async fn reserve_part(&self, requests: &[Request]) -> BatchResult<Reservation> {
-        let found =
-            self.read_part(&Vec::from_iter(requests.iter().map(|it| it.key().clone()))).await?;
-        let answer = |(request, found): (&Request, Result<Option<Counter>>)| {
-            if self.locks.may_be_held(request.key()) {
-                return Err(Error::busy(request.key()));
-            }
-            request.try_against(&found?.ok_or_else(|| Error::unknown_key(request.key()))?)
-        };
-        let mut answers: Vec<Result<Reservation>> =
-            requests.iter().zip(found.iter().cloned()).map(answer).collect();
-        let write = |(index, request): (usize, &Request)| {
-            let update = self.shape.advance_if_unchanged(&answers[index].as_ref().ok()?.range()?);
-            Some((index, self.write(request.key(), update)))
-        };
-        let (indexes, writes): (Vec<usize>, Vec<Write>) =
-            requests.iter().enumerate().filter_map(write).unzip();
-        let keys = Vec::from_iter(indexes.iter().map(|index| requests[*index].key().clone()));
-        let count_changed = async |first: usize| {
-            let now = self.read_part(&keys[first..]).await.ok()?;
-            let is_unchanged = |(now, index): (&Result<Option<Counter>>, &usize)| matches!((now, &found[*index]), (Ok(now), Ok(before)) if now == before);
-            now.iter().zip(&indexes[first..]).position(is_unchanged)
-        };
-        let confirmed = self.locks.write_around(&self.mongo, &keys, &writes, count_changed).await?;
-        for (index, _) in
-            indexes.into_iter().zip(confirmed).filter(|(_, is_confirmed)| !is_confirmed)
-        {
-            answers[index] = Err(Error::busy(requests[index].key()));
-        }
-        Ok(answers)
-    }
-
-    /// Gives the counter as it was before. It has moved only if the request fitted.
-    async fn advance(&self, request: &Request) -> Result<Counter> {
-        let before =
-            self.if_admitted(self.modify(request.key(), self.shape.advance(request))).await?;
-        self.shape.counter(request.key().clone(), &before)
+    /// How long the server may wait for a lock. Otherwise it would go on after we have given up.
+    fn lock_limit(&self) -> Duration {
+        self.config().timeout() * 4 / 5
     }
 
     /// Gives the document as it was before.
-    async fn modify(&self, key: &Key, update: RawBson) -> Result<Document> {
-        match self.write(key, update).run(&self.mongo).await? {
+    async fn modify(&self, key: &Key, update: RawBson, time_limit: Duration) -> Result<Document> {
+        match self.write(key, update).run(&self.mongo, time_limit).await? {
             Before::Document(found) if self.shape.key_of(&found) == Some(key.as_str()) => Ok(found),
             Before::Locked => Err(Error::busy(key)),
             _ => Err(Error::unknown_key(key)),

@@ -5,6 +5,7 @@ mod clusters;
 mod errors;
 mod journal;
 mod layouts;
+mod races;
 mod traps;
 
 use leaf_mongo::{Key, MongoStore};
