@@ -16,6 +16,15 @@ pub(crate) fn encode(counter: &Counter, old: &[u8]) -> Vec<u8> {
     value.to_string().into_bytes()
 }
 
+/// Makes copies of a value that differ from it only in the next ID.
+pub(crate) fn variants_of(bytes: &[u8]) -> impl FnMut(i64) -> Vec<u8> + use<> {
+    let mut value = Value::Object(serde_json::from_slice(bytes).unwrap_or_default());
+    move |next_id| {
+        value["max_id"] = next_id.to_string().into();
+        value.to_string().into_bytes()
+    }
+}
+
 pub(crate) fn decode(key: &Key, bytes: &[u8]) -> Result<Counter> {
     let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
     let number = |name: &str| value[name].as_i64().or_else(|| value[name].as_str()?.parse().ok());

@@ -5,6 +5,7 @@ mod connection;
 mod errors;
 mod json;
 mod neighbours;
+mod pace;
 mod store;
 mod values;
 

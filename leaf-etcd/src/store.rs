@@ -1,7 +1,7 @@
 //! Every write is a compare-and-swap on the whole value. Unlike a revision number, a value cannot
 //! match by chance after a restore.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use etcd_client::GetOptions;
 use leaf_core::{
@@ -11,17 +11,16 @@ use leaf_core::{
         Reservation, SegmentStore, async_trait,
     },
 };
-use leaf_driver::{backoff, in_parts};
+use leaf_driver::{Memo, in_parts};
 
 use crate::{
     connection::{prefix, run},
-    json::{decode, encode, mended},
+    json::{decode, encode, mended, variants_of},
     neighbours::{Place, neighbours},
+    pace::Pace,
     values::{MAX_KEYS, Swap, Swapped, Value, Values},
 };
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(2);
-const MAX_BACKOFF: Duration = Duration::from_millis(64);
 /// Many times the store's timeout, since each try does reach the server.
 const CONTENTION_TIMEOUTS: u32 = 10;
 /// Keeps a reply under gRPC's 4 MiB.
@@ -32,6 +31,8 @@ const CALLS: usize = 16;
 pub(crate) struct Store {
     values: Values,
     place: Place,
+    /// Of the keys whose last write won by a prediction.
+    paces: Memo<Pace>,
 }
 
 #[async_trait]
@@ -125,7 +126,7 @@ impl SegmentStore for Store {
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { values: Values::new(config)?, place: Place::default() })
+        Ok(Self { values: Values::new(config)?, place: Place::default(), paces: Memo::default() })
     }
 
     pub fn config(&self) -> &Config {
@@ -133,35 +134,65 @@ impl Store {
     }
 
     /// Writes what `change` makes of the counter, if anything, and gives the counter as it was.
+    ///
+    /// It never pauses after losing a race, since the clients that did not would go on winning.
     async fn modify(
         &self,
         key: &Key,
         change: impl Fn(&Counter) -> Option<Counter>,
     ) -> Result<Counter> {
         let give_up = Instant::now() + self.config().timeout() * CONTENTION_TIMEOUTS;
+        let existing = |value: Option<Value>| -> Result<(Counter, Value)> {
+            let value = value.ok_or_else(|| Error::unknown_key(key))?;
+            Ok((decode(key, &value)?, value))
+        };
         let guess = self.guess(key, &change);
-        let mut current = if guess.is_some() { guess } else { self.read(key).await? };
-        let mut conflicts: u32 = 0;
+        // A guess that is wrong is usually just old, and shows no race.
+        let mut is_guess = guess.is_some();
+        let (mut seen, mut value) =
+            existing(if is_guess { guess } else { self.read(key).await? })?;
+        let mut pace = self.paces.get(key);
         while Instant::now() < give_up {
-            let value = current.ok_or_else(|| Error::unknown_key(key))?;
-            let before = decode(key, &value)?;
-            let Some(after) = change(&before) else { return Ok(before) };
-            let swap = Swap { key, new: encode(&after, &value), old: Some(value) };
-            current = match self.values.swap(vec![swap]).await?.pop() {
-                Some(Swapped::Done) => return Ok(before),
-                Some(Swapped::Found(found)) => found,
-                None => break,
+            let Some(after) = change(&seen) else { return Ok(seen) };
+            let new = encode(&after, &value);
+            let predicted = match pace {
+                Some(pace) => predicted_swaps(key, pace, &seen, &value, &change),
+                None => Vec::new(),
             };
-            conflicts += 1;
-            // The first miss is usually an old guess, and no race.
-            if conflicts > 1 {
-                tokio::time::sleep(backoff(conflicts - 1, FIRST_BACKOFF, MAX_BACKOFF)).await;
-                // After a pause the value in hand is likely stale, and a read costs no disk write.
-                current = self.read(key).await?;
+            match self.values.swap_any(Swap { key, old: Some(value), new }, predicted).await? {
+                Swapped::Done(old) => {
+                    let (before, _) = existing(old)?;
+                    if let Some(pace) = pace {
+                        self.note_win(key, pace, seen.next_id(), before.next_id());
+                    }
+                    return Ok(before);
+                }
+                Swapped::Found(found) => {
+                    let from = seen.next_id();
+                    (seen, value) = existing(found)?;
+                    if !is_guess {
+                        pace.get_or_insert_default().observe(from, seen.next_id());
+                    }
+                    is_guess = false;
+                }
             }
         }
         let message = format!("too many clients race for key {key:?}: give it a larger step");
         Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Prepares the next write of a key after a race, whose last try started from the next ID
+    /// `from` and met the counter at `to`.
+    fn note_win(&self, key: &Key, mut pace: Pace, from: i64, to: i64) {
+        if to == from {
+            // The winner knows the new value first, and would win every next race too. Making it
+            // read lets the others go first.
+            self.values.forget(key);
+            self.paces.set(key, None);
+        } else {
+            pace.observe(from, to);
+            self.paces.set(key, Some(pace));
+        }
     }
 
     /// Writes a value back as it is. A swap that loses a race will do, since etcd checks the
@@ -209,7 +240,7 @@ impl Store {
                 hoped_for.into_iter().zip(self.values.swap(swaps).await?)
             {
                 match outcome {
-                    Swapped::Done => answers[index] = Some(Ok(answer)),
+                    Swapped::Done(_) => answers[index] = Some(Ok(answer)),
                     Swapped::Found(value) => pending.push((index, value)),
                 }
             }
@@ -229,7 +260,7 @@ impl Store {
             new: encode(&Counter::starting(key, new), b"{}"),
         });
         let outcomes = self.values.swap(swaps.collect()).await?;
-        Ok(outcomes.iter().map(|outcome| Ok(matches!(outcome, Swapped::Done))).collect())
+        Ok(outcomes.iter().map(|outcome| Ok(matches!(outcome, Swapped::Done(_)))).collect())
     }
 
     /// The value last seen, if `change` would write to it, since only a write confirms it.
@@ -246,6 +277,25 @@ impl Store {
 
 fn advanced(request: &Request, counter: &Counter) -> Option<Counter> {
     Some(counter.clone().with_next_id(request.try_against(counter).ok()?.range()?.end))
+}
+
+/// The swaps that `change` calls for if other clients move the counter on from `seen`.
+fn predicted_swaps<'a>(
+    key: &'a Key,
+    pace: Pace,
+    seen: &Counter,
+    value: &[u8],
+    change: impl Fn(&Counter) -> Option<Counter>,
+) -> Vec<Swap<'a>> {
+    let Some(after) = change(seen) else { return Vec::new() };
+    let mut old_with = variants_of(value);
+    // No change makes a field other than the next ID depend on the counter.
+    let mut new_with = variants_of(&encode(&after, value));
+    let swap = |next_id: i64| {
+        let after = change(&seen.clone().with_next_id(next_id))?;
+        Some(Swap { key, old: Some(old_with(next_id)), new: new_with(after.next_id()) })
+    };
+    pace.predict(seen.next_id()).filter_map(swap).collect()
 }
 
 /// The answer that a key's value calls for, and the swap that must succeed first.

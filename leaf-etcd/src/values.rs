@@ -25,7 +25,8 @@ pub(crate) struct Swap<'a> {
 }
 
 pub(crate) enum Swapped {
-    Done,
+    /// The key had this before.
+    Done(Option<Value>),
     /// Nothing was written, because the key had this.
     Found(Option<Value>),
 }
@@ -40,11 +41,16 @@ impl Values {
         self.seen.get(key)
     }
 
+    /// Makes the next write of the key start with a read.
+    pub fn forget(&self, key: &Key) {
+        self.seen.set(key, None);
+    }
+
     pub async fn read(&self, keys: &[&Key]) -> Result<Vec<Option<Value>>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let reads = Vec::from_iter(keys.iter().map(|key| TxnOp::get(self.name(key), None)));
+        let reads: Vec<TxnOp> = keys.iter().map(|key| self.get(key)).collect();
         let replies = self.commit(Txn::new().and_then(reads)).await?.op_responses();
         let found = keys.iter().zip(&replies).map(|(key, reply)| {
             let value = value_in(reply);
@@ -56,38 +62,59 @@ impl Values {
 
     /// Makes each swap that it can, whatever becomes of the others.
     pub async fn swap(&self, swaps: Vec<Swap<'_>>) -> Result<Vec<Swapped>> {
+        let transaction = |swap: &Swap<'_>| self.transaction(swap, self.get(swap.key));
         let replies: Vec<TxnResponse> = match &swaps[..] {
             [] => Vec::new(),
-            [only] => vec![self.commit(self.transaction(only)).await?],
+            [only] => vec![self.commit(transaction(only)).await?],
             all => {
-                let inner =
-                    Vec::from_iter(all.iter().map(|swap| TxnOp::txn(self.transaction(swap))));
+                let inner: Vec<TxnOp> = all.iter().map(transaction).map(TxnOp::txn).collect();
                 let replies = self.commit(Txn::new().and_then(inner)).await?.op_responses();
-                let of_swap =
-                    |reply| if let TxnOpResponse::Txn(reply) = reply { Some(reply) } else { None };
-                replies.into_iter().map_while(of_swap).collect()
+                replies.into_iter().map_while(as_transaction).collect()
             }
         };
-        let outcomes = swaps.into_iter().zip(replies).map(|(swap, reply)| {
-            if reply.succeeded() {
-                self.seen.set(swap.key, Some(swap.new));
-                return Swapped::Done;
-            }
-            let found = reply.op_responses().first().and_then(value_in);
-            self.seen.set(swap.key, found.clone());
-            Swapped::Found(found)
-        });
-        Ok(outcomes.collect())
+        Ok(swaps.into_iter().zip(replies).map(|(swap, reply)| self.outcome(swap, &reply)).collect())
     }
 
-    fn transaction(&self, swap: &Swap<'_>) -> Txn {
+    /// Makes `first`, or else whichever of the `others` fits. All are swaps of one key.
+    pub async fn swap_any(&self, first: Swap<'_>, others: Vec<Swap<'_>>) -> Result<Swapped> {
+        // Each swap is the else branch of the one before, and that of the last is a read.
+        let mut otherwise = self.get(first.key);
+        for swap in others.iter().rev() {
+            otherwise = TxnOp::txn(self.transaction(swap, otherwise));
+        }
+        let mut reply = self.commit(self.transaction(&first, otherwise)).await?;
+        let mut tried = first;
+        for swap in others {
+            let Some(inner) = reply.op_responses().pop().and_then(as_transaction) else { break };
+            reply = inner;
+            tried = swap;
+        }
+        Ok(self.outcome(tried, &reply))
+    }
+
+    fn transaction(&self, swap: &Swap<'_>, otherwise: TxnOp) -> Txn {
         let name = self.name(swap.key);
         let condition = match &swap.old {
             Some(old) => Compare::value(&*name, CompareOp::Equal, old.clone()),
             None => Compare::create_revision(&*name, CompareOp::Equal, 0),
         };
-        let put = TxnOp::put(&*name, swap.new.clone(), None);
-        Txn::new().when([condition]).and_then([put]).or_else([TxnOp::get(name, None)])
+        let put = TxnOp::put(name, swap.new.clone(), None);
+        Txn::new().when([condition]).and_then([put]).or_else([otherwise])
+    }
+
+    /// Reads the reply to a swap whose else branch is a read, and remembers the key's value.
+    fn outcome(&self, swap: Swap<'_>, reply: &TxnResponse) -> Swapped {
+        if reply.succeeded() {
+            self.seen.set(swap.key, Some(swap.new));
+            return Swapped::Done(swap.old);
+        }
+        let found = reply.op_responses().first().and_then(value_in);
+        self.seen.set(swap.key, found.clone());
+        Swapped::Found(found)
+    }
+
+    fn get(&self, key: &Key) -> TxnOp {
+        TxnOp::get(self.name(key), None)
     }
 
     async fn commit(&self, txn: Txn) -> Result<TxnResponse> {
@@ -98,6 +125,10 @@ impl Values {
     fn name(&self, key: &Key) -> String {
         prefix(self.link.config()) + key.as_str()
     }
+}
+
+fn as_transaction(reply: TxnOpResponse) -> Option<TxnResponse> {
+    if let TxnOpResponse::Txn(reply) = reply { Some(reply) } else { None }
 }
 
 fn value_in(reply: &TxnOpResponse) -> Option<Value> {

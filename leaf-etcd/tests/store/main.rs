@@ -1,6 +1,7 @@
 //! The store on real etcd servers.
 
 mod failover;
+mod races;
 mod traps;
 
 use etcd_client::Client;
