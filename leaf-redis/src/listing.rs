@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use leaf_core::{Key, Result, backend::PageRequest};
+use leaf_core::{Error, Key, Result, backend::PageRequest};
 
 use crate::{connection::Node, server::Server};
 
@@ -36,7 +36,14 @@ impl Listings {
         server: &Server,
         request: &PageRequest,
     ) -> Result<(Vec<Key>, Option<String>)> {
-        let (number, after) = read_cursor(request.cursor().unwrap_or_default());
+        let (number, after) = match request.cursor() {
+            None | Some("") => (fastrand::u64(..), ""),
+            Some(cursor) => read_cursor(cursor).ok_or_else(|| {
+                Error::invalid(format!(
+                    "{cursor:?} is not the cursor of a page: list from the start"
+                ))
+            })?,
+        };
         let mut listing = match self.take(number, after) {
             Some(listing) => listing,
             None => {
@@ -95,11 +102,9 @@ impl Listing {
     }
 }
 
-/// A cursor with no number, such as none at all or a released version's, starts a new listing.
-fn read_cursor(cursor: &str) -> (u64, &str) {
-    let numbered = || {
-        let (number, rest) = cursor.split_once('/').filter(|(number, _)| number.len() == 16)?;
-        Some((u64::from_str_radix(number, 16).ok()?, rest.split_once('/')?.1))
-    };
-    numbered().unwrap_or_else(|| (fastrand::u64(..), cursor))
+/// The listing's number, and the last name given.
+fn read_cursor(cursor: &str) -> Option<(u64, &str)> {
+    let (number, rest) = cursor.split_once('/')?;
+    let (_position, after) = rest.split_once('/')?;
+    Some((u64::from_str_radix(number, 16).ok()?, after))
 }

@@ -121,6 +121,12 @@ async fn a_listing_scans_once_and_gives_pages_while_a_scan_is_slow() {
 }
 
 #[tokio::test]
+async fn a_cursor_that_no_page_gave_is_refused() {
+    let request = PageRequest::default().with_cursor("orders");
+    assert_fails(crate::connect().await.list(&request).await, InvalidInput, "cursor");
+}
+
+#[tokio::test]
 async fn sentinels_are_tried_in_turn_and_take_a_login() {
     let primary = recipe().args("--requirepass shared-secret").start().unwrap();
     let stranger = crate::audits::sentinel("");
