@@ -1,14 +1,14 @@
 //! Every write is a compare-and-swap on the whole value. Unlike a revision number, a value cannot
 //! match by chance after a restore.
 
-use std::time::Instant;
+use std::{slice, time::Instant};
 
 use etcd_client::GetOptions;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::{Memo, in_parts};
@@ -43,12 +43,11 @@ impl SegmentStore for Store {
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        let created = self.create_part(vec![(key.clone(), new.clone())]).await?.pop();
-        created.unwrap_or_else(|| Err(Error::busy(key)))
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.read(key).await?.map(|value| decode(key, &value)).transpose()
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {

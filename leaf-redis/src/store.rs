@@ -1,8 +1,10 @@
+use std::slice;
+
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::in_parts;
@@ -33,13 +35,11 @@ impl SegmentStore for Store {
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        new.validate()?;
-        check_place(&self.server, &[key]).await?;
-        self.server.one(Access::Write, key, self.shape().create(key, new)).await
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.shape().counter(key, self.server.one(Access::Read, key, self.shape().read(key)).await?)
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {

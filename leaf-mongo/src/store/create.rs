@@ -16,13 +16,49 @@ use crate::{
 };
 
 impl Store {
-    pub(super) async fn create_one(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        new.validate()?;
-        // Read first, so that a user who may not insert can still open a key this way.
-        if self.get(key).await?.is_some() {
-            return self.confirm(&[(key, new)]).await.map(|()| false);
+    pub(super) async fn create_part(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
+        for (_, new) in keys {
+            new.validate()?;
         }
-        self.prepare_to_create(&[key]).await?;
+        // Read first, so that a user who may not insert can still open a key this way.
+        let names: Vec<Key> = keys.iter().map(|(key, _)| key.clone()).collect();
+        let found = self.read_part(&names).await?;
+        let mut existing: Vec<&(Key, NewKey)> = Vec::new();
+        let mut missing: Vec<usize> = Vec::new();
+        for (index, found) in found.iter().enumerate() {
+            match found {
+                Ok(Some(_)) => existing.push(&keys[index]),
+                Ok(None) => missing.push(index),
+                Err(_) => {}
+            }
+        }
+        self.confirm(&existing).await?;
+        let mut created: Vec<Result<bool>> =
+            found.into_iter().map(|found| found.map(|_| false)).collect();
+        if missing.is_empty() {
+            return Ok(created);
+        }
+
+        let missing_names: Vec<&Key> = missing.iter().map(|index| &names[*index]).collect();
+        self.prepare_to_create(&missing_names).await?;
+        let upserts: Vec<Write> =
+            missing.iter().map(|index| self.upsert(&names[*index], &keys[*index].1)).collect();
+        let summary = Write::run_all(&upserts, &self.mongo, self.lock_limit()).await?;
+        for (position, index) in missing.into_iter().enumerate() {
+            let (key, new) = &keys[index];
+            created[index] = match &summary {
+                Summary::Finished { failed, .. } if failed.contains(&position) => {
+                    self.repeat_upsert(key, new).await
+                }
+                Summary::Finished { inserted, .. } => Ok(inserted.contains(&position)),
+                Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(key)),
+            };
+        }
+        Ok(created)
+    }
+
+    /// An upsert that failed in a batch meets its error again, or finds that it lost a race.
+    async fn repeat_upsert(&self, key: &Key, new: &NewKey) -> Result<bool> {
         let created = match self.upsert(key, new).run(&self.mongo, self.lock_limit()).await? {
             Before::Locked => return Err(Error::busy(key)),
             before => matches!(before, Before::Nothing),
@@ -36,47 +72,16 @@ impl Store {
         )))
     }
 
-    pub(super) async fn create_part(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        keys.iter().try_for_each(|(_, new)| new.validate())?;
-        let found =
-            self.read_part(&Vec::from_iter(keys.iter().map(|(key, _)| key.clone()))).await?;
-        let missing: Vec<usize> =
-            (0..keys.len()).filter(|index| matches!(found[*index], Ok(None))).collect();
-        let existing = keys.iter().zip(&found).filter(|(_, found)| matches!(found, Ok(Some(_))));
-        self.confirm(&Vec::from_iter(existing.map(|((key, new), _)| (key, new)))).await?;
-        let mut created: Vec<Result<bool>> =
-            found.into_iter().map(|found| found.map(|_| false)).collect();
-        if missing.is_empty() {
-            return Ok(created);
-        }
-        self.prepare_to_create(&Vec::from_iter(missing.iter().map(|index| &keys[*index].0)))
-            .await?;
-        let upserts = missing.iter().map(|index| self.upsert(&keys[*index].0, &keys[*index].1));
-        let summary =
-            Write::run_all(&Vec::from_iter(upserts), &self.mongo, self.lock_limit()).await?;
-        for (position, index) in missing.into_iter().enumerate() {
-            let (key, new) = &keys[index];
-            created[index] = match &summary {
-                // By itself, it meets its error again or finds that it lost a race.
-                Summary::Finished { failed, .. } if failed.contains(&position) => {
-                    self.create_one(key, new).await
-                }
-                Summary::Finished { inserted, .. } => Ok(inserted.contains(&position)),
-                Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(key)),
-            };
-        }
-        Ok(created)
-    }
-
     /// A read also sees a key that no other member has yet. A write that changes nothing waits
     /// until a majority has all that came before it.
-    async fn confirm(&self, existing: &[(&Key, &NewKey)]) -> Result<()> {
+    async fn confirm(&self, existing: &[&(Key, NewKey)]) -> Result<()> {
         let Some((first, _)) = existing.first().filter(|_| self.mongo.is_replicated.load(Relaxed))
         else {
             return Ok(());
         };
-        let writes = existing.iter().map(|(key, new)| self.write(key, self.shape.create(new)));
-        match Write::run_all(&Vec::from_iter(writes), &self.mongo, self.lock_limit()).await? {
+        let writes: Vec<Write> =
+            existing.iter().map(|(key, new)| self.write(key, self.shape.create(new))).collect();
+        match Write::run_all(&writes, &self.mongo, self.lock_limit()).await? {
             Summary::Finished { .. } => Ok(()),
             Summary::TimeIsUp | Summary::Unclear => Err(Error::busy(first)),
         }

@@ -8,7 +8,7 @@ use leaf_core::{
     Error, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::in_parts;
@@ -48,11 +48,11 @@ impl SegmentStore for Store {
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.create_one(key, new).await
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.read_part(slice::from_ref(key)).await?.pop().unwrap_or(Ok(None))
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -90,13 +90,7 @@ impl SegmentStore for Store {
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        in_parts(keys, BATCH_KEYS, |part| async move {
-            match &part[..] {
-                [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
-                part => self.create_part(part).await,
-            }
-        })
-        .await
+        in_parts(keys, BATCH_KEYS, |part| async move { self.create_part(&part).await }).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
