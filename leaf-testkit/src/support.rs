@@ -10,7 +10,7 @@ use leaf_core::{
     backend::{Counter, PageRequest, Request, Safety, SegmentStore},
 };
 
-use crate::Ledger;
+use crate::ledger::Ledger;
 
 /// Long enough that only a hang reaches it, even on a loaded machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);

@@ -6,6 +6,7 @@ use leaf_core::{
 };
 use tokio::task::JoinSet;
 
+use super::support::report;
 use crate::{Ledger, eventually, fresh_key};
 
 const STEP: u64 = 20;
@@ -138,10 +139,6 @@ impl Load {
             panic!("a worker ended: {ended:?}");
         }
     }
-}
-
-pub(super) fn report(fault: &str, faults: u32, ids: u64) {
-    println!("fault report: {fault}: {faults} injected, {ids} IDs checked");
 }
 
 async fn work(sequence: Sequence, ledger: Arc<Ledger>) {

@@ -8,7 +8,7 @@ use leaf_core::{
     backend::{Backend, SegmentStore},
 };
 
-use super::{Link, Proxy, scenarios::connect};
+use super::{Link, Proxy, support::connect};
 use crate::{eventually, fresh_key, servers::Process, support::PATIENCE, with_options};
 
 /// The most that any store opens, counting those with which a driver watches its server.

@@ -12,6 +12,7 @@ mod proxy;
 pub mod runtimes;
 #[doc(hidden)]
 pub mod scenarios;
+mod support;
 mod turns;
 #[doc(hidden)]
 pub mod witness;
@@ -19,18 +20,5 @@ pub mod witness;
 pub use self::{
     load::Load,
     proxy::{Link, Proxy},
+    support::rounds,
 };
-
-/// How often to inject each fault: `LEAF_TEST_ROUNDS`, or else once.
-///
-/// ```
-/// assert!(leaf_testkit::faults::rounds() > 0);
-/// ```
-///
-/// # Panics
-/// If `LEAF_TEST_ROUNDS` is not a number from 1 to 1000.
-pub fn rounds() -> u32 {
-    let Ok(text) = std::env::var("LEAF_TEST_ROUNDS") else { return 1 };
-    let rounds = text.parse().ok().filter(|rounds| (1..=1000).contains(rounds));
-    rounds.unwrap_or_else(|| panic!("LEAF_TEST_ROUNDS is from 1 to 1000, not {text:?}"))
-}

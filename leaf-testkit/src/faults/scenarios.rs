@@ -16,15 +16,15 @@ use leaf_core::{
     backend::{Backend, Request, StoreBuilder},
 };
 
-use super::{Link, Load, Proxy, load::report, many_keys::MAX_CONNECTIONS, rounds};
+use super::{
+    Link, Load, Proxy,
+    many_keys::MAX_CONNECTIONS,
+    support::{back_up, connect, report, restore, rounds},
+};
 use crate::{
     Ledger, block_on, conformance::next_free, eventually, fresh_name, new_counter,
     servers::Process, take, with_options,
 };
-
-pub(super) async fn connect<S: Backend>(url: &str) -> S {
-    StoreBuilder::new(url).connect().await.expect("connect")
-}
 
 pub async fn another_table_has_other_keys<S: Backend>(server: &Process) {
     let key = new_counter(&connect::<S>(&server.url()).await, 1, 10).await;
@@ -112,22 +112,6 @@ pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Bac
     assert!(impatient_read().await.is_none() && proxy.faults() > 0);
     proxy.set(Link::Up);
     eventually("a new connection answers", impatient_read).await;
-}
-
-/// Kills the server, runs a script in its folder, and starts it again.
-fn while_stopped(server: &mut Process, script: &str) {
-    server.kill_and_wait().unwrap();
-    let status = Command::new("sh").args(["-c", script]).current_dir(server.folder()).status();
-    assert!(status.unwrap().success());
-    server.restart().unwrap();
-}
-
-pub(super) fn back_up(server: &mut Process) {
-    while_stopped(server, "cp -a data backup");
-}
-
-pub(super) fn restore(server: &mut Process) {
-    while_stopped(server, "rm -r data && cp -a backup data");
 }
 
 pub async fn backup_is_restored<S: Backend>(mut server: Process) {

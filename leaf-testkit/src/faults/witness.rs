@@ -14,11 +14,7 @@ use leaf_core::{
 };
 use tokio::{sync::RwLock, task::JoinSet};
 
-use super::{
-    load::report,
-    rounds,
-    scenarios::{back_up, connect, restore},
-};
+use super::support::{back_up, connect, report, restore, rounds};
 use crate::{Ledger, conformance::Store, eventually, fresh_key, servers::Process};
 
 const STEP: u64 = 20;

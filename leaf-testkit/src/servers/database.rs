@@ -1,6 +1,7 @@
 use std::fmt;
 
-use super::PASSWORD;
+/// The password of the user `leaf` on throwaway SQL servers.
+pub const PASSWORD: &str = "leaf-secret";
 
 /// A database that the kit can start.
 ///

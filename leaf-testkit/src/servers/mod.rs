@@ -30,14 +30,11 @@ use std::{
 
 pub use self::{
     certificates::Certificates,
-    database::Database,
+    database::{Database, PASSWORD},
     process::{Process, free_port},
     recipe::Recipe,
 };
 use self::{container::Container, reaper::Scratch};
-
-/// The password of the user `leaf` on throwaway SQL servers.
-pub const PASSWORD: &str = "leaf-secret";
 
 /// A database to test against, stopped and removed on drop if it was started here.
 ///

@@ -50,8 +50,18 @@ pub struct Process {
     scratch: Scratch,
 }
 
+impl Recipe {
+    /// Starts a local process and waits until it is ready.
+    ///
+    /// # Errors
+    /// How to get the program if it is missing, or the end of its log.
+    pub fn start(self) -> io::Result<Process> {
+        Process::start(self)
+    }
+}
+
 impl Process {
-    pub(super) fn start(recipe: Recipe) -> io::Result<Self> {
+    fn start(recipe: Recipe) -> io::Result<Self> {
         let (program, search_path) = binaries::locate(&recipe)?;
         let ports =
             recipe.ports.map_or_else(|| Ok::<_, io::Error>((free_port()?, free_port()?)), Ok)?;

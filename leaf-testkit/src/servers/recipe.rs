@@ -1,6 +1,4 @@
-use std::io;
-
-use super::{Database, PASSWORD, Process};
+use super::database::{Database, PASSWORD};
 
 /// How to run a server. The same recipe serves a process and a container, so that nothing
 /// depends on an image's entry point.
@@ -147,14 +145,6 @@ impl Recipe {
     /// Fixes the ports, for members of a cluster that must know each other's.
     pub fn ports(self, port: u16, peer_port: u16) -> Self {
         Self { ports: Some((port, peer_port)), ..self }
-    }
-
-    /// Starts a local process and waits until it is ready.
-    ///
-    /// # Errors
-    /// How to get the program if it is missing, or the end of its log.
-    pub fn start(self) -> io::Result<Process> {
-        Process::start(self)
     }
 
     /// The command line, after the set-up if this is the `first` start.
