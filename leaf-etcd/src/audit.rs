@@ -27,13 +27,14 @@ pub(crate) async fn audit(config: &Config, mut client: Client, name: &str) -> Re
         Err(error) => return Err(error),
     };
     let is_safe = logs_before_it_answers(&version) || has_several_voters(&mut client).await;
-    let syncing = match is_safe {
-        true => Finding::safe("a majority of the members syncs every write to its log"),
-        false => Finding::at_risk(
+    let syncing = if is_safe {
+        Finding::safe("a majority of the members syncs every write to its log")
+    } else {
+        Finding::at_risk(
             "a lone etcd may answer before it logs a write, unless it is known to be at least \
              3.4.21 or 3.5.5",
             "upgrade it, run three members, or add a witness",
-        ),
+        )
     };
     let alarm = |text: String| {
         Finding::at_risk(format!("etcd reports {}", text.trim()), "see `etcdctl alarm list`")

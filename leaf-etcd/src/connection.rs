@@ -42,7 +42,8 @@ impl Connector for Etcd {
     async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Client> {
         let open =
             |options: ConnectOptions| Client::connect([format!("{host}:{port}")], Some(options));
-        let (url, anonymous) = (config.url(), Self::options(config)?);
+        let url = config.url();
+        let anonymous = Self::options(config)?;
         let connect = async {
             let mut client = match url.user() {
                 None => open(anonymous).await?,

@@ -51,11 +51,13 @@ impl SegmentStore for Store {
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
-        let (prefix, limit) = (prefix(self.config()), request.limit().min(MAX_PAGE));
+        let prefix = prefix(self.config());
+        let limit = request.limit().min(MAX_PAGE);
         let from = format!("{prefix}{}\0", request.cursor().unwrap_or_default());
         // `0` is the character after `/`.
         let range = GetOptions::new().with_range(format!("{}0", self.config().table()));
-        let (from, range) = (from.as_str(), &range.with_limit(limit as i64));
+        let from = from.as_str();
+        let range = &range.with_limit(limit as i64);
         let reply = run(&self.values.link, |mut client| async move {
             client.get(from, Some(range.clone())).await
         })
@@ -104,11 +106,12 @@ impl SegmentStore for Store {
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, MAX_KEYS, |part| async move {
-            let found = self.values.read(&Vec::from_iter(&part)).await?;
+            let keys: Vec<&Key> = part.iter().collect();
+            let found = self.values.read(&keys).await?;
             Ok(part
                 .iter()
                 .zip(found)
-                .map(|(key, value)| value.map(|it| decode(key, &it)).transpose())
+                .map(|(key, value)| value.map(|value| decode(key, &value)).transpose())
                 .collect())
         })
         .await
@@ -224,8 +227,8 @@ impl Store {
 
         let mut answers: Vec<Option<Result<Reservation>>> = vec![None; requests.len()];
         for _ in 0..2 {
-            let (mut swaps, mut hoped_for) =
-                (Vec::<Swap>::new(), Vec::<(usize, Reservation)>::new());
+            let mut swaps = Vec::<Swap>::new();
+            let mut hoped_for = Vec::<(usize, Reservation)>::new();
             for (index, value) in pending.drain(..) {
                 match plan(&requests[index], value) {
                     Ok((answer, Some(swap))) => {

@@ -47,9 +47,14 @@ impl Admission {
 }
 
 pub(crate) async fn audit(mongo: &Mongo, shape: &Shape) -> Result<Audit> {
-    let (hello, build) = (mongo.command("hello").await?, mongo.command("buildInfo").await?);
+    let hello = mongo.command("hello").await?;
+    let build = mongo.command("buildInfo").await?;
     let has_engine = |name: &str| {
-        build.get_array("storageEngines").into_iter().flatten().any(|it| it.as_str() == Some(name))
+        build
+            .get_array("storageEngines")
+            .into_iter()
+            .flatten()
+            .any(|engine| engine.as_str() == Some(name))
     };
     let mut audit = Audit::new(format!("MongoDB {}", build.get_str("version").unwrap_or_default()));
     let replicas = replicas_in(&hello);

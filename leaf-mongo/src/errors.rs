@@ -27,9 +27,10 @@ pub(crate) fn is_passing(error: &mongodb::error::Error) -> bool {
 
 fn kind(error: &mongodb::error::Error) -> ErrorKind {
     // The driver calls any failure during a login one of authentication.
-    let cause = error.source().and_then(|it| it.downcast_ref::<Box<mongodb::error::Error>>());
+    let cause =
+        error.source().and_then(|source| source.downcast_ref::<Box<mongodb::error::Error>>());
     match (&*error.kind, code(error)) {
-        _ if cause.and_then(|it| code(it)).is_some_and(|code| PASSING.contains(&code)) => {
+        _ if cause.and_then(|cause| code(cause)).is_some_and(|code| PASSING.contains(&code)) => {
             ErrorKind::Unavailable
         }
         (Cause::Authentication { .. }, _) | (_, Some(13 | 18 | 8000)) => ErrorKind::Denied,
@@ -62,7 +63,7 @@ pub(crate) fn wrap(config: &Config, error: mongodb::error::Error) -> Error {
 
 /// The driver says only where a bad parameter is, so this adds the names.
 pub(crate) fn of_url(config: &Config, error: mongodb::error::Error) -> Error {
-    let names = Vec::from_iter(config.url().parameter_names());
+    let names: Vec<_> = config.url().parameter_names().collect();
     if names.is_empty() || !matches!(*error.kind, Cause::InvalidArgument { .. }) {
         return wrap(config, error);
     }

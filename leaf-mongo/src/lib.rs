@@ -27,7 +27,8 @@ use crate::store::Store;
 /// # use leaf_testkit::servers::{Database, Server};
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let server = Server::start(Database::Mongo)?;
-/// # let (url, key) = (server.url(), leaf_testkit::fresh_key());
+/// # let url = server.url();
+/// # let key = leaf_testkit::fresh_key();
 /// let allocator = Allocator::new(MongoStore::connect(url).await?);
 /// let orders = allocator.sequence_or_create(key, NewKey::default()).await?;
 /// assert_eq!(orders.next_id().await?, 1);

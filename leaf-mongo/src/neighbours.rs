@@ -34,7 +34,7 @@ pub(crate) async fn check_place(mongo: &Mongo, shape: &Shape) -> Result<()> {
     nearby.retain(|found| found.name() != table || stranger.is_some());
     refuse_near_misses(&mongo.config, &nearby)?;
     let Some(stranger) = stranger else { return Ok(()) };
-    let fields = Vec::from_iter(stranger.keys().take(8).map(String::as_str)).join(", ");
+    let fields = stranger.keys().take(8).map(String::as_str).collect::<Vec<_>>().join(", ");
     Err(Error::invalid(format!(
         "no document in {table} has the field {}, and one has {fields}: if those are counters, name \
          their fields with leaf_layout=custom, and otherwise use another leaf_table",
@@ -66,11 +66,8 @@ async fn among(mongo: &Mongo, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Ne
     names.sort();
     let recognised = |name: String| async move {
         let found = if_allowed(sample(mongo, &name, doc! {}).await)?.flatten().unwrap_or_default();
-        Ok::<_, Error>(recognise_table(
-            &name,
-            &Vec::from_iter(found.keys().map(String::as_str)),
-            LAYOUTS,
-        ))
+        let fields: Vec<&str> = found.keys().map(String::as_str).collect();
+        Ok::<_, Error>(recognise_table(&name, &fields, LAYOUTS))
     };
     let found: Vec<Option<Neighbour>> =
         stream::iter(names).map(recognised).buffered(READS_AT_ONCE).try_collect().await?;

@@ -45,7 +45,8 @@ impl Pool {
         })?;
         let (mut sender, receiver) = oneshot::channel();
         tokio::spawn(async move { sender.closed().await });
-        let (is_spoilt, runtime_alive) = (false.into(), receiver.into());
+        let is_spoilt = false.into();
+        let runtime_alive = receiver.into();
         let pool = Arc::new(Self { database, size: size as usize, is_spoilt, runtime_alive });
         let ping =
             |database: Database| async move { database.run_command(doc! { "ping": 1 }).await };
@@ -70,12 +71,17 @@ impl Pool {
         T: Send + 'static,
         F: Future<Output = mongodb::error::Result<T>> + Send + 'static,
     {
-        let (pool, timeout, call) =
-            (Arc::clone(self), config.timeout(), call(self.database.clone()));
-        // Noted inside the call, which goes on if its caller leaves.
+        let pool = Arc::clone(self);
+        let timeout = config.timeout();
+        let call = call(self.database.clone());
+        // The timeout is inside the call, so that it spoils the pool even if the caller has left.
         let timed = Uncancellable::new(async move {
             // The driver never times a handshake out, and two silent ones block its pool for good.
-            tokio::time::timeout(timeout, call).await.inspect_err(|_| pool.spoil())
+            let result = tokio::time::timeout(timeout, call).await;
+            if result.is_err() {
+                pool.spoil();
+            }
+            result
         });
         let result = timed.await.map_err(|_| config.timeout_error(timeout))?;
         result.map_err(|cause| {

@@ -49,8 +49,10 @@ impl Shape {
     /// `$inc` would start a missing field at 0, so it needs this guard in its filter. But a filter
     /// on more than the key goes through the query planner, which costs twice what a pipeline does.
     pub fn advance(&self, request: &Request) -> RawBson {
-        let (counter, offset) = (&*format!("${}", self.counter_field), self.holds.offset());
-        let (size, highest) = (request.size().cast_signed(), request.highest_start() - offset);
+        let counter = &*format!("${}", self.counter_field);
+        let offset = self.holds.offset();
+        let size = request.size().cast_signed();
+        let highest = request.highest_start() - offset;
         let highest = if request.ceiling() > DOUBLE_CEILING {
             let highest_double = highest - (request.ceiling() - DOUBLE_CEILING);
             let is_double = rawdoc! { "$eq": [{ "$type": counter }, "double"] };
@@ -175,7 +177,9 @@ fn document<'a>(fields: impl IntoIterator<Item = (&'a str, RawBson)>) -> RawDocu
     for (name, value) in fields {
         let nameless = rawdoc! { "": value }.into_bytes();
         let (kind, rest) = nameless[LENGTH_BYTES..nameless.len() - 1].split_at(1);
-        [kind, name.as_bytes(), rest].into_iter().for_each(|part| bytes.extend_from_slice(part));
+        for part in [kind, name.as_bytes(), rest] {
+            bytes.extend_from_slice(part);
+        }
     }
     bytes.push(0);
     let length = (bytes.len() as u32).to_le_bytes();

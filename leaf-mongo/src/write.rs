@@ -58,7 +58,8 @@ enum Reply {
 impl Write {
     /// Makes the write, which the server gives up after `time_limit`.
     pub async fn run(self, mongo: &Mongo, time_limit: Duration) -> Result<Before> {
-        let (may_insert, collation) = (self.may_insert, self.collation());
+        let may_insert = self.may_insert;
+        let collation = self.collation();
         let command = |concern: RawDocumentBuf| {
             rawdoc! {
                 "findAndModify": mongo.config.table(),
@@ -108,7 +109,8 @@ impl Write {
         };
         let indexes =
             |list: &str| entries(&reply, list).filter_map(index_of).collect::<HashSet<usize>>();
-        let (failed, inserted) = (indexes("writeErrors"), indexes("upserted"));
+        let failed = indexes("writeErrors");
+        let inserted = indexes("upserted");
         // If one write neither failed nor found its document, it could be any of them.
         let applied = reply.get_i32("n").ok().and_then(|count| usize::try_from(count).ok());
         if applied.map(|applied| applied + failed.len()) != Some(writes.len()) {

@@ -37,11 +37,10 @@ impl Auditor<'_> {
         };
         if let Connection::Cluster(_, run_ids) = &self.connection {
             let run_id = |(info, _): &(Info, _)| info.get("run_id").map(str::to_owned);
-            audited
-                .iter()
-                .map(run_id)
-                .collect::<Option<HashSet<String>>>()
-                .map(|it| run_ids.set(it));
+            if let Some(found) = audited.iter().map(run_id).collect::<Option<HashSet<String>>>() {
+                // A later audit of the same connection must not vouch for a restarted primary.
+                let _ = run_ids.set(found);
+            }
         }
         let mut audit =
             Audit::new(audited.first().map(|(info, _)| info.product()).unwrap_or_default());
@@ -79,7 +78,7 @@ impl Auditor<'_> {
             Some(finding) => finding,
             None => self.replication(node, &info).await,
         });
-        if settings.get("replica-read-only").is_some_and(|it| it == "no") {
+        if settings.get("replica-read-only").is_some_and(|value| value == "no") {
             let fact = "the server would go on taking writes if it became a replica";
             findings.push(failover_risk(fact, "set replica-read-only yes"));
         }
@@ -95,7 +94,8 @@ impl Auditor<'_> {
                 "grant this user +cluster|nodes, or the sentinels' user +sentinel|replicas";
             return failover_risk("the audit cannot see which replicas exist", remedy);
         };
-        let (count, waited) = (known.len(), usize::from(self.wait_replicas));
+        let count = known.len();
+        let waited = usize::from(self.wait_replicas);
         // Sentinels are there to promote one, and a backlog is kept for one that has left.
         let may_have_one =
             self.dialer.watched_name().is_some() || info.get("repl_backlog_active") == Some("1");
@@ -147,7 +147,7 @@ impl Auditor<'_> {
                 let all: Vec<Settings> =
                     ask.arg("REPLICAS").arg(name).query_async(&mut sentinel).await.ok()?;
                 let watched: BTreeSet<_> =
-                    all.iter().filter_map(|it| parse_address(it.get("name")?)).collect();
+                    all.iter().filter_map(|replica| parse_address(replica.get("name")?)).collect();
                 // The two may spell one address differently, so they are not merged.
                 Some(std::cmp::max_by_key(connected(info), watched, BTreeSet::len))
             }
@@ -179,7 +179,7 @@ async fn describe(connection: &Connection, node: &Node) -> redis::RedisResult<(I
 fn connected(info: &Info) -> BTreeSet<(String, u16)> {
     let address = |(_, value): (&str, &str)| {
         let fields: HashMap<&str, &str> =
-            value.split(',').filter_map(|it| it.split_once('=')).collect();
+            value.split(',').filter_map(|field| field.split_once('=')).collect();
         Some((fields.get("ip")?.to_string(), fields.get("port")?.parse().ok()?))
     };
     info.fields().filter(|(name, _)| name.starts_with("slave")).filter_map(address).collect()

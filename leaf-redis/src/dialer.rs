@@ -82,11 +82,11 @@ impl Dialer {
     pub async fn connect(&self, config: &Config, host: &str, port: u16) -> Result<Connection> {
         let connection = match &self.topology {
             Topology::Single => {
-                self.server(host, port).await.map(|it| Connection::Single(it, None))
+                self.server(host, port).await.map(|server| Connection::Single(server, None))
             }
             Topology::Cluster => {
                 let cluster = self.cluster(config, host, port).await;
-                cluster.map(|it| Connection::Cluster(it, Arc::default()))
+                cluster.map(|cluster| Connection::Cluster(cluster, Arc::default()))
             }
             Topology::Sentinel { primary, login } => {
                 return self.through_sentinel(config, (host, port), primary, login).await;

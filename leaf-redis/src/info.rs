@@ -33,8 +33,10 @@ impl Info {
     /// Others give a `redis_version` too, but also one of their own.
     pub fn imitation(&self) -> Option<Finding> {
         let server = self.0.split('#').find(|section| section.starts_with(" Server"));
-        let names = server.unwrap_or_default().lines().filter_map(|it| it.split_once("_version:"));
-        let other = names.map(|(name, _)| name).find(|it| !["redis", "valkey", "gcc"].contains(it));
+        let names =
+            server.unwrap_or_default().lines().filter_map(|line| line.split_once("_version:"));
+        let other =
+            names.map(|(name, _)| name).find(|name| !["redis", "valkey", "gcc"].contains(name));
         other.or(self.get("mvcc_depth").map(|_| "KeyDB")).map(|name| look_alike_risk(name, "Redis"))
     }
 
@@ -62,7 +64,7 @@ impl Info {
 
     pub fn eviction(&self) -> Finding {
         let policy = self.get("maxmemory_policy");
-        let verdict = match policy.map(|it| it.split('-').next()) {
+        let verdict = match policy.map(|policy| policy.split('-').next()) {
             Some(Some("noeviction" | "volatile")) => Some((Safe, "no counter is evicted")),
             Some(Some("allkeys")) => Some((Unsafe, "a counter can be evicted")),
             _ => None,
@@ -74,7 +76,7 @@ impl Info {
     /// Finding out which keys those are would take a scan of the whole database.
     pub fn expiry(&self, database: i64) -> Option<Finding> {
         let mut figures = self.get(&format!("db{database}"))?.split(',');
-        figures.find(|it| it.starts_with("expires=") && *it != "expires=0")?;
+        figures.find(|figure| figure.starts_with("expires=") && *figure != "expires=0")?;
         Some(Finding::at_risk(
             "some keys in this database expire, and a counter among them would start again",
             "see that no counter has a TTL, or give the counters a database of their own",

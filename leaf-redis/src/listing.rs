@@ -72,7 +72,9 @@ impl Listings {
 
     fn take(&self, number: u64, after: &str) -> Option<Listing> {
         let mut listings = self.lock();
-        let index = listings.iter().position(|it| it.number == number && *it.after <= *after)?;
+        let index = listings
+            .iter()
+            .position(|listing| listing.number == number && *listing.after <= *after)?;
         let mut listing = listings.remove(index)?;
         // Another process may have given the pages in between.
         while listing.names.first().is_some_and(|first| first.as_str() <= after) {
@@ -96,7 +98,9 @@ impl Listing {
             let names =
                 names.iter().filter_map(|name| server.shape.key_in(str::from_utf8(name).ok()?));
             self.names.extend(names.filter(|name| **name > *self.after).flat_map(Key::new));
-            self.unscanned.extend((next != 0).then_some((node, next)));
+            if next != 0 {
+                self.unscanned.push((node, next));
+            }
         }
         Ok(())
     }

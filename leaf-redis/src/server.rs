@@ -115,11 +115,13 @@ impl Server {
         let Some((first, _)) = commands.first() else { return Ok(Vec::new()) };
         if self.is_cluster() {
             // Only the driver knows each key's node. It still sends what it has for one together.
-            return Ok(
-                join_all(commands.into_iter().map(|(key, it)| self.one(access, key, it))).await
-            );
+            return Ok(join_all(
+                commands.into_iter().map(|(key, command)| self.one(access, key, command)),
+            )
+            .await);
         }
-        let replies = self.pipeline(access, first, commands.into_iter().map(|(_, it)| it)).await?;
+        let replies =
+            self.pipeline(access, first, commands.into_iter().map(|(_, command)| command)).await?;
         Ok(replies.into_iter().map(|reply| self.parse(reply)).collect())
     }
 
@@ -130,10 +132,13 @@ impl Server {
         key: &Key,
         commands: impl IntoIterator<Item = Cmd>,
     ) -> Result<Vec<Value>> {
-        let (config, name) = (self.config(), self.shape.name(key.as_str()));
+        let config = self.config();
+        let name = self.shape.name(key.as_str());
         let wanted = if access == Access::Write { self.link.connector().wait_replicas } else { 0 };
         let mut pipeline = Pipeline::new();
-        commands.into_iter().for_each(|command| _ = pipeline.add_command(command));
+        for command in commands {
+            pipeline.add_command(command);
+        }
         if wanted > 0 {
             // A third, so that a second try on a new connection still ends in time.
             let patience_ms = config.timeout().as_millis().div_ceil(3) as u64;
@@ -144,7 +149,9 @@ impl Server {
             // An error such as READONLY is the server's, and calls for a new connection.
             let errors = replies.iter().filter(|reply| matches!(reply, Value::ServerError(_)));
             let mut errors = errors.filter_map(|reply| self.parse::<Value>(reply.clone()).err());
-            errors.find(Error::is_retryable).map_or(Ok(()), Err)?;
+            if let Some(error) = errors.find(Error::is_retryable) {
+                return Err(error);
+            }
             match replies
                 .pop_if(|_| wanted > 0)
                 .map_or(Ok(0), |copies| self.parse::<u16>(copies))?

@@ -11,9 +11,10 @@ use redis::{Cmd, ToRedisArgs};
 /// Sent whole each time, so that a restart or a failover cannot leave the server without them.
 macro_rules! script {
     ($shape:expr, $($file:literal),+) => {
-        match $shape.is_cosid {
-            true => concat!(include_str!("scripts/string.lua"), $(include_str!($file)),+),
-            false => concat!(include_str!("scripts/hash.lua"), $(include_str!($file)),+),
+        if $shape.is_cosid {
+            concat!(include_str!("scripts/string.lua"), $(include_str!($file)),+)
+        } else {
+            concat!(include_str!("scripts/hash.lua"), $(include_str!($file)),+)
         }
     };
 }
@@ -52,8 +53,8 @@ impl Shape {
 
     pub fn reserve(&self, request: &Request) -> Cmd {
         let lowest = (request.floor() - self.offset).max(0);
-        let highest =
-            Some(request.highest_start().saturating_sub(self.offset)).filter(|it| *it >= 0);
+        let highest = Some(request.highest_start().saturating_sub(self.offset))
+            .filter(|highest| *highest >= 0);
         let script = script!(self, "scripts/at_most.lua", "scripts/reserve.lua");
         self.run(script, request.key(), (request.size(), lowest, number_or_blank(highest)))
     }

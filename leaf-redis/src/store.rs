@@ -72,7 +72,8 @@ impl SegmentStore for Store {
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         in_parts(keys, self.limits().max_batch_keys(), |part| async move {
             part.iter().try_for_each(|(_, new)| new.validate())?;
-            check_place(&self.server, &Vec::from_iter(part.iter().map(|(key, _)| key))).await?;
+            let keys: Vec<&Key> = part.iter().map(|(key, _)| key).collect();
+            check_place(&self.server, &keys).await?;
             let commands = part.iter().map(|(key, new)| (key, self.shape().create(key, new)));
             self.server.each(Access::Write, commands.collect()).await
         })

@@ -88,7 +88,8 @@ impl SegmentStore for Flawed {
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
-        let (mut requests, mut answers) = (requests.to_vec(), Vec::<Result<Reservation>>::new());
+        let mut requests = requests.to_vec();
+        let mut answers = Vec::<Result<Reservation>>::new();
         if self.flaw == Flaw::SortingResults {
             requests.sort_by_key(|request| request.key().clone());
         }
@@ -168,9 +169,9 @@ fn the_ledger_catches_every_overlap_and_nothing_else() {
     for start in 0..30 {
         for end in start + 1..30 {
             let ledger = Ledger::default();
-            [5..8, 10..12, 8..10, 20..25]
-                .into_iter()
-                .for_each(|range| ledger.record(range).unwrap());
+            for range in [5..8, 10..12, 8..10, 20..25] {
+                ledger.record(range).unwrap();
+            }
             let overlaps = (start..end).any(|id| (5..12).contains(&id) || (20..25).contains(&id));
             assert_eq!(ledger.record(start..end).is_err(), overlaps);
             assert_eq!(ledger.count(), if overlaps { 12 } else { 12 + end.abs_diff(start) });

@@ -62,8 +62,9 @@ async fn leader_of_three_is_killed() {
 
 #[tokio::test]
 async fn a_learner_is_passed_over() {
-    let (voter, port, peer) =
-        (Recipe::new(Database::Etcd), free_port().unwrap(), free_port().unwrap());
+    let voter = Recipe::new(Database::Etcd);
+    let port = free_port().unwrap();
+    let peer = free_port().unwrap();
     let voter_peer = free_port().unwrap();
     let voter = voter.ports(free_port().unwrap(), voter_peer).start().unwrap();
     let as_learner = Some(etcd_client::MemberAddOptions::new().with_is_learner());

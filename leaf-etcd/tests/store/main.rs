@@ -24,8 +24,8 @@ async fn connect() -> EtcdStore {
 async fn tamper(key: Key, edit: Edit) {
     use etcd_client::{Compare, CompareOp, Txn, TxnOp};
 
-    let (mut client, name) =
-        (client(&shared_url(Database::Etcd)).await, format!("leaf_alloc/{key}"));
+    let mut client = client(&shared_url(Database::Etcd)).await;
+    let name = format!("leaf_alloc/{key}");
     // A plain put could undo a reservation made since the read.
     loop {
         let old = client.get(&*name, None).await.unwrap().kvs()[0].value().to_vec();
@@ -49,7 +49,8 @@ leaf_testkit::round_trip_tests!(EtcdStore, Recipe::new(Database::Etcd));
 
 #[tokio::test]
 async fn format_1_continues() {
-    let (url, prefix) = (shared_url(Database::Etcd), fresh_name());
+    let url = shared_url(Database::Etcd);
+    let prefix = fresh_name();
     let lines: Vec<&str> = include_str!("format_1.txt").lines().collect();
     for pair in lines.chunks(2) {
         client(&url)

@@ -55,7 +55,8 @@ async fn one_prefix_is_enough_and_an_expired_token_is_replaced() {
 
 #[tokio::test]
 async fn unknown_fields_are_kept() {
-    let (store, mut client) = (crate::connect().await, client(&shared_url(Database::Etcd)).await);
+    let store = crate::connect().await;
+    let mut client = client(&shared_url(Database::Etcd)).await;
     let key = leaf_testkit::fresh_key();
     let name = format!("leaf_alloc/{key}");
     client.put(&*name, r#"{"max_id":"5","owner":"billing"}"#, None).await.unwrap();
@@ -66,7 +67,8 @@ async fn unknown_fields_are_kept() {
 
 #[tokio::test]
 async fn a_value_that_is_no_counter_is_refused() {
-    let (url, prefix) = (shared_url(Database::Etcd), leaf_testkit::fresh_name());
+    let url = shared_url(Database::Etcd);
+    let prefix = leaf_testkit::fresh_name();
     let store = EtcdStore::builder(&url).table(&prefix).connect().await.unwrap();
     for value in ["", "5", "[]", r#"{"max_id": 1.5}"#, r#"{"max_id": "-5"}"#] {
         let key = new_counter(&store, 1, 1).await;
@@ -80,11 +82,11 @@ async fn a_growing_history_and_a_full_quota_are_named() {
     let recipe =
         Recipe::new(Database::Etcd).args("--quota-backend-bytes 4000000 --unsafe-no-fsync");
     let server = recipe.start().unwrap();
-    let (store, mut client) =
-        (EtcdStore::connect(server.url()).await.unwrap(), client(&server.url()).await);
+    let store = EtcdStore::connect(server.url()).await.unwrap();
+    let mut client = client(&server.url()).await;
     let audit = store.audit().await.unwrap();
-    let version =
-        Vec::from_iter(audit.server()[5..].split('.').map(|it| it.parse::<u32>().unwrap()));
+    let version: Vec<_> =
+        audit.server()[5..].split('.').map(|part| part.parse::<u32>().unwrap()).collect();
     let answers_early =
         version < vec![3, 4, 21] || (vec![3, 5, 0]..vec![3, 5, 5]).contains(&version);
     assert_eq!(audit.safety(), if answers_early { Safety::AtRisk } else { Safety::Safe });

@@ -67,7 +67,8 @@ impl SegmentStore for Store {
         let is_same_key = |a: &Document, b: &Document| self.shape.key_of(a) == self.shape.key_of(b);
         let entry = |twins: &[Document]| {
             let key = Key::new(self.shape.key_of(twins.first()?)?).ok()?;
-            Some((key.clone(), self.shape.only_counter(&key, &Vec::from_iter(twins)).transpose()?))
+            let twins: Vec<&Document> = twins.iter().collect();
+            Some((key.clone(), self.shape.only_counter(&key, &twins).transpose()?))
         };
         Page::from_results(found.chunk_by(is_same_key).filter_map(entry), cursor)
     }
@@ -110,10 +111,14 @@ impl SegmentStore for Store {
 
 impl Store {
     pub async fn new(config: Config) -> Result<Self> {
-        let (shape, mongo) = (Shape::new(&config), Mongo::new(config).await?);
+        let shape = Shape::new(&config);
+        let mongo = Mongo::new(config).await?;
         // A collection's collation is that of its `_id` index too.
         let may_be_collated = if_allowed(indexes(&mongo).await)?.is_none_or(|indexes| {
-            indexes.iter().flat_map(|index| &index.options).any(|it| it.collation.is_some())
+            indexes
+                .iter()
+                .flat_map(|index| &index.options)
+                .any(|options| options.collation.is_some())
         });
         Ok(Self {
             shape,
@@ -144,7 +149,7 @@ impl Store {
         // A larger reply than the documents fill spares a round trip to learn that there are no more.
         let options =
             FindOptions::builder().collation(bytewise).batch_size(2 * BATCH_KEYS as u32).build();
-        let names = Vec::from_iter(keys.iter().map(Key::as_str));
+        let names: Vec<_> = keys.iter().map(Key::as_str).collect();
         let documents =
             self.find(doc! { &self.shape.key_field: { "$in": names } }, options).await?;
         let mut found: HashMap<&str, Vec<&Document>> = HashMap::new();

@@ -35,7 +35,7 @@ async fn places_that_lose_counters_are_refused_also_under_a_running_store() {
     member.restart().unwrap();
     let answers = async || {
         Some(store.reserve(&request).await)
-            .filter(|it| !it.as_ref().is_err_and(|error| error.is_retryable()))
+            .filter(|result| !result.as_ref().is_err_and(|error| error.is_retryable()))
     };
     assert_fails(eventually("the server answers", answers).await, UnsafeStore, "capped");
 }

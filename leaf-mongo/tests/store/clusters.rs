@@ -18,7 +18,7 @@ pub async fn replica_set(name: &str, size: usize, role: &str) -> Vec<Process> {
     let servers: Vec<Process> = (0..size).map(|_| recipe.clone().start().unwrap()).collect();
     let members = (0..).zip(hosts(&servers)).map(|(id, host)| doc! { "_id": id, "host": host });
     let settings = doc! { "electionTimeoutMillis": 2000, "heartbeatIntervalMillis": 500 };
-    let set = doc! { "_id": name, "members": Vec::from_iter(members), "settings": settings };
+    let set = doc! { "_id": name, "members": members.collect::<Vec<_>>(), "settings": settings };
     admin(&servers[0], doc! { "replSetInitiate": set }).await;
     primary(&servers).await;
     servers
@@ -43,7 +43,8 @@ async fn documents_that_a_transaction_holds_fail_alone() {
         let database = database(&member.url()).await;
         let mut session = database.client().start_session().await.unwrap();
         session.start_transaction().await.unwrap();
-        let filter = doc! { "_id": { "$in": Vec::from_iter(keys.iter().map(Key::as_str)) } };
+        let names: Vec<&str> = keys.iter().map(Key::as_str).collect();
+        let filter = doc! { "_id": { "$in": names } };
         let counters = database.collection::<Document>("leaf_alloc");
         counters
             .update_many(filter, doc! { "$inc": { "step": 1 } })

@@ -41,7 +41,8 @@ async fn a_missing_majority_is_named_and_confirms_no_key() {
     let members = replica_set("rs", 2, "").await;
     let first = crate::clusters::primary(&members).await;
     let store = MongoStore::connect(members[first].url()).await.unwrap();
-    let (key, new) = (fresh_key(), NewKey::default());
+    let key = fresh_key();
+    let new = NewKey::default();
     eventually("the set takes writes", async || store.create(&fresh_key(), &new).await.ok()).await;
     let request = Request::new(new_counter(&store, 1, 1).await, 1);
     // The other member still votes, so the primary stays one.

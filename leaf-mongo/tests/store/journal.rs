@@ -46,8 +46,8 @@ async fn a_dropped_write_is_tried_again_and_an_unconfirmed_one_fails() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_waits_for_the_journal_also_when_the_kind_of_server_changes() {
-    let (alone, member) =
-        (recipe().start().unwrap(), recipe().args("--replSet one").start().unwrap());
+    let alone = recipe().start().unwrap();
+    let member = recipe().args("--replSet one").start().unwrap();
     admin(&member, doc! { "replSetInitiate": {} }).await;
     eventually("it is the primary", async || {
         admin(&member, doc! { "hello": 1 })

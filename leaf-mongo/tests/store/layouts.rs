@@ -41,14 +41,13 @@ async fn custom_fields_are_shared_with_a_writer_that_goes_by_a_version() {
                    &leaf_step_column=size&leaf_counter_holds=next_free&leaf_version_column=v";
     let store = MongoStore::connect(with_options(&url, options)).await.unwrap();
     new_counter(&store, 1, 5).await;
-    assert_eq!(
-        Vec::from_iter(list_all(&store, 1).await.iter().map(|it| it.step())),
-        [Some(10), Some(5)]
-    );
+    let steps: Vec<_> = list_all(&store, 1).await.iter().map(|counter| counter.step()).collect();
+    assert_eq!(steps, [Some(10), Some(5)]);
     assert_shares_a_counter(store, "a", async || {
         loop {
             let found = counters.find_one(doc! { "model": "a" }).await.unwrap().unwrap();
-            let (next, version) = (found.get_i64("seq").unwrap(), found.get_i32("v").unwrap());
+            let next = found.get_i64("seq").unwrap();
+            let version = found.get_i32("v").unwrap();
             tokio::time::sleep(std::time::Duration::from_millis(2)).await;
             let write = doc! { "$set": { "seq": next + 10, "v": version + 1 } };
             if counters

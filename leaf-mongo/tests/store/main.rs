@@ -29,7 +29,8 @@ async fn admin(server: &Process, command: Document) -> Document {
 
 /// A collection that does not exist yet, and the URL that names it.
 async fn fresh_collection() -> (Collection<Document>, String) {
-    let (url, name) = (shared_url(Database::Mongo), fresh_name());
+    let url = shared_url(Database::Mongo);
+    let name = fresh_name();
     (database(&url).await.collection(&name), with_options(&url, &format!("leaf_table={name}")))
 }
 

@@ -43,7 +43,8 @@ async fn guid_is_shared_with_the_lua_allocator() {
 async fn every_number_type_counts_exactly_or_stops() {
     let (counters, url) = fresh_collection().await;
     let store = MongoStore::connect(url).await.unwrap();
-    let (int, double) = (i64::from(i32::MAX), (1i64 << 53) - 5);
+    let int = i64::from(i32::MAX);
+    let double = (1i64 << 53) - 5;
     let documents = [
         doc! { "_id": "int", "max_id": i32::MAX },
         doc! { "_id": "double", "max_id": double as f64 },
@@ -94,7 +95,8 @@ async fn only_integers_pass_the_largest_exact_double() {
 #[tokio::test]
 async fn a_collation_merges_no_keys_and_an_expiry_is_refused() {
     let (counters, url) = fresh_collection().await;
-    let (database, name) = (database(&shared_url(Database::Mongo)).await, counters.name());
+    let database = database(&shared_url(Database::Mongo)).await;
+    let name = counters.name();
     let collation = doc! { "locale": "en", "strength": 1 };
     database.run_command(doc! { "create": name, "collation": collation }).await.unwrap();
     let store = MongoStore::connect(&url).await.unwrap();

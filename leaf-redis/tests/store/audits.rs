@@ -29,7 +29,8 @@ pub fn imitation(info: &'static str, script_error: &'static str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("redis://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        let (mut client, mut parser) = (listener.accept().unwrap().0, redis::Parser::new());
+        let mut client = listener.accept().unwrap().0;
+        let mut parser = redis::Parser::new();
         while let Ok(command) = parser.parse_value(&client) {
             let reply = match &*redis::from_redis_value::<Vec<String>>(command).unwrap()[0] {
                 "INFO" => format!("${}\r\n{info}\r\n", info.len()),
@@ -62,16 +63,19 @@ async fn a_server_that_is_replaying_its_log_is_away_and_not_unsafe() {
         .unwrap();
     let client = redis::Client::open(server.url()).unwrap();
     let mut filler = redis::pipe();
-    (0..3000).for_each(|number| _ = filler.set(number, 1));
+    for number in 0..3000 {
+        filler.set(number, 1);
+    }
     eventually("it takes writes", async || filler.exec(&mut client.get_connection().ok()?).ok())
         .await;
     server.restart().unwrap();
     let mut has_seen_loading = false;
     eventually("it has loaded", async || {
-        let result = RedisStore::connect(server.url())
-            .await
-            .inspect_err(|it| assert!(it.is_retryable(), "{it}"));
-        has_seen_loading |= result.as_ref().is_err_and(|it| it.to_string().contains("loading"));
+        let result = RedisStore::connect(server.url()).await;
+        if let Err(error) = &result {
+            assert!(error.is_retryable(), "{error}");
+            has_seen_loading |= error.to_string().contains("loading");
+        }
         result.ok()
     })
     .await;
@@ -144,7 +148,7 @@ async fn a_node_of_a_cluster_is_audited_again_after_its_restart() {
     }
     let answers = async || {
         Some(store.reserve(&request).await)
-            .filter(|it| !it.as_ref().is_err_and(|error| error.is_retryable()))
+            .filter(|result| !result.as_ref().is_err_and(|error| error.is_retryable()))
     };
     assert_fails(eventually("the cluster answers", answers).await, UnsafeStore, "allkeys-lru");
 }
@@ -152,7 +156,8 @@ async fn a_node_of_a_cluster_is_audited_again_after_its_restart() {
 #[tokio::test]
 async fn a_cluster_is_asked_for_replicas_that_are_offline() {
     let nodes = cluster().await;
-    let (port, bus) = (free_port().unwrap(), free_port().unwrap());
+    let port = free_port().unwrap();
+    let bus = free_port().unwrap();
     let mut replica = member()
         .args("--cluster-enabled yes --cluster-port {peer_port}")
         .ports(port, bus)

@@ -124,8 +124,8 @@ async fn witness_covers_a_replica_that_missed_the_last_reservation() {
 #[tokio::test(flavor = "multi_thread")]
 async fn witness_covers_a_restart_with_no_data() {
     let mut primary = recipe().args("--appendonly no").start().unwrap();
-    let (url, witness) =
-        (format!("{}?leaf_allow_unsafe=true", primary.url()), recipe().start().unwrap());
+    let url = format!("{}?leaf_allow_unsafe=true", primary.url());
+    let witness = recipe().start().unwrap();
     repeat("restart without persistence", async |_| {
         let drill = Drill::start::<RedisStore>(&url, &witness.url(), Side::Primary).await;
         primary.restart().unwrap();
@@ -150,7 +150,8 @@ async fn a_write_that_no_replica_confirms_gives_no_range() {
 pub async fn cluster() -> Vec<Process> {
     let mut nodes: Vec<Process> = Vec::new();
     for slots in ["0 5000", "5001 11000", "11001 16383"] {
-        let (port, bus) = (free_port().unwrap(), free_port().unwrap());
+        let port = free_port().unwrap();
+        let bus = free_port().unwrap();
         let node = recipe().args("--cluster-enabled yes --cluster-port {peer_port}");
         nodes.push(node.ports(port, bus).start().unwrap());
         run::<()>(&nodes[nodes.len() - 1].url(), &format!("CLUSTER ADDSLOTSRANGE {slots}"));
@@ -172,9 +173,13 @@ async fn a_cluster_is_killed() {
     assert_fails(RedisStore::connect(nodes[0].url()).await, InvalidInput, "redis+cluster://");
     let mut load = Load::start::<RedisStore>(&cluster_url(&nodes)).await;
     for _ in 0..rounds() {
-        nodes.iter_mut().for_each(|node| assert!(node.kill()));
+        for node in &mut nodes {
+            assert!(node.kill());
+        }
         load.expect_failures().await;
-        nodes.iter_mut().for_each(|node| node.restart().unwrap());
+        for node in &mut nodes {
+            node.restart().unwrap();
+        }
         load.expect_progress().await;
     }
     load.finish("cluster killed");
@@ -193,7 +198,8 @@ async fn a_key_that_no_replica_has_is_not_said_to_exist() {
     follow(&replica, &primary).await;
     // It stays connected, and applies nothing.
     run::<()>(&replica.url(), "CLIENT PAUSE 60000 ALL");
-    let (key, new) = (leaf_testkit::fresh_key(), leaf_redis::NewKey::default());
+    let key = leaf_testkit::fresh_key();
+    let new = leaf_redis::NewKey::default();
     let store =
         RedisStore::connect(format!("{}?leaf_wait_replicas=1", primary.url())).await.unwrap();
     for _ in 0..2 {
@@ -206,9 +212,9 @@ async fn the_documented_grants_follow_a_slot_that_is_moving() {
     let nodes = cluster().await;
     let grants = "~leaf_alloc:* +eval +exists +hincrby +hmget +hset +ping +cluster|slots +asking";
     assert!(include_str!("../../README.md").contains("+ping +cluster|slots +asking"));
-    nodes
-        .iter()
-        .for_each(|node| run::<()>(&node.url(), &format!("ACL SETUSER app on >secret {grants}")));
+    for node in &nodes {
+        run::<()>(&node.url(), &format!("ACL SETUSER app on >secret {grants}"));
+    }
     let store =
         RedisStore::connect(cluster_url(&nodes).replace("://", "://app:secret@")).await.unwrap();
     let key = leaf_redis::Key::new("orders").unwrap();
@@ -216,7 +222,8 @@ async fn the_documented_grants_follow_a_slot_that_is_moving() {
 
     let slot: u16 = run(&nodes[0].url(), "CLUSTER KEYSLOT leaf_alloc:orders");
     let owner = [5000, 11000, 16383].iter().position(|last| slot <= *last).unwrap();
-    let (from, to) = (&nodes[owner], &nodes[(owner + 1) % 3]);
+    let from = &nodes[owner];
+    let to = &nodes[(owner + 1) % 3];
     let id = |node: &Process| run::<String>(&node.url(), "CLUSTER MYID");
     run::<()>(&to.url(), &format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
     run::<()>(&from.url(), &format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));

@@ -14,7 +14,8 @@ use redis::FromRedisValue;
 /// Runs a command whose words are split at spaces.
 fn run<T: FromRedisValue>(url: &str, command: &str) -> T {
     let mut connection = redis::Client::open(url).unwrap().get_connection().unwrap();
-    redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).query(&mut connection).unwrap()
+    let words: Vec<&str> = command.split(' ').collect();
+    redis::Cmd::new().arg(words).query(&mut connection).unwrap()
 }
 
 fn recipe() -> Recipe {

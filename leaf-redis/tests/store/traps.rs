@@ -44,7 +44,8 @@ async fn a_server_without_persistence_restarts() {
 
 #[tokio::test]
 async fn a_value_that_is_no_counter_is_refused() {
-    let (url, prefix) = (shared_url(Database::Redis), leaf_testkit::fresh_name());
+    let url = shared_url(Database::Redis);
+    let prefix = leaf_testkit::fresh_name();
     let store = RedisStore::builder(&url).table(&prefix).connect().await.unwrap();
     for write in [
         "SET {} 5",
@@ -92,10 +93,12 @@ async fn a_few_commands_on_one_prefix_are_enough() {
 #[tokio::test]
 async fn a_listing_scans_once_and_gives_pages_while_a_scan_is_slow() {
     let server = recipe().args("--enable-debug-command yes").start().unwrap();
-    let (url, proxy) = (server.url(), Proxy::start(&server.url()).unwrap());
+    let url = server.url();
+    let proxy = Proxy::start(&server.url()).unwrap();
     let connect = || RedisStore::connect(format!("{}?leaf_timeout_ms=1000", proxy.url()));
-    let (store, other) = (connect().await.unwrap(), connect().await.unwrap());
-    let mut keys = Vec::from_iter((0..3000).map(|_| (fresh_key(), NewKey::default())));
+    let store = connect().await.unwrap();
+    let other = connect().await.unwrap();
+    let mut keys: Vec<_> = (0..3000).map(|_| (fresh_key(), NewKey::default())).collect();
     RedisStore::connect(&url).await.unwrap().create_many(&keys).await.unwrap();
     keys.sort_by(|a, b| a.0.cmp(&b.0));
     run::<()>(&url, "DEBUG POPULATE 200000");
@@ -109,15 +112,16 @@ async fn a_listing_scans_once_and_gives_pages_while_a_scan_is_slow() {
 
     // Two processes take turns, as behind a load balancer, and one scan takes more than a call may.
     proxy.set_delay(std::time::Duration::from_millis(50));
-    let (mut request, mut pages) = (PageRequest::default(), Vec::new());
+    let mut request = PageRequest::default();
+    let mut pages = Vec::new();
     for store in [&store, &other].into_iter().cycle().take(100) {
         let page = store.list(&request).await.unwrap();
-        pages.push(Vec::from_iter(page.counters().iter().map(|counter| counter.key().clone())));
+        pages.push(page.counters().iter().map(|counter| counter.key().clone()).collect::<Vec<_>>());
         let Some(cursor) = page.cursor() else { break };
         request = request.with_cursor(cursor);
     }
     assert!(pages[0].is_empty());
-    assert_eq!(pages.concat(), Vec::from_iter(keys.into_iter().map(|(key, _)| key)));
+    assert_eq!(pages.concat(), keys.into_iter().map(|(key, _)| key).collect::<Vec<_>>());
 }
 
 #[tokio::test]

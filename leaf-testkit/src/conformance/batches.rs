@@ -34,7 +34,7 @@ async fn reserve_all(store: &Store, requests: &[Request]) -> Vec<Result<Reservat
     eventually("no key is busy", async || {
         let is_busy = |index: &usize| answers[*index].as_ref().is_err_and(|error| error.is_busy());
         let busy: Vec<usize> = (0..requests.len()).filter(is_busy).collect();
-        let again = Vec::from_iter(busy.iter().map(|index| requests[*index].clone()));
+        let again: Vec<_> = busy.iter().map(|index| requests[*index].clone()).collect();
         for (index, answer) in
             busy.iter().zip(store.reserve_many(&again).await.expect("reserve_many"))
         {
@@ -48,19 +48,21 @@ async fn reserve_all(store: &Store, requests: &[Request]) -> Vec<Result<Reservat
 
 /// Creates the keys, reserves a different size from each, and reads them back.
 async fn assert_each_key_gets_its_own(store: &Store, keys: &[(Key, NewKey)]) {
-    let (names, count) = (names(keys), keys.len());
+    let names = names(keys);
+    let count = keys.len();
     assert_eq!(all(store.get_many(&names).await, count), vec![None; count]);
-    let old = Vec::from_iter(keys.iter().step_by(3).cloned());
+    let old: Vec<_> = keys.iter().step_by(3).cloned().collect();
     assert_eq!(all(store.create_many(&old).await, old.len()), vec![true; old.len()]);
     let created = all(store.create_many(keys).await, count);
-    assert_eq!(created, Vec::from_iter((0..count).map(|index| index % 3 != 0)));
+    assert_eq!(created, (0..count).map(|index| index % 3 != 0).collect::<Vec<_>>());
 
-    let requests =
-        Vec::from_iter(names.iter().zip(1..).map(|(key, size)| Request::new(key.clone(), size)));
+    let requests: Vec<_> =
+        names.iter().zip(1..).map(|(key, size)| Request::new(key.clone(), size)).collect();
     let answers = all(Ok(reserve_all(store, &requests).await), count);
     let counters = all(store.get_many(&names).await, count);
     for (((size, (key, new)), answer), counter) in (1..).zip(keys).zip(answers).zip(counters) {
-        let (counter, end) = (counter.expect("the key exists"), new.first_id() + size);
+        let counter = counter.expect("the key exists");
+        let end = new.first_id() + size;
         assert_eq!(answer.range(), Some(new.first_id()..end), "{key:?}");
         assert_eq!((counter.key(), counter.next_id(), counter.step()), (key, end, answer.step()));
         assert!(counter.step().is_none_or(|step| step == new.step()));
@@ -97,18 +99,19 @@ pub async fn keys_stay_apart_and_stay_text_in_a_batch(connect: Connect<'_>) {
         let new = NewKey::default().with_first_id(ODD + index * 1000).with_description(text);
         (Key::new(format!("{text}{stem}")).unwrap(), new)
     };
-    assert_each_key_gets_its_own(&connect().await, &Vec::from_iter((0..).zip(texts).map(new)))
-        .await;
+    let keys: Vec<(Key, NewKey)> = (0..).zip(texts).map(new).collect();
+    assert_each_key_gets_its_own(&connect().await, &keys).await;
 }
 
 pub async fn one_bad_key_fails_alone_in_a_batch(connect: Connect<'_>) {
-    let (store, unknown) = (connect().await, fresh_key());
+    let store = connect().await;
+    let unknown = fresh_key();
     let mut keys = new_keys(5);
     keys[1].1 = NewKey::default().with_step(0);
     keys[3].1 = NewKey::default().with_first_id(MAX_ID - 2);
     let created = store.create_many(&keys).await.expect("one key failed the whole batch");
-    let created =
-        Vec::from_iter(created.into_iter().map(|result| result.map_err(|error| error.kind())));
+    let created: Vec<_> =
+        created.into_iter().map(|result| result.map_err(|error| error.kind())).collect();
     assert_eq!(created, [Ok(true), Err(ErrorKind::InvalidInput), Ok(true), Ok(true), Ok(true)]);
 
     let request = |index: usize| Request::new(keys[index].0.clone(), 10);
@@ -120,10 +123,11 @@ pub async fn one_bad_key_fails_alone_in_a_batch(connect: Connect<'_>) {
         request(4),
     ];
     let answers = reserve_all(&store, &requests).await.into_iter();
-    let answers = answers
-        .map(|answer| answer.map(|it| it.range().ok_or(it.left())).map_err(|error| error.kind()));
+    let answers = answers.map(|answer| {
+        answer.map(|answer| answer.range().ok_or(answer.left())).map_err(|error| error.kind())
+    });
     assert_eq!(
-        Vec::from_iter(answers),
+        answers.collect::<Vec<_>>(),
         [
             Ok(Ok(1000..1010)),
             Err(ErrorKind::UnknownKey),
@@ -134,11 +138,12 @@ pub async fn one_bad_key_fails_alone_in_a_batch(connect: Connect<'_>) {
     );
     let found = all(store.get_many(&[unknown, keys[2].0.clone(), keys[3].0.clone()]).await, 3);
     let found = found.into_iter().map(|counter| counter.map(|counter| counter.next_id()));
-    assert_eq!(Vec::from_iter(found), [None, Some(3000), Some(MAX_ID - 2)]);
+    assert_eq!(found.collect::<Vec<_>>(), [None, Some(3000), Some(MAX_ID - 2)]);
 }
 
 pub async fn a_key_twice_in_a_batch_gets_two_ranges(connect: Connect<'_>) {
-    let (store, ledger) = (connect().await, Ledger::default());
+    let store = connect().await;
+    let ledger = Ledger::default();
     let key = new_counter(&store, 1, 1).await;
     for answer in reserve_all(&store, &[5, 70, 5].map(|size| Request::new(key.clone(), size))).await
     {
@@ -152,13 +157,14 @@ pub async fn overlapping_batches_never_overlap_or_deadlock(connect: Connect<'_>)
     const ROUNDS: u64 = 5;
     let keys = new_keys(12);
     all(connect().await.create_many(&keys).await, keys.len());
-    let ledgers = &Vec::from_iter(names(&keys).into_iter().map(|key| (key, Ledger::default())));
+    let ledgers: Vec<_> = names(&keys).into_iter().map(|key| (key, Ledger::default())).collect();
     join_all((0..CLIENTS).map(async |_| {
-        let (store, mut order) = (connect().await, Vec::from_iter(ledgers));
+        let store = connect().await;
+        let mut order: Vec<_> = ledgers.iter().collect();
         for _ in 0..ROUNDS {
             fastrand::shuffle(&mut order);
-            let requests =
-                Vec::from_iter(order.iter().map(|(key, _)| Request::new(key.clone(), 7)));
+            let requests: Vec<_> =
+                order.iter().map(|(key, _)| Request::new(key.clone(), 7)).collect();
             for ((_, ledger), answer) in order.iter().zip(reserve_all(&store, &requests).await) {
                 ledger.record(answer.unwrap().range().expect("a range")).expect("no repeat");
             }
@@ -166,7 +172,7 @@ pub async fn overlapping_batches_never_overlap_or_deadlock(connect: Connect<'_>)
     }))
     .await;
     let store = connect().await;
-    for (key, ledger) in ledgers {
+    for (key, ledger) in &ledgers {
         assert_eq!(ledger.count(), CLIENTS * ROUNDS * 7);
         assert!(next_free(&store, key).await > ledger.highest());
     }
@@ -176,13 +182,15 @@ pub async fn racing_batches_create_each_key_once(connect: Connect<'_>) {
     let keys = &new_keys(20);
     let stores = join_all([(); 4].map(|()| connect())).await;
     let racers = stores.iter().enumerate().map(async |(racer, store)| {
-        let own = Vec::from_iter(keys[racer..].iter().rev().cloned());
+        let own: Vec<_> = keys[racer..].iter().rev().cloned().collect();
         let created = all(store.create_many(&own).await, own.len());
-        Vec::from_iter(
-            own.into_iter().zip(created).filter_map(|((key, _), created)| created.then_some(key)),
-        )
+        own.into_iter()
+            .zip(created)
+            .filter_map(|((key, _), created)| created.then_some(key))
+            .collect::<Vec<Key>>()
     });
-    let (mut created, mut expected) = (join_all(racers).await.concat(), names(keys));
+    let mut created = join_all(racers).await.concat();
+    let mut expected = names(keys);
     created.sort();
     expected.sort();
     assert_eq!(created, expected);

@@ -25,7 +25,9 @@ pub async fn create_is_idempotent(connect: Connect<'_>) {
 }
 
 pub async fn create_refuses_bad_values(connect: Connect<'_>) {
-    let (store, key, new) = (connect().await, fresh_key(), NewKey::default);
+    let store = connect().await;
+    let key = fresh_key();
+    let new = NewKey::default;
     let long = "x".repeat(257);
     for bad in [new().with_first_id(0), new().with_step(0), new().with_description(long)] {
         assert_eq!(store.create(&key, &bad).await.unwrap_err().kind(), ErrorKind::InvalidInput);
@@ -34,7 +36,8 @@ pub async fn create_refuses_bad_values(connect: Connect<'_>) {
 }
 
 pub async fn reserve_gives_adjacent_ranges_of_the_size_asked(connect: Connect<'_>) {
-    let (store, other) = (connect().await, connect().await);
+    let store = connect().await;
+    let other = connect().await;
     let key = new_counter(&store, 1, 1000).await;
     assert_eq!(take(&store, &key, 1).await, 1..2);
     assert_eq!(take(&other, &key, 10).await, 2..12);
@@ -43,7 +46,8 @@ pub async fn reserve_gives_adjacent_ranges_of_the_size_asked(connect: Connect<'_
 }
 
 pub async fn reserve_never_creates_a_key(connect: Connect<'_>) {
-    let (store, key) = (connect().await, fresh_key());
+    let store = connect().await;
+    let key = fresh_key();
     let reserved = store.reserve(&Request::new(key.clone(), 10)).await;
     assert_eq!(reserved.unwrap_err().kind(), ErrorKind::UnknownKey);
     let updated = store.update(&key, &Change::default().with_next_id(10)).await;
@@ -221,7 +225,8 @@ pub async fn counter_never_falls_when_an_allocator_leaves(connect: Connect<'_>) 
     let store = connect().await;
     let key = new_counter(&store, 1, 1000).await;
     let open = async || Allocator::new(connect().await).sequence(&key).await.unwrap();
-    let (first, second) = (open().await, open().await);
+    let first = open().await;
+    let second = open().await;
     assert_eq!((first.try_next_id(), second.try_next_id()), (Some(1), Some(1001)));
     drop(first);
     assert_eq!(open().await.try_next_id(), Some(2001));

@@ -24,7 +24,7 @@ pub async fn lowered_counter_stops_the_sequence(connect: Connect<'_>, tamper: Ta
     let allocator = Allocator::builder(connect().await).policy(Policy::on_demand(10)).build();
     let sequence = allocator.unwrap().sequence(&key).await.unwrap();
     assert_eq!(take(&store, &key, 10).await, 11..21);
-    assert_eq!(draw(sequence.clone(), 20).await, Vec::from_iter((1..11).chain(21..31)));
+    assert_eq!(draw(sequence.clone(), 20).await, (1..11).chain(21..31).collect::<Vec<_>>());
 
     tamper(key.clone(), Edit::SetNextId(5)).await;
     for _ in 0..3 {

@@ -35,7 +35,8 @@ pub async fn racing_reservations_never_overlap(connect: Connect<'_>) {
     let key = new_counter(&clients[0], 1, 1000).await;
     let ledger = Arc::new(Ledger::default());
     race(&clients, |store| {
-        let (key, ledger) = (key.clone(), Arc::clone(&ledger));
+        let key = key.clone();
+        let ledger = Arc::clone(&ledger);
         async move {
             for size in 1..=10 {
                 ledger.record(take(&store, &key, size).await).expect("ranges are disjoint");
@@ -53,7 +54,8 @@ pub async fn racing_for_the_last_ids_never_overlaps(connect: Connect<'_>) {
     let won = race(&clients, |store| {
         let key = key.clone();
         async move {
-            let (mut ids, mut size): (Vec<i64>, u64) = (Vec::new(), 7);
+            let mut ids: Vec<i64> = Vec::new();
+            let mut size: u64 = 7;
             while size > 0 && ids.len() <= 100 {
                 let request = Request::new(key.clone(), size).with_ceiling(100);
                 let reply = store.reserve(&request).await.expect("reserve");
@@ -114,7 +116,8 @@ pub async fn many_allocators_share_a_key(connect: Connect<'_>) {
     let key = fresh_key();
     let drawn = race(&clients(connect, 32).await, |store| {
         let builder = Allocator::builder(store).policy(Policy::fixed(10));
-        let (allocator, key) = (builder.timeout(PATIENCE).build().unwrap(), key.clone());
+        let allocator = builder.timeout(PATIENCE).build().unwrap();
+        let key = key.clone();
         async move {
             let sequence = allocator.sequence_or_create(key, NewKey::default()).await.unwrap();
             draw(sequence, 100).await
@@ -125,9 +128,11 @@ pub async fn many_allocators_share_a_key(connect: Connect<'_>) {
 }
 
 pub async fn cancelled_reservations_leave_the_store_sound(connect: Connect<'_>) {
-    let (store, elsewhere) = (connect().await, connect().await);
+    let store = connect().await;
+    let elsewhere = connect().await;
     let key = new_counter(&store, 1, 1000).await;
-    let (ledger, request) = (Ledger::default(), Request::new(key.clone(), 1000));
+    let ledger = Ledger::default();
+    let request = Request::new(key.clone(), 1000);
     // More rounds than a pool has connections, so that a leak would show as a hang.
     for polls in (1..=12).cycle().take(48) {
         let mut call = store.reserve(&request);

@@ -144,7 +144,11 @@ impl Load {
 async fn work(sequence: Sequence, ledger: Arc<Ledger>) {
     loop {
         match sequence.next_ids(fastrand::u64(1..=STEP)).await {
-            Ok(ids) => ids.ranges().for_each(|range| ledger.record(range).expect("no repeat")),
+            Ok(ids) => {
+                for range in ids.ranges() {
+                    ledger.record(range).expect("no repeat");
+                }
+            }
             Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
         }
         tokio::task::yield_now().await;

@@ -18,7 +18,7 @@ pub const MAX_CONNECTIONS: usize = 10;
 pub async fn open_keys(store: impl SegmentStore, count: usize, timeout: Duration) -> Vec<Sequence> {
     let patient =
         Allocator::builder(store).policy(Policy::on_demand(1)).timeout(PATIENCE).build().unwrap();
-    let keys = Vec::from_iter((0..count).map(|_| (fresh_key(), NewKey::default())));
+    let keys: Vec<_> = (0..count).map(|_| (fresh_key(), NewKey::default())).collect();
     patient.store().create_many(&keys).await.expect("create_many");
     let builder = Allocator::builder(patient.store().clone()).policy(Policy::on_demand(1));
     let allocator = builder.timeout(timeout).build().unwrap();
@@ -42,10 +42,11 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
     let allocator = builder.timeout(PATIENCE).build().unwrap();
     proxy.set_delay(Duration::from_millis(20));
     let open = |_| allocator.sequence_or_create(fresh_key(), NewKey::default());
-    let sequences =
-        Vec::from_iter(join_all((0..KEYS).map(open)).await.into_iter().map(Result::unwrap));
+    let sequences: Vec<_> =
+        join_all((0..KEYS).map(open)).await.into_iter().map(Result::unwrap).collect();
     assert!(sequences.iter().all(|sequence| sequence.stats().failures() == 0));
-    let (trips, limit) = (proxy.round_trips(), KEYS as u64 / 2);
+    let trips = proxy.round_trips();
+    let limit = KEYS as u64 / 2;
     assert!(
         trips < limit,
         "{KEYS} keys took {trips} round trips, not under {limit}: override the _many methods and limits"

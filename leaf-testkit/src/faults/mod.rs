@@ -8,12 +8,12 @@ mod macros;
 #[doc(hidden)]
 pub mod many_keys;
 mod proxy;
+mod round_trips;
 #[doc(hidden)]
 pub mod runtimes;
 #[doc(hidden)]
 pub mod scenarios;
 mod support;
-mod turns;
 #[doc(hidden)]
 pub mod witness;
 

@@ -1,4 +1,5 @@
-//! Threads and not tasks, because tokio's timer rounds a delay up to the next millisecond.
+//! A proxy that injects faults. It uses threads and not tasks, because tokio's timer rounds a delay
+//! up to the next millisecond.
 
 use std::{
     io::{self, Read, Write},
@@ -10,7 +11,7 @@ use std::{
 
 use leaf_core::backend::StoreUrl;
 
-use super::turns::Turns;
+use super::round_trips::RoundTrips;
 
 /// What a [`Proxy`], which has an example, does with traffic.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -63,7 +64,7 @@ struct Shared {
 struct Pipe {
     client: TcpStream,
     server: TcpStream,
-    turns: Mutex<Turns>,
+    round_trips: Mutex<RoundTrips>,
 }
 
 impl Proxy {
@@ -154,7 +155,8 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.set(Link::Cut);
         // Let go first, so that the listener sees the end when this connection wakes it.
-        let (port, shared) = (self.port, Arc::downgrade(&self.shared));
+        let port = self.port;
+        let shared = Arc::downgrade(&self.shared);
         thread::spawn(move || {
             while shared.strong_count() > 0 {
                 thread::sleep(Duration::from_millis(10));
@@ -179,7 +181,7 @@ fn admit(client: TcpStream, shared: Arc<Mutex<Shared>>) -> io::Result<()> {
     let server = TcpStream::connect((host.trim_matches(['[', ']']), port))?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let pipe = Arc::new(Pipe { client, server, turns: Mutex::default() });
+    let pipe = Arc::new(Pipe { client, server, round_trips: Mutex::default() });
     let mut state = lock(&shared);
     if state.link == Link::Cut {
         state.faults += 1;
@@ -188,7 +190,8 @@ fn admit(client: TcpStream, shared: Arc<Mutex<Shared>>) -> io::Result<()> {
     state.pipes.retain(|pipe| pipe.strong_count() > 0);
     state.pipes.push(Arc::downgrade(&pipe));
     drop(state);
-    let (other_pipe, other_shared) = (Arc::clone(&pipe), Arc::clone(&shared));
+    let other_pipe = Arc::clone(&pipe);
+    let other_shared = Arc::clone(&shared);
     thread::spawn(move || carry_requests(&other_pipe, &other_shared));
     thread::spawn(move || carry_replies(&pipe, &shared));
     Ok(())
@@ -215,7 +218,7 @@ fn carry_requests(pipe: &Pipe, shared: &Mutex<Shared>) {
         let mut silenced = false;
         for chunk in chunks(&pipe.client) {
             let mut shared = lock(shared);
-            shared.round_trips += lock(&pipe.turns).client_sent(&chunk);
+            shared.round_trips += lock(&pipe.round_trips).client_sent(&chunk);
             if !shared.swallows(&mut silenced) {
                 let _ = sender.send((Instant::now() + shared.delay, chunk));
             }
@@ -228,7 +231,7 @@ fn carry_requests(pipe: &Pipe, shared: &Mutex<Shared>) {
 fn carry_replies(pipe: &Pipe, shared: &Mutex<Shared>) {
     let mut silenced = false;
     for chunk in chunks(&pipe.server) {
-        lock(&pipe.turns).server_sent();
+        lock(&pipe.round_trips).server_sent();
         let mut state = lock(shared);
         if state.link == Link::LosingReplies {
             drop(state);

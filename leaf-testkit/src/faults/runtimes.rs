@@ -25,9 +25,13 @@ pub fn come_and_go<S: Backend>(url: &str) {
     };
     let ids: Vec<i64> = thread::scope(|scope| {
         let series = |count: usize| {
-            scope.spawn(move || Vec::from_iter((0..8).flat_map(|_| one_test(count))))
+            scope.spawn(move || (0..8).flat_map(|_| one_test(count)).collect::<Vec<i64>>())
         };
-        [15, 35, 50].map(series).into_iter().flat_map(|it| it.join().expect("no failure")).collect()
+        [15, 35, 50]
+            .map(series)
+            .into_iter()
+            .flat_map(|thread| thread.join().expect("no failure"))
+            .collect()
     });
     assert_eq!(assert_no_repeats(ids), 800);
 }

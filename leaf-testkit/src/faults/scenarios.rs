@@ -56,7 +56,8 @@ pub async fn server_is_killed<S: Backend>(mut server: Process) {
 
 pub async fn reply_is_lost_after_the_commit<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
-    let (direct, probe) = (connect::<S>(&server.url()).await, connect::<S>(proxy.url()).await);
+    let direct = connect::<S>(&server.url()).await;
+    let probe = connect::<S>(proxy.url()).await;
     let key = new_counter(&direct, 1, 10).await;
     let mut load = Load::start::<S>(proxy.url()).await;
     for _ in 0..rounds() {
@@ -88,7 +89,8 @@ pub async fn connection_goes_silent<S: Backend>(server: &Process) {
     let probe = connect::<S>(&url).await;
     let mut load = Load::start::<S>(&url).await;
     for _ in 0..rounds() {
-        let (faults, key) = (proxy.faults(), load.key().clone());
+        let faults = proxy.faults();
+        let key = load.key().clone();
         proxy.set(Link::Silent);
         let (read, ()) = futures_util::future::join(probe.get(&key), load.expect_failures()).await;
         let kind = read.expect_err("nothing can answer").kind();
@@ -178,7 +180,8 @@ async fn cancelled_calls_leak_no_connection<S: Backend>(
 
 /// Drops a reservation as soon as `direct` sees its effect. `None` if its reply came first.
 async fn cancel_once_applied<S: Backend>(store: &S, direct: &S, key: &Key) -> Option<()> {
-    let (before, request) = (next_free(direct, key).await, Request::new(key.clone(), 1));
+    let before = next_free(direct, key).await;
+    let request = Request::new(key.clone(), 1);
     let mut call = pin!(store.reserve(&request));
     while call.as_mut().now_or_never().is_none() {
         if next_free(direct, key).await > before {
@@ -195,8 +198,9 @@ pub fn clients_are_killed<S: Backend, T>(name: &str, start: impl FnOnce() -> (St
         return block_on(print_ids::<S>(key, url));
     }
     let (url, _server) = start();
-    let (job, ledger, kills) =
-        (format!("{} {url}", fresh_name()), Ledger::default(), AtomicU32::new(0));
+    let job = format!("{} {url}", fresh_name());
+    let ledger = Ledger::default();
+    let kills = AtomicU32::new(0);
     let test = name.split_once("::").expect("a path that starts with the crate").1;
     let run_and_kill_one = || {
         let mut command = Command::new(env::current_exe().unwrap());
@@ -215,7 +219,11 @@ pub fn clients_are_killed<S: Backend, T>(name: &str, start: impl FnOnce() -> (St
     };
     thread::scope(|scope| {
         for _ in 0..3 {
-            scope.spawn(|| (0..=rounds()).for_each(|_| run_and_kill_one()));
+            scope.spawn(|| {
+                for _ in 0..=rounds() {
+                    run_and_kill_one();
+                }
+            });
         }
     });
     report("client killed", kills.into_inner(), ledger.count());

@@ -23,15 +23,15 @@ const ALLOCATORS: usize = 3;
 /// Two loads of three allocators, each on a fresh key: one witnessed, and one not.
 #[derive(Debug)]
 pub struct Drill {
-    witnessed: Crowd,
-    control: Crowd,
+    witnessed: Clients,
+    control: Clients,
     pairs: Vec<WitnessedStore>,
     /// Held for writing, it keeps back every reservation of the two loads.
     gate: Arc<RwLock<()>>,
 }
 
 #[derive(Debug)]
-struct Crowd {
+struct Clients {
     tally: Arc<Tally>,
     allocators: Vec<Allocator>,
     /// One more, which the gate does not hold.
@@ -88,18 +88,23 @@ impl Tally {
     }
 }
 
-impl Crowd {
+impl Clients {
     /// The first of the `stores` is the latecomer's.
     fn start(mut stores: Vec<Store>, gate: &Arc<RwLock<()>>) -> Self {
-        let (ledger, repeats, issued) = Default::default();
-        let tally = Arc::new(Tally { key: fresh_key(), ledger, repeats, issued });
+        let tally = Arc::new(Tally {
+            key: fresh_key(),
+            ledger: Ledger::default(),
+            repeats: AtomicU64::default(),
+            issued: Default::default(),
+        });
         let latecomer = Allocator::builder(stores.remove(0)).policy(Policy::on_demand(STEP));
         let policies = [
             Policy::fixed(STEP),
             Policy::on_demand(STEP),
             Policy::adaptive().step(STEP).max_segment(STEP * 3),
         ];
-        let (mut allocators, mut workers) = (Vec::<Allocator>::new(), JoinSet::new());
+        let mut allocators = Vec::<Allocator>::new();
+        let mut workers = JoinSet::new();
         for (number, (store, policy)) in stores.into_iter().zip(policies).enumerate() {
             let gated = Gated { store, gate: Arc::clone(gate) };
             allocators.push(Allocator::builder(gated).policy(policy).build().unwrap());
@@ -130,7 +135,8 @@ impl Drill {
     /// The control uses the store that is going to lose writes, by itself.
     pub async fn start<S: Backend>(primary: &str, witness: &str, victim: Side) -> Self {
         let mut pairs: Vec<WitnessedStore> = Vec::new();
-        let (mut witnessed, mut alone): (Vec<Store>, Vec<Store>) = Default::default();
+        let mut witnessed: Vec<Store> = Vec::new();
+        let mut alone: Vec<Store> = Vec::new();
         for number in 0..=ALLOCATORS {
             pairs.push(WitnessedStore::new(
                 connect::<S>(primary).await,
@@ -143,8 +149,8 @@ impl Drill {
         }
         let gate = Arc::default();
         let drill = Self {
-            witnessed: Crowd::start(witnessed, &gate),
-            control: Crowd::start(alone, &gate),
+            witnessed: Clients::start(witnessed, &gate),
+            control: Clients::start(alone, &gate),
             pairs,
             gate,
         };
@@ -209,7 +215,7 @@ pub async fn either_store_is_away_and_then_restored<S: Backend>(
         repeat(&format!("{victim} restored"), async |_| {
             let drill = Drill::start::<S>(&urls[0], &urls[1], victim).await;
             assert!(server.kill());
-            let Crowd { tally, latecomer, .. } = &drill.witnessed;
+            let Clients { tally, latecomer, .. } = &drill.witnessed;
             let request = Request::new(tally.key.clone(), 1);
             let error =
                 latecomer.store().reserve(&request).await.expect_err("one store is not enough");

@@ -44,7 +44,8 @@ fn files() -> Result<[(&'static str, String); 4], rcgen::Error> {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let key = KeyPair::generate()?;
     let names = CertificateParams::new(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
-    let (cert, key) = (names.signed_by(&key, &authority)?.pem(), key.serialize_pem());
+    let cert = names.signed_by(&key, &authority)?.pem();
+    let key = key.serialize_pem();
     let both = format!("{cert}{key}");
     Ok([("ca.pem", authority.pem()), ("cert.pem", cert), ("key.pem", key), ("both.pem", both)])
 }

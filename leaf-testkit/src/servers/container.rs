@@ -30,7 +30,8 @@ impl Container {
         };
         // Without the command, nothing could remove the container after a kill.
         Command::new("docker").arg("--version").output().map_err(|error| failed(&error))?;
-        let (name, port) = (fresh_name(), free_port()?);
+        let name = fresh_name();
+        let port = free_port()?;
         let reaper = Reaper::new("docker rm --force --volumes \"$1\"", &name)?;
         // On a thread of its own, because the caller may be inside a runtime.
         thread::scope(|scope| scope.spawn(|| block_on(run(recipe, &image, &name, port))).join())

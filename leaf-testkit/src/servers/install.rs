@@ -49,7 +49,8 @@ fn with_micromamba(package: &str, prefix: &Path) -> io::Result<()> {
 }
 
 fn with_our_installer(package: &str, prefix: &Path, cache: &Path) -> io::Result<()> {
-    let (root, build) = (cache.join("installer"), cache.join("installer-build"));
+    let root = cache.join("installer");
+    let build = cache.join("installer-build");
     let installer = root.join("bin/leaf-install-server");
     if !installer.exists() {
         announce("there is no micromamba, so an installer is built first, which takes minutes");
@@ -69,9 +70,10 @@ pub(super) fn run(command: &mut Command) -> io::Result<()> {
     Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim()))
 }
 
-/// Not with `eprintln!`, whose text the test harness holds back, so that the wait looks like a hang.
-fn announce(news: &str) {
-    let _ = writeln!(io::stderr(), "leaf-testkit: {news}");
+/// Writes straight to standard error. The test harness holds back the text of `eprintln!`, and the
+/// wait would look like a hang.
+fn announce(text: &str) {
+    let _ = writeln!(io::stderr(), "leaf-testkit: {text}");
 }
 
 pub(super) fn cache_folder() -> PathBuf {

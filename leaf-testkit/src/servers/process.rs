@@ -183,7 +183,11 @@ impl Process {
         command.args(&argv[1..]).process_group(0).stdout(log.try_clone()?).stderr(log);
         let child = self.child.insert(command.spawn()?);
         self.scratch.set_group(Some(child.id()))?;
-        self.wait_until_ready().inspect_err(|_| _ = self.kill())
+        let ready = self.wait_until_ready();
+        if ready.is_err() {
+            self.kill();
+        }
+        ready
     }
 
     fn wait_until_ready(&mut self) -> io::Result<()> {

@@ -7,13 +7,13 @@ const HEADERS_FRAME: u8 = 1;
 /// A round trip starts when the client speaks after the server has. HTTP/2 peers also trade
 /// acknowledgements that nobody waits for, so there each request's headers count instead.
 #[derive(Debug, Default)]
-pub(super) struct Turns {
+pub(super) struct RoundTrips {
     client_spoke_last: bool,
     /// On HTTP/2, the client's bytes that are not yet a whole frame.
     unframed: Option<Vec<u8>>,
 }
 
-impl Turns {
+impl RoundTrips {
     pub fn server_sent(&mut self) {
         self.client_spoke_last = false;
     }
