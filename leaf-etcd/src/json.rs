@@ -17,11 +17,16 @@ pub(crate) fn encode(counter: &Counter, old: &[u8]) -> Vec<u8> {
 }
 
 /// Makes copies of a value that differ from it only in the next ID.
-pub(crate) fn variants_of(bytes: &[u8]) -> impl FnMut(i64) -> Vec<u8> + use<> {
+pub(crate) fn variants_of(bytes: &[u8]) -> impl Fn(i64) -> Vec<u8> + use<> {
     let mut value = Value::Object(serde_json::from_slice(bytes).unwrap_or_default());
-    move |next_id| {
-        value["max_id"] = next_id.to_string().into();
+    let [with_zero, with_one] = ["0", "1"].map(|digit| {
+        value["max_id"] = digit.into();
         value.to_string().into_bytes()
+    });
+    // Searching for the field's name could find it inside another field.
+    let digit = with_zero.iter().zip(&with_one).take_while(|(a, b)| a == b).count();
+    move |next_id| {
+        [&with_zero[..digit], next_id.to_string().as_bytes(), &with_zero[digit + 1..]].concat()
     }
 }
 

@@ -5,8 +5,7 @@
 //! take segments of the same size, so the next values can be predicted, and one transaction can
 //! try many. A wrong prediction only costs a try, since each still compares the whole value.
 
-/// The values that one transaction tries. Each nests two messages deeper, and the driver decodes
-/// no more than 100 levels.
+/// The values that one transaction tries. Each adds to the size of the request.
 const PREDICTIONS: i64 = 32;
 /// Past so many strides a try, the counter is too unlikely to land on a prediction.
 const MAX_STRIDES: i64 = 16 * PREDICTIONS;

@@ -1,7 +1,10 @@
 //! Every write is a compare-and-swap on the whole value. Unlike a revision number, a value cannot
 //! match by chance after a restore.
 
-use std::{slice, time::Instant};
+use std::{
+    slice,
+    time::{Duration, Instant},
+};
 
 use etcd_client::GetOptions;
 use leaf_core::{
@@ -11,7 +14,7 @@ use leaf_core::{
         Reservation, SegmentStore, async_trait, only_result,
     },
 };
-use leaf_driver::{Memo, in_parts};
+use leaf_driver::{Memo, backoff, in_parts};
 
 use crate::{
     connection::{prefix, run},
@@ -21,6 +24,10 @@ use crate::{
     values::{MAX_KEYS, Swap, Swapped, Value, Values},
 };
 
+const FIRST_BACKOFF: Duration = Duration::from_millis(2);
+const MAX_BACKOFF: Duration = Duration::from_millis(64);
+/// Most races are over after a few pauses, which cost the server less than predictions do.
+const LOSSES_BEFORE_PREDICTING: u32 = 4;
 /// Many times the store's timeout, since each try does reach the server.
 const CONTENTION_TIMEOUTS: u32 = 10;
 /// Keeps a reply under gRPC's 4 MiB.
@@ -136,8 +143,6 @@ impl Store {
     }
 
     /// Writes what `change` makes of the counter, if anything, and gives the counter as it was.
-    ///
-    /// It never pauses after losing a race, since the clients that did not would go on winning.
     async fn modify(
         &self,
         key: &Key,
@@ -153,30 +158,40 @@ impl Store {
         let mut is_guess = guess.is_some();
         let (mut seen, mut value) =
             existing(if is_guess { guess } else { self.read(key).await? })?;
-        let mut pace = self.paces.get(key);
+        let known_pace = self.paces.get(key);
+        let mut pace = known_pace.unwrap_or_default();
+        let mut losses: u32 = 0;
         while Instant::now() < give_up {
             let Some(after) = change(&seen) else { return Ok(seen) };
             let new = encode(&after, &value);
-            let predicted = match pace {
-                Some(pace) => predicted_swaps(key, pace, &seen, &value, &change),
-                None => Vec::new(),
+            let is_racing = known_pace.is_some() || losses >= LOSSES_BEFORE_PREDICTING;
+            let predicted = if is_racing {
+                predicted_swaps(key, pace, &seen, &value, &change)
+            } else {
+                Vec::new()
             };
+            // With nothing to predict, clients that do not pause win in the order of their tries.
+            let pauses_if_lost = !is_racing || !predicted.is_empty();
+            let from = seen.next_id();
             match self.values.swap_any(Swap { key, old: Some(value), new }, predicted).await? {
                 Swapped::Done(old) => {
                     let (before, _) = existing(old)?;
-                    if let Some(pace) = pace {
-                        self.note_win(key, pace, seen.next_id(), before.next_id());
+                    if is_racing || losses > 0 {
+                        self.note_win(key, pace, from, before.next_id());
                     }
                     return Ok(before);
                 }
-                Swapped::Found(found) => {
-                    let from = seen.next_id();
-                    (seen, value) = existing(found)?;
-                    if !is_guess {
-                        pace.get_or_insert_default().observe(from, seen.next_id());
-                    }
-                    is_guess = false;
-                }
+                Swapped::Found(found) => (seen, value) = existing(found)?,
+            }
+            if std::mem::take(&mut is_guess) {
+                continue;
+            }
+            losses += 1;
+            pace.observe(from, seen.next_id());
+            if pauses_if_lost {
+                tokio::time::sleep(backoff(losses, FIRST_BACKOFF, MAX_BACKOFF)).await;
+                // After a pause the value in hand is likely stale, and a read costs no disk write.
+                (seen, value) = existing(self.read(key).await?)?;
             }
         }
         let message = format!("too many clients race for key {key:?}: give it a larger step");
@@ -290,9 +305,9 @@ fn predicted_swaps<'a>(
     change: impl Fn(&Counter) -> Option<Counter>,
 ) -> Vec<Swap<'a>> {
     let Some(after) = change(seen) else { return Vec::new() };
-    let mut old_with = variants_of(value);
+    let old_with = variants_of(value);
     // No change makes a field other than the next ID depend on the counter.
-    let mut new_with = variants_of(&encode(&after, value));
+    let new_with = variants_of(&encode(&after, value));
     let swap = |next_id: i64| {
         let after = change(&seen.clone().with_next_id(next_id))?;
         Some(Swap { key, old: Some(old_with(next_id)), new: new_with(after.next_id()) })

@@ -1,7 +1,7 @@
 //! Reading and swapping the values of many keys in one transaction.
 
 use etcd_client::{Compare, CompareOp, KeyValue, Txn, TxnOp, TxnOpResponse, TxnResponse};
-use leaf_core::{Key, Result, backend::Config};
+use leaf_core::{Error, ErrorKind, Key, Result, backend::Config};
 use leaf_driver::{Memo, Reconnecting};
 
 use crate::connection::{Etcd, prefix, run};
@@ -62,7 +62,7 @@ impl Values {
 
     /// Makes each swap that it can, whatever becomes of the others.
     pub async fn swap(&self, swaps: Vec<Swap<'_>>) -> Result<Vec<Swapped>> {
-        let transaction = |swap: &Swap<'_>| self.transaction(swap, self.get(swap.key));
+        let transaction = |swap: &Swap<'_>| self.transaction(swap);
         let replies: Vec<TxnResponse> = match &swaps[..] {
             [] => Vec::new(),
             [only] => vec![self.commit(transaction(only)).await?],
@@ -76,33 +76,50 @@ impl Values {
     }
 
     /// Makes `first`, or else whichever of the `others` fits. All are swaps of one key.
-    pub async fn swap_any(&self, first: Swap<'_>, others: Vec<Swap<'_>>) -> Result<Swapped> {
-        // Each swap is the else branch of the one before, and that of the last is a read.
-        let mut otherwise = self.get(first.key);
-        for swap in others.iter().rev() {
-            otherwise = TxnOp::txn(self.transaction(swap, otherwise));
+    pub async fn swap_any<'a>(&self, first: Swap<'a>, others: Vec<Swap<'a>>) -> Result<Swapped> {
+        let mut swaps = others;
+        swaps.push(first);
+        swaps.sort_by(|a, b| a.old.cmp(&b.old));
+        let mut reply = self.commit(self.search(&swaps)).await?;
+        // Each reply says which half the server took.
+        while swaps.len() > 1 {
+            let upper = swaps.split_off(swaps.len() / 2);
+            if !reply.succeeded() {
+                swaps = upper;
+            }
+            reply = reply.op_responses().pop().and_then(as_transaction).ok_or_else(|| {
+                let message = format!("{} ignored a nested transaction", self.link.config().url());
+                Error::new(ErrorKind::InvalidData, message)
+            })?;
         }
-        let mut reply = self.commit(self.transaction(&first, otherwise)).await?;
-        let mut tried = first;
-        for swap in others {
-            let Some(inner) = reply.op_responses().pop().and_then(as_transaction) else { break };
-            reply = inner;
-            tried = swap;
-        }
-        Ok(self.outcome(tried, &reply))
+        Ok(self.outcome(swaps.remove(0), &reply))
     }
 
-    fn transaction(&self, swap: &Swap<'_>, otherwise: TxnOp) -> Txn {
+    /// A binary search for the key's value among swaps that are sorted by their old values. It is
+    /// nested, because etcd refuses two writes of one key unless they are in opposite branches.
+    fn search(&self, swaps: &[Swap<'_>]) -> Txn {
+        if let [only] = swaps {
+            return self.transaction(only);
+        }
+        let (lower, upper) = swaps.split_at(swaps.len() / 2);
+        let middle = upper[0].old.clone().unwrap_or_default();
+        Txn::new()
+            .when([Compare::value(self.name(upper[0].key), CompareOp::Less, middle)])
+            .and_then([TxnOp::txn(self.search(lower))])
+            .or_else([TxnOp::txn(self.search(upper))])
+    }
+
+    fn transaction(&self, swap: &Swap<'_>) -> Txn {
         let name = self.name(swap.key);
         let condition = match &swap.old {
             Some(old) => Compare::value(&*name, CompareOp::Equal, old.clone()),
             None => Compare::create_revision(&*name, CompareOp::Equal, 0),
         };
         let put = TxnOp::put(name, swap.new.clone(), None);
-        Txn::new().when([condition]).and_then([put]).or_else([otherwise])
+        Txn::new().when([condition]).and_then([put]).or_else([self.get(swap.key)])
     }
 
-    /// Reads the reply to a swap whose else branch is a read, and remembers the key's value.
+    /// Reads the reply to a swap, and remembers the key's value.
     fn outcome(&self, swap: Swap<'_>, reply: &TxnResponse) -> Swapped {
         if reply.succeeded() {
             self.seen.set(swap.key, Some(swap.new));

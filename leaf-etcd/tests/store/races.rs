@@ -86,8 +86,8 @@ async fn many_clients_with_one_step_win_in_the_same_round_trip() {
     let tries = race([20; 32].into_iter(), 10).await;
     // If only one client could win each round trip, the last would need one for every other.
     let mean = tries.iter().sum::<u64>() / tries.len() as u64;
-    assert!(mean < 8, "{tries:?}");
-    assert!(tries.iter().all(|tries| *tries < TRIES_IN_TIME / 4), "{tries:?}");
+    assert!(mean < 10, "{tries:?}");
+    assert!(tries.iter().all(|tries| *tries < TRIES_IN_TIME / 2), "{tries:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -117,7 +117,6 @@ async fn a_distant_client_is_served_beside_near_ones_that_never_pause() {
     let distant = Distant::connect().await;
     for _ in 0..20 {
         let tries = distant.tries_to_take(&key, 7, &ledger).await;
-        println!("{tries} tries");
         assert!(tries < TRIES_IN_TIME, "{tries} tries");
     }
     // No write of a predicted value may bring the old step back.

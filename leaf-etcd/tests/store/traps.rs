@@ -94,6 +94,9 @@ async fn a_growing_history_and_a_full_quota_are_named() {
     let key = new_counter(&store, 5, 10).await;
     let before = store.get(&key).await.unwrap().unwrap();
     assert_eq!(store.update(&key, &Change::default()).await.unwrap(), before);
+    let stored = client.get(format!("leaf_alloc/{key}"), None).await.unwrap();
+    assert_eq!(stored.kvs()[0].version(), 2, "the empty change wrote nothing");
+    assert_eq!(store.get(&key).await.unwrap(), Some(before));
     for _ in 0..=10_000 {
         client.put("other", "", None).await.unwrap();
     }
@@ -102,6 +105,5 @@ async fn a_growing_history_and_a_full_quota_are_named() {
     leaf_testkit::eventually("the quota is full", filled).await;
     assert_fails(store.create(&fresh_key(), &NewKey::default()).await, Unavailable, "defragment");
     assert_fails(store.update(&key, &Change::default()).await, Unavailable, "defragment");
-    assert_eq!(store.get(&key).await.unwrap(), Some(before));
     assert_finds(&store, Safety::AtRisk, "NOSPACE").await;
 }
