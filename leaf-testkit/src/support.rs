@@ -15,6 +15,16 @@ use crate::ledger::Ledger;
 /// Long enough that only a hang reaches it, even on a loaded machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
+/// How often to inject each fault or run each race: `LEAF_TEST_ROUNDS`, or else once.
+///
+/// # Panics
+/// If `LEAF_TEST_ROUNDS` is not a number from 1 to 1000.
+pub fn rounds() -> u32 {
+    let Ok(text) = std::env::var("LEAF_TEST_ROUNDS") else { return 1 };
+    let rounds = text.parse().ok().filter(|rounds| (1..=1000).contains(rounds));
+    rounds.unwrap_or_else(|| panic!("LEAF_TEST_ROUNDS is from 1 to 1000, not {text:?}"))
+}
+
 /// A name that no other run uses, fit for a table, a database or a user.
 pub fn fresh_name() -> String {
     format!("leaf_{:016x}", fastrand::u64(..))

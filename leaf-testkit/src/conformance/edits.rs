@@ -3,7 +3,7 @@
 use leaf_core::{Allocator, ErrorKind, NewKey, Policy, backend::Change};
 
 use super::{Connect, Edit, Tamper, next_free};
-use crate::{assert_no_repeats, draw, new_counter, take};
+use crate::{Ledger, draw, new_counter, take};
 
 pub async fn deleted_key_is_never_restarted(connect: Connect<'_>, tamper: Tamper<'_>) {
     let store = connect().await;
@@ -45,7 +45,7 @@ pub async fn bad_stored_steps_never_move_the_counter_back(
     let key = new_counter(&store, 1, 1000).await;
     let open = async || Allocator::new(connect().await).sequence(&key).await.unwrap();
     let sequences = [open().await, open().await];
-    let mut ids: Vec<i64> = Vec::new();
+    let ledger = Ledger::default();
     for (stored, in_force) in [(1000, 1000), (10, 10), (5000, 5000), (0, 1000), (-1, 1000)] {
         tamper(key.clone(), Edit::SetStep(stored)).await;
         for sequence in &sequences {
@@ -53,12 +53,13 @@ pub async fn bad_stored_steps_never_move_the_counter_back(
             for _ in 0..2 {
                 let reserved = sequence.stats().reservations();
                 while sequence.stats().reservations() == reserved {
-                    ids.extend(sequence.next_ids(500).await.unwrap());
+                    for range in sequence.next_ids(500).await.unwrap().ranges() {
+                        ledger.record(range).expect("no repeat");
+                    }
                 }
             }
             assert_eq!(sequence.stats().step(), in_force);
         }
-        assert!(next_free(&store, &key).await > *ids.iter().max().unwrap());
+        assert!(next_free(&store, &key).await > ledger.highest());
     }
-    assert_no_repeats(ids);
 }

@@ -20,5 +20,5 @@ pub mod witness;
 pub use self::{
     load::Load,
     proxy::{Link, Proxy},
-    support::rounds,
 };
+pub use crate::support::rounds;

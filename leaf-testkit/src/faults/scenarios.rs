@@ -19,11 +19,11 @@ use leaf_core::{
 use super::{
     Link, Load, Proxy,
     many_keys::MAX_CONNECTIONS,
-    support::{back_up, connect, report, restore, rounds},
+    support::{back_up, connect, report, restore},
 };
 use crate::{
     Ledger, block_on, conformance::next_free, eventually, fresh_name, new_counter,
-    servers::Process, take, with_options,
+    servers::Process, support::rounds, take, with_options,
 };
 
 pub async fn another_table_has_other_keys<S: Backend>(server: &Process) {

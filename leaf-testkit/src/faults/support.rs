@@ -6,20 +6,6 @@ use leaf_core::backend::{Backend, StoreBuilder};
 
 use crate::servers::Process;
 
-/// How often to inject each fault: `LEAF_TEST_ROUNDS`, or else once.
-///
-/// ```
-/// assert!(leaf_testkit::faults::rounds() > 0);
-/// ```
-///
-/// # Panics
-/// If `LEAF_TEST_ROUNDS` is not a number from 1 to 1000.
-pub fn rounds() -> u32 {
-    let Ok(text) = std::env::var("LEAF_TEST_ROUNDS") else { return 1 };
-    let rounds = text.parse().ok().filter(|rounds| (1..=1000).contains(rounds));
-    rounds.unwrap_or_else(|| panic!("LEAF_TEST_ROUNDS is from 1 to 1000, not {text:?}"))
-}
-
 pub(super) fn report(fault: &str, faults: u32, ids: u64) {
     println!("fault report: {fault}: {faults} injected, {ids} IDs checked");
 }

@@ -14,8 +14,8 @@ use leaf_core::{
 };
 use tokio::{sync::RwLock, task::JoinSet};
 
-use super::support::{back_up, connect, report, restore, rounds};
-use crate::{Ledger, conformance::Store, eventually, fresh_key, servers::Process};
+use super::support::{back_up, connect, report, restore};
+use crate::{Ledger, conformance::Store, eventually, fresh_key, servers::Process, support::rounds};
 
 const STEP: u64 = 20;
 const ALLOCATORS: usize = 3;
