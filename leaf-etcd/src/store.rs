@@ -86,8 +86,7 @@ impl SegmentStore for Store {
             return self.rewrite(key).await;
         }
         let apply = |counter: &Counter| {
-            Some(change.applied_to(counter.clone()))
-                .filter(|after| after != counter || change.step().is_some())
+            Some(change.applied_to(counter.clone())).filter(|after| after != counter)
         };
         let before = match (self.modify(key, apply).await, change.next_id()) {
             (Err(error), Some(next_id)) if error.kind() == ErrorKind::InvalidData => {
