@@ -1,27 +1,33 @@
 //! Every write is a compare-and-swap on the whole value. Unlike a revision number, a value cannot
 //! match by chance after a restore.
 
-use std::time::{Duration, Instant};
+use std::{
+    slice,
+    time::{Duration, Instant},
+};
 
 use etcd_client::GetOptions;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
-use leaf_driver::{backoff, in_parts};
+use leaf_driver::{Memo, backoff, in_parts};
 
 use crate::{
     connection::{prefix, run},
-    json::{decode, encode, mended},
+    json::{decode, encode, mended, variants_of},
     neighbours::{Place, neighbours},
+    pace::Pace,
     values::{MAX_KEYS, Swap, Swapped, Value, Values},
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(2);
 const MAX_BACKOFF: Duration = Duration::from_millis(64);
+/// Most races are over after a few pauses, which cost the server less than predictions do.
+const LOSSES_BEFORE_PREDICTING: u32 = 4;
 /// Many times the store's timeout, since each try does reach the server.
 const CONTENTION_TIMEOUTS: u32 = 10;
 /// Keeps a reply under gRPC's 4 MiB.
@@ -32,6 +38,8 @@ const CALLS: usize = 16;
 pub(crate) struct Store {
     values: Values,
     place: Place,
+    /// Of the keys whose last write won by a prediction.
+    paces: Memo<Pace>,
 }
 
 #[async_trait]
@@ -42,20 +50,21 @@ impl SegmentStore for Store {
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        let created = self.create_part(vec![(key.clone(), new.clone())]).await?.pop();
-        created.unwrap_or_else(|| Err(Error::busy(key)))
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.read(key).await?.map(|value| decode(key, &value)).transpose()
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
-        let (prefix, limit) = (prefix(self.config()), request.limit().min(MAX_PAGE));
+        let prefix = prefix(self.config());
+        let limit = request.limit().min(MAX_PAGE);
         let from = format!("{prefix}{}\0", request.cursor().unwrap_or_default());
         // `0` is the character after `/`.
         let range = GetOptions::new().with_range(format!("{}0", self.config().table()));
-        let (from, range) = (from.as_str(), &range.with_limit(limit as i64));
+        let from = from.as_str();
+        let range = &range.with_limit(limit as i64);
         let reply = run(&self.values.link, |mut client| async move {
             client.get(from, Some(range.clone())).await
         })
@@ -73,10 +82,11 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
+        if *change == Change::default() {
+            return self.rewrite(key).await;
+        }
         let apply = |counter: &Counter| {
-            // A step is written even if it is the same, which is how a full store is noticed.
-            Some(change.applied_to(counter.clone()))
-                .filter(|after| after != counter || change.step().is_some())
+            Some(change.applied_to(counter.clone())).filter(|after| after != counter)
         };
         let before = match (self.modify(key, apply).await, change.next_id()) {
             (Err(error), Some(next_id)) if error.kind() == ErrorKind::InvalidData => {
@@ -102,11 +112,12 @@ impl SegmentStore for Store {
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, MAX_KEYS, |part| async move {
-            let found = self.values.read(&Vec::from_iter(&part)).await?;
+            let keys: Vec<&Key> = part.iter().collect();
+            let found = self.values.read(&keys).await?;
             Ok(part
                 .iter()
                 .zip(found)
-                .map(|(key, value)| value.map(|it| decode(key, &it)).transpose())
+                .map(|(key, value)| value.map(|value| decode(key, &value)).transpose())
                 .collect())
         })
         .await
@@ -123,7 +134,7 @@ impl SegmentStore for Store {
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { values: Values::new(config)?, place: Place::default() })
+        Ok(Self { values: Values::new(config)?, place: Place::default(), paces: Memo::default() })
     }
 
     pub fn config(&self) -> &Config {
@@ -137,29 +148,76 @@ impl Store {
         change: impl Fn(&Counter) -> Option<Counter>,
     ) -> Result<Counter> {
         let give_up = Instant::now() + self.config().timeout() * CONTENTION_TIMEOUTS;
+        let existing = |value: Option<Value>| -> Result<(Counter, Value)> {
+            let value = value.ok_or_else(|| Error::unknown_key(key))?;
+            Ok((decode(key, &value)?, value))
+        };
         let guess = self.guess(key, &change);
-        let mut current = if guess.is_some() { guess } else { self.read(key).await? };
-        let mut conflicts: u32 = 0;
+        // A guess that is wrong is usually just old, and shows no race.
+        let mut is_guess = guess.is_some();
+        let (mut seen, mut value) =
+            existing(if is_guess { guess } else { self.read(key).await? })?;
+        let known_pace = self.paces.get(key);
+        let mut pace = known_pace.unwrap_or_default();
+        let mut losses: u32 = 0;
         while Instant::now() < give_up {
-            let value = current.ok_or_else(|| Error::unknown_key(key))?;
-            let before = decode(key, &value)?;
-            let Some(after) = change(&before) else { return Ok(before) };
-            let swap = Swap { key, new: encode(&after, &value), old: Some(value) };
-            current = match self.values.swap(vec![swap]).await?.pop() {
-                Some(Swapped::Done) => return Ok(before),
-                Some(Swapped::Found(found)) => found,
-                None => break,
+            let Some(after) = change(&seen) else { return Ok(seen) };
+            let new = encode(&after, &value);
+            let is_racing = known_pace.is_some() || losses >= LOSSES_BEFORE_PREDICTING;
+            let predicted = if is_racing {
+                predicted_swaps(key, pace, &seen, &value, &change)
+            } else {
+                Vec::new()
             };
-            conflicts += 1;
-            // The first miss is usually an old guess, and no race.
-            if conflicts > 1 {
-                tokio::time::sleep(backoff(conflicts - 1, FIRST_BACKOFF, MAX_BACKOFF)).await;
+            // With nothing to predict, clients that do not pause win in the order of their tries.
+            let pauses_if_lost = !is_racing || !predicted.is_empty();
+            let from = seen.next_id();
+            match self.values.swap_any(Swap { key, old: Some(value), new }, predicted).await? {
+                Swapped::Done(old) => {
+                    let (before, _) = existing(old)?;
+                    if is_racing || losses > 0 {
+                        self.note_win(key, pace, from, before.next_id());
+                    }
+                    return Ok(before);
+                }
+                Swapped::Found(found) => (seen, value) = existing(found)?,
+            }
+            if std::mem::take(&mut is_guess) {
+                continue;
+            }
+            losses += 1;
+            pace.observe(from, seen.next_id());
+            if pauses_if_lost {
+                tokio::time::sleep(backoff(losses, FIRST_BACKOFF, MAX_BACKOFF)).await;
                 // After a pause the value in hand is likely stale, and a read costs no disk write.
-                current = self.read(key).await?;
+                (seen, value) = existing(self.read(key).await?)?;
             }
         }
         let message = format!("too many clients race for key {key:?}: give it a larger step");
         Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Prepares the next write of a key after a race, whose last try started from the next ID
+    /// `from` and met the counter at `to`.
+    fn note_win(&self, key: &Key, mut pace: Pace, from: i64, to: i64) {
+        if to == from {
+            // The winner knows the new value first, and would win every next race too. Making it
+            // read lets the others go first.
+            self.values.forget(key);
+            self.paces.set(key, None);
+        } else {
+            pace.observe(from, to);
+            self.paces.set(key, Some(pace));
+        }
+    }
+
+    /// Writes a value back as it is. A swap that loses a race will do, since etcd checks the
+    /// grants and the quota before it compares.
+    async fn rewrite(&self, key: &Key) -> Result<Counter> {
+        let value = self.read(key).await?.ok_or_else(|| Error::unknown_key(key))?;
+        let counter = decode(key, &value)?;
+        self.values.swap(vec![Swap { key, old: Some(value.clone()), new: value }]).await?;
+        Ok(counter)
     }
 
     /// Gives a number to a counter that has none or a negative one. If another client was first,
@@ -183,8 +241,8 @@ impl Store {
 
         let mut answers: Vec<Option<Result<Reservation>>> = vec![None; requests.len()];
         for _ in 0..2 {
-            let (mut swaps, mut hoped_for) =
-                (Vec::<Swap>::new(), Vec::<(usize, Reservation)>::new());
+            let mut swaps = Vec::<Swap>::new();
+            let mut hoped_for = Vec::<(usize, Reservation)>::new();
             for (index, value) in pending.drain(..) {
                 match plan(&requests[index], value) {
                     Ok((answer, Some(swap))) => {
@@ -198,7 +256,7 @@ impl Store {
                 hoped_for.into_iter().zip(self.values.swap(swaps).await?)
             {
                 match outcome {
-                    Swapped::Done => answers[index] = Some(Ok(answer)),
+                    Swapped::Done(_) => answers[index] = Some(Ok(answer)),
                     Swapped::Found(value) => pending.push((index, value)),
                 }
             }
@@ -218,7 +276,7 @@ impl Store {
             new: encode(&Counter::starting(key, new), b"{}"),
         });
         let outcomes = self.values.swap(swaps.collect()).await?;
-        Ok(outcomes.iter().map(|outcome| Ok(matches!(outcome, Swapped::Done))).collect())
+        Ok(outcomes.iter().map(|outcome| Ok(matches!(outcome, Swapped::Done(_)))).collect())
     }
 
     /// The value last seen, if `change` would write to it, since only a write confirms it.
@@ -235,6 +293,25 @@ impl Store {
 
 fn advanced(request: &Request, counter: &Counter) -> Option<Counter> {
     Some(counter.clone().with_next_id(request.try_against(counter).ok()?.range()?.end))
+}
+
+/// The swaps that `change` calls for if other clients move the counter on from `seen`.
+fn predicted_swaps<'a>(
+    key: &'a Key,
+    pace: Pace,
+    seen: &Counter,
+    value: &[u8],
+    change: impl Fn(&Counter) -> Option<Counter>,
+) -> Vec<Swap<'a>> {
+    let Some(after) = change(seen) else { return Vec::new() };
+    let old_with = variants_of(value);
+    // No change makes a field other than the next ID depend on the counter.
+    let new_with = variants_of(&encode(&after, value));
+    let swap = |next_id: i64| {
+        let after = change(&seen.clone().with_next_id(next_id))?;
+        Some(Swap { key, old: Some(old_with(next_id)), new: new_with(after.next_id()) })
+    };
+    pace.predict(seen.next_id()).filter_map(swap).collect()
 }
 
 /// The answer that a key's value calls for, and the swap that must succeed first.

@@ -49,8 +49,10 @@ impl Shape {
     /// `$inc` would start a missing field at 0, so it needs this guard in its filter. But a filter
     /// on more than the key goes through the query planner, which costs twice what a pipeline does.
     pub fn advance(&self, request: &Request) -> RawBson {
-        let (counter, offset) = (&*format!("${}", self.counter_field), self.holds.offset());
-        let (size, highest) = (request.size().cast_signed(), request.highest_start() - offset);
+        let counter = &*format!("${}", self.counter_field);
+        let offset = self.holds.offset();
+        let size = request.size().cast_signed();
+        let highest = request.highest_start() - offset;
         let highest = if request.ceiling() > DOUBLE_CEILING {
             let highest_double = highest - (request.ceiling() - DOUBLE_CEILING);
             let is_double = rawdoc! { "$eq": [{ "$type": counter }, "double"] };
@@ -109,8 +111,8 @@ impl Shape {
         rawbson!({ "$setOnInsert": document(fields.into_iter().flatten()) })
     }
 
-    /// `None` if there is nothing to write.
-    pub fn change(&self, change: &Change) -> Result<Option<RawBson>> {
+    /// Even an empty change sets the counter, to itself, so that it fails where a write would.
+    pub fn change(&self, change: &Change) -> Result<RawBson> {
         if change.step().is_some() && self.step_field.is_none() {
             let layout = self.layout.name();
             return Err(Error::invalid(format!(
@@ -118,11 +120,11 @@ impl Shape {
             )));
         }
         let step = self.step_field.as_deref().zip(change.step().map(RawBson::from));
-        let counter = change
-            .next_id()
-            .map(|it| (&*self.counter_field, self.raised_to(it - self.holds.offset())));
-        let fields = Vec::from_iter(counter.into_iter().chain(step));
-        Ok((!fields.is_empty()).then(|| self.set(fields)))
+        let counter = match change.next_id() {
+            Some(next_id) => self.raised_to(next_id - self.holds.offset()),
+            None => format!("${}", self.counter_field).into(),
+        };
+        Ok(self.set([(&*self.counter_field, counter)].into_iter().chain(step)))
     }
 
     /// The counter keeps its type while the number fits, since its owner may read no other.
@@ -175,7 +177,9 @@ fn document<'a>(fields: impl IntoIterator<Item = (&'a str, RawBson)>) -> RawDocu
     for (name, value) in fields {
         let nameless = rawdoc! { "": value }.into_bytes();
         let (kind, rest) = nameless[LENGTH_BYTES..nameless.len() - 1].split_at(1);
-        [kind, name.as_bytes(), rest].into_iter().for_each(|part| bytes.extend_from_slice(part));
+        for part in [kind, name.as_bytes(), rest] {
+            bytes.extend_from_slice(part);
+        }
     }
     bytes.push(0);
     let length = (bytes.len() as u32).to_le_bytes();

@@ -56,8 +56,10 @@ enum Reply {
 }
 
 impl Write {
-    pub async fn run(self, mongo: &Mongo) -> Result<Before> {
-        let (may_insert, collation) = (self.may_insert, self.collation());
+    /// Makes the write, which the server gives up after `time_limit`.
+    pub async fn run(self, mongo: &Mongo, time_limit: Duration) -> Result<Before> {
+        let may_insert = self.may_insert;
+        let collation = self.collation();
         let command = |concern: RawDocumentBuf| {
             rawdoc! {
                 "findAndModify": mongo.config.table(),
@@ -66,8 +68,7 @@ impl Write {
                 "upsert": may_insert,
                 "collation": collation,
                 "writeConcern": concern,
-                // Otherwise the server would go on waiting for a lock after we have given up.
-                "maxTimeMS": milliseconds(mongo.config.timeout() * 4 / 5),
+                "maxTimeMS": milliseconds(time_limit),
             }
         };
         let reply = match send(mongo, command, may_insert).await? {
@@ -108,7 +109,8 @@ impl Write {
         };
         let indexes =
             |list: &str| entries(&reply, list).filter_map(index_of).collect::<HashSet<usize>>();
-        let (failed, inserted) = (indexes("writeErrors"), indexes("upserted"));
+        let failed = indexes("writeErrors");
+        let inserted = indexes("upserted");
         // If one write neither failed nor found its document, it could be any of them.
         let applied = reply.get_i32("n").ok().and_then(|count| usize::try_from(count).ok());
         if applied.map(|applied| applied + failed.len()) != Some(writes.len()) {

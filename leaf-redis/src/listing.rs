@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use leaf_core::{Key, Result, backend::PageRequest};
+use leaf_core::{Error, Key, Result, backend::PageRequest};
 
 use crate::{connection::Node, server::Server};
 
@@ -36,7 +36,14 @@ impl Listings {
         server: &Server,
         request: &PageRequest,
     ) -> Result<(Vec<Key>, Option<String>)> {
-        let (number, after) = read_cursor(request.cursor().unwrap_or_default());
+        let (number, after) = match request.cursor() {
+            None | Some("") => (fastrand::u64(..), ""),
+            Some(cursor) => read_cursor(cursor).ok_or_else(|| {
+                Error::invalid(format!(
+                    "{cursor:?} is not the cursor of a page: list from the start"
+                ))
+            })?,
+        };
         let mut listing = match self.take(number, after) {
             Some(listing) => listing,
             None => {
@@ -65,7 +72,9 @@ impl Listings {
 
     fn take(&self, number: u64, after: &str) -> Option<Listing> {
         let mut listings = self.lock();
-        let index = listings.iter().position(|it| it.number == number && *it.after <= *after)?;
+        let index = listings
+            .iter()
+            .position(|listing| listing.number == number && *listing.after <= *after)?;
         let mut listing = listings.remove(index)?;
         // Another process may have given the pages in between.
         while listing.names.first().is_some_and(|first| first.as_str() <= after) {
@@ -89,17 +98,17 @@ impl Listing {
             let names =
                 names.iter().filter_map(|name| server.shape.key_in(str::from_utf8(name).ok()?));
             self.names.extend(names.filter(|name| **name > *self.after).flat_map(Key::new));
-            self.unscanned.extend((next != 0).then_some((node, next)));
+            if next != 0 {
+                self.unscanned.push((node, next));
+            }
         }
         Ok(())
     }
 }
 
-/// A cursor with no number, such as none at all or a released version's, starts a new listing.
-fn read_cursor(cursor: &str) -> (u64, &str) {
-    let numbered = || {
-        let (number, rest) = cursor.split_once('/').filter(|(number, _)| number.len() == 16)?;
-        Some((u64::from_str_radix(number, 16).ok()?, rest.split_once('/')?.1))
-    };
-    numbered().unwrap_or_else(|| (fastrand::u64(..), cursor))
+/// The listing's number, and the last name given.
+fn read_cursor(cursor: &str) -> Option<(u64, &str)> {
+    let (number, rest) = cursor.split_once('/')?;
+    let (_position, after) = rest.split_once('/')?;
+    Some((u64::from_str_radix(number, 16).ok()?, after))
 }

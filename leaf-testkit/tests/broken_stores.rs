@@ -26,6 +26,8 @@ enum Flaw {
     Recreating,
     OffByOne,
     IgnoringCase,
+    IgnoringTheFloor,
+    AdvancingBelowTheFloor,
     OverlappingAtTheEnd,
     SortingResults,
     FailingTogether,
@@ -43,12 +45,17 @@ impl Flawed {
         if self.flaw == Flaw::IgnoringCase { key.as_str().to_lowercase() } else { key.to_string() }
     }
 
-    fn advance(&self, request: &Request, counter: Counter) -> (Reservation, Counter) {
-        let (next, size) = (counter.next_id(), request.size() as i64);
-        let sound = Request::new(request.key().clone(), request.size())
-            .with_ceiling(request.ceiling())
-            .try_against(&counter)
-            .unwrap();
+    fn advance(&self, request: &Request, counter: Counter) -> (Result<Reservation>, Counter) {
+        let next = counter.next_id();
+        let size = request.size() as i64;
+        let sound = match (self.flaw, request.try_against(&counter)) {
+            (_, Ok(sound)) => sound,
+            (Flaw::IgnoringTheFloor, Err(_)) => Reservation::granted(next..next + size),
+            (Flaw::AdvancingBelowTheFloor, error) => {
+                return (error, counter.with_next_id(next + size));
+            }
+            (_, error) => return (error, counter),
+        };
         let end = request.ceiling() + 1;
         let (range, stored) = match (self.flaw, sound.range()) {
             (Flaw::Wrapping, None) if end == i64::MAX => {
@@ -57,9 +64,9 @@ impl Flawed {
             (Flaw::OverlappingAtTheEnd, None) if next < end => (end - size..end, end),
             (Flaw::OffByOne, Some(range)) => (range.start + 1..range.end + 1, range.end),
             (_, Some(range)) => (range.clone(), range.end),
-            (_, None) => return (sound, counter),
+            (_, None) => return (Ok(sound), counter),
         };
-        (Reservation::granted(range).with_step(counter.step()), counter.with_next_id(stored))
+        (Ok(Reservation::granted(range).with_step(counter.step())), counter.with_next_id(stored))
     }
 }
 
@@ -75,13 +82,14 @@ impl SegmentStore for Flawed {
         let mut counters = self.counters.lock().unwrap();
         let counter = counters.get_mut(&self.slot(key)).unwrap();
         let read = if self.flaw == Flaw::NotAtomic { stale } else { counter.clone() };
-        let reservation;
-        (reservation, *counter) = self.advance(request, read);
-        Ok(reservation)
+        let (answer, after) = self.advance(request, read);
+        *counter = after;
+        answer
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
-        let (mut requests, mut answers) = (requests.to_vec(), Vec::<Result<Reservation>>::new());
+        let mut requests = requests.to_vec();
+        let mut answers = Vec::<Result<Reservation>>::new();
         if self.flaw == Flaw::SortingResults {
             requests.sort_by_key(|request| request.key().clone());
         }
@@ -151,6 +159,8 @@ rejects! {
     rejects_recreating_a_lost_key: Recreating by contract::reserve_never_creates_a_key;
     rejects_off_by_one: OffByOne by contract::reserve_gives_adjacent_ranges_of_the_size_asked;
     rejects_ignoring_case: IgnoringCase by contract::keys_are_compared_byte_for_byte;
+    rejects_ignoring_the_floor: IgnoringTheFloor by contract::counter_below_the_floor_is_left_alone;
+    rejects_advancing_below_the_floor: AdvancingBelowTheFloor by contract::counter_below_the_floor_is_left_alone;
     rejects_overlap_on_the_last_segment: OverlappingAtTheEnd by races::racing_for_the_last_ids_never_overlaps;
 }
 
@@ -159,9 +169,9 @@ fn the_ledger_catches_every_overlap_and_nothing_else() {
     for start in 0..30 {
         for end in start + 1..30 {
             let ledger = Ledger::default();
-            [5..8, 10..12, 8..10, 20..25]
-                .into_iter()
-                .for_each(|range| ledger.record(range).unwrap());
+            for range in [5..8, 10..12, 8..10, 20..25] {
+                ledger.record(range).unwrap();
+            }
             let overlaps = (start..end).any(|id| (5..12).contains(&id) || (20..25).contains(&id));
             assert_eq!(ledger.record(start..end).is_err(), overlaps);
             assert_eq!(ledger.count(), if overlaps { 12 } else { 12 + end.abs_diff(start) });

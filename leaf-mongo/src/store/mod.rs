@@ -1,17 +1,14 @@
 mod create;
+mod reserve;
 
-use std::{
-    collections::HashMap,
-    slice,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::{collections::HashMap, slice, sync::atomic::AtomicBool, time::Duration};
 
 use futures_util::TryStreamExt;
 use leaf_core::{
     Error, Key, NewKey, Result,
     backend::{
         Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::in_parts;
@@ -27,7 +24,7 @@ use crate::{
     connection::Mongo,
     locks::Locks,
     neighbours::neighbours,
-    shape::{DOUBLE_CEILING, Shape},
+    shape::Shape,
     write::{Before, Write},
 };
 
@@ -47,25 +44,15 @@ pub(crate) struct Store {
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        if !self.has_large_counters.load(Relaxed) {
-            let small = request.clone().with_ceiling(DOUBLE_CEILING);
-            let before = self.advance(&small).await?;
-            let answer = request.try_against(&before)?;
-            if small.try_against(&before).is_ok_and(|small| answer.range() == small.range()) {
-                return Ok(answer);
-            }
-            // Only the lower ceiling stood in the way, so nothing has moved yet.
-            self.has_large_counters.store(true, Relaxed);
-        }
-        request.try_against(&self.advance(request).await?)
+        self.reserve_one(request, self.lock_limit()).await
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.create_one(key, new).await
+        only_result(self.create_many(&[(key.clone(), new.clone())]).await)
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
-        self.read_part(slice::from_ref(key)).await?.pop().unwrap_or(Ok(None))
+        only_result(self.get_many(slice::from_ref(key)).await)
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {
@@ -80,16 +67,15 @@ impl SegmentStore for Store {
         let is_same_key = |a: &Document, b: &Document| self.shape.key_of(a) == self.shape.key_of(b);
         let entry = |twins: &[Document]| {
             let key = Key::new(self.shape.key_of(twins.first()?)?).ok()?;
-            Some((key.clone(), self.shape.only_counter(&key, &Vec::from_iter(twins)).transpose()?))
+            let twins: Vec<&Document> = twins.iter().collect();
+            Some((key.clone(), self.shape.only_counter(&key, &twins).transpose()?))
         };
         Page::from_results(found.chunk_by(is_same_key).filter_map(entry), cursor)
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        if let Some(update) = self.shape.change(change)? {
-            self.modify(key, update).await?;
-        }
+        self.modify(key, self.shape.change(change)?, self.lock_limit()).await?;
         self.get(key).await?.ok_or_else(|| Error::unknown_key(key))
     }
 
@@ -105,13 +91,7 @@ impl SegmentStore for Store {
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        in_parts(keys, BATCH_KEYS, |part| async move {
-            match &part[..] {
-                [(key, new)] => Ok(vec![Ok(self.create(key, new).await?)]),
-                part => self.create_part(part).await,
-            }
-        })
-        .await
+        in_parts(keys, BATCH_KEYS, |part| async move { self.create_part(&part).await }).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
@@ -131,10 +111,14 @@ impl SegmentStore for Store {
 
 impl Store {
     pub async fn new(config: Config) -> Result<Self> {
-        let (shape, mongo) = (Shape::new(&config), Mongo::new(config).await?);
+        let shape = Shape::new(&config);
+        let mongo = Mongo::new(config).await?;
         // A collection's collation is that of its `_id` index too.
         let may_be_collated = if_allowed(indexes(&mongo).await)?.is_none_or(|indexes| {
-            indexes.iter().flat_map(|index| &index.options).any(|it| it.collation.is_some())
+            indexes
+                .iter()
+                .flat_map(|index| &index.options)
+                .any(|options| options.collation.is_some())
         });
         Ok(Self {
             shape,
@@ -165,7 +149,7 @@ impl Store {
         // A larger reply than the documents fill spares a round trip to learn that there are no more.
         let options =
             FindOptions::builder().collation(bytewise).batch_size(2 * BATCH_KEYS as u32).build();
-        let names = Vec::from_iter(keys.iter().map(Key::as_str));
+        let names: Vec<_> = keys.iter().map(Key::as_str).collect();
         let documents =
             self.find(doc! { &self.shape.key_field: { "$in": names } }, options).await?;
         let mut found: HashMap<&str, Vec<&Document>> = HashMap::new();
@@ -181,50 +165,14 @@ impl Store {
         Ok(keys.iter().map(counter).collect())
     }
 
-    /// There is no `findAndModify` for many documents, so this reads them, and then advances each
-    /// on condition that it is unchanged.
-    async fn reserve_part(&self, requests: &[Request]) -> BatchResult<Reservation> {
-        let found =
-            self.read_part(&Vec::from_iter(requests.iter().map(|it| it.key().clone()))).await?;
-        let answer = |(request, found): (&Request, Result<Option<Counter>>)| {
-            if self.locks.may_be_held(request.key()) {
-                return Err(Error::busy(request.key()));
-            }
-            request.try_against(&found?.ok_or_else(|| Error::unknown_key(request.key()))?)
-        };
-        let mut answers: Vec<Result<Reservation>> =
-            requests.iter().zip(found.iter().cloned()).map(answer).collect();
-        let write = |(index, request): (usize, &Request)| {
-            let update = self.shape.advance_if_unchanged(&answers[index].as_ref().ok()?.range()?);
-            Some((index, self.write(request.key(), update)))
-        };
-        let (indexes, writes): (Vec<usize>, Vec<Write>) =
-            requests.iter().enumerate().filter_map(write).unzip();
-        let keys = Vec::from_iter(indexes.iter().map(|index| requests[*index].key().clone()));
-        let count_changed = async |first: usize| {
-            let now = self.read_part(&keys[first..]).await.ok()?;
-            let is_unchanged = |(now, index): (&Result<Option<Counter>>, &usize)| matches!((now, &found[*index]), (Ok(now), Ok(before)) if now == before);
-            now.iter().zip(&indexes[first..]).position(is_unchanged)
-        };
-        let confirmed = self.locks.write_around(&self.mongo, &keys, &writes, count_changed).await?;
-        for (index, _) in
-            indexes.into_iter().zip(confirmed).filter(|(_, is_confirmed)| !is_confirmed)
-        {
-            answers[index] = Err(Error::busy(requests[index].key()));
-        }
-        Ok(answers)
-    }
-
-    /// Gives the counter as it was before. It has moved only if the request fitted.
-    async fn advance(&self, request: &Request) -> Result<Counter> {
-        let before =
-            self.if_admitted(self.modify(request.key(), self.shape.advance(request))).await?;
-        self.shape.counter(request.key().clone(), &before)
+    /// How long the server may wait for a lock. Otherwise it would go on after we have given up.
+    fn lock_limit(&self) -> Duration {
+        self.config().timeout() * 4 / 5
     }
 
     /// Gives the document as it was before.
-    async fn modify(&self, key: &Key, update: RawBson) -> Result<Document> {
-        match self.write(key, update).run(&self.mongo).await? {
+    async fn modify(&self, key: &Key, update: RawBson, time_limit: Duration) -> Result<Document> {
+        match self.write(key, update).run(&self.mongo, time_limit).await? {
             Before::Document(found) if self.shape.key_of(&found) == Some(key.as_str()) => Ok(found),
             Before::Locked => Err(Error::busy(key)),
             _ => Err(Error::unknown_key(key)),

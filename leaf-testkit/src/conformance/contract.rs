@@ -25,7 +25,9 @@ pub async fn create_is_idempotent(connect: Connect<'_>) {
 }
 
 pub async fn create_refuses_bad_values(connect: Connect<'_>) {
-    let (store, key, new) = (connect().await, fresh_key(), NewKey::default);
+    let store = connect().await;
+    let key = fresh_key();
+    let new = NewKey::default;
     let long = "x".repeat(257);
     for bad in [new().with_first_id(0), new().with_step(0), new().with_description(long)] {
         assert_eq!(store.create(&key, &bad).await.unwrap_err().kind(), ErrorKind::InvalidInput);
@@ -34,7 +36,8 @@ pub async fn create_refuses_bad_values(connect: Connect<'_>) {
 }
 
 pub async fn reserve_gives_adjacent_ranges_of_the_size_asked(connect: Connect<'_>) {
-    let (store, other) = (connect().await, connect().await);
+    let store = connect().await;
+    let other = connect().await;
     let key = new_counter(&store, 1, 1000).await;
     assert_eq!(take(&store, &key, 1).await, 1..2);
     assert_eq!(take(&other, &key, 10).await, 2..12);
@@ -43,7 +46,8 @@ pub async fn reserve_gives_adjacent_ranges_of_the_size_asked(connect: Connect<'_
 }
 
 pub async fn reserve_never_creates_a_key(connect: Connect<'_>) {
-    let (store, key) = (connect().await, fresh_key());
+    let store = connect().await;
+    let key = fresh_key();
     let reserved = store.reserve(&Request::new(key.clone(), 10)).await;
     assert_eq!(reserved.unwrap_err().kind(), ErrorKind::UnknownKey);
     let updated = store.update(&key, &Change::default().with_next_id(10)).await;
@@ -63,23 +67,25 @@ pub async fn reserve_is_all_or_nothing_at_the_ceiling(connect: Connect<'_>) {
     assert_eq!(next_free(&store, &key).await, 101);
 }
 
-/// A store may ignore the floor. One that does not must refuse properly, alone and in a batch.
-pub async fn heeds_the_floor(store: &dyn SegmentStore) -> bool {
+pub async fn counter_below_the_floor_is_left_alone(connect: Connect<'_>) {
     const ODD: i64 = 9_007_199_254_740_993;
-    let (key, other) = (new_counter(store, ODD, 1).await, new_counter(store, 99, 1).await);
+    let store = connect().await;
+    let large = new_counter(&store, ODD, 1).await;
+    let small = new_counter(&store, 99, 1).await;
     let request = |key: &Key, floor: i64| Request::new(key.clone(), 10).with_floor(floor);
-    let Err(error) = store.reserve(&request(&key, ODD + 1)).await else { return false };
+
+    let error = store.reserve(&request(&large, ODD + 1)).await.expect_err("the floor is ignored");
     assert_eq!(error.ids_at_risk(), Some(ODD..ODD + 1), "{error:?}");
-    let answers = store.reserve_many(&[request(&other, 100), request(&key, ODD)]).await.unwrap();
-    assert_eq!(answers[0].clone().unwrap_err().ids_at_risk(), Some(99..100));
+
+    let answers = store.reserve_many(&[request(&small, 100), request(&large, ODD)]).await.unwrap();
+    let error = answers[0].clone().expect_err("the floor is ignored in a batch");
+    assert_eq!(error.ids_at_risk(), Some(99..100));
     assert_eq!(answers[1].clone().unwrap().range(), Some(ODD..ODD + 10), "a refusal advanced it");
-    assert_eq!(store.reserve(&request(&other, 99)).await.unwrap().range(), Some(99..109));
-    true
+    assert_eq!(next_free(&store, &small).await, 99, "a refusal in a batch advanced it");
 }
 
-pub async fn floor_is_heeded_or_ignored(connect: Connect<'_>) {
+pub async fn counter_at_or_above_the_floor_is_advanced(connect: Connect<'_>) {
     let store = connect().await;
-    heeds_the_floor(&store).await;
     let key = new_counter(&store, 100, 1).await;
     for (floor, start) in [(100, 100), (9, 110)] {
         let answer = store.reserve(&Request::new(key.clone(), 10).with_floor(floor)).await;
@@ -219,7 +225,8 @@ pub async fn counter_never_falls_when_an_allocator_leaves(connect: Connect<'_>) 
     let store = connect().await;
     let key = new_counter(&store, 1, 1000).await;
     let open = async || Allocator::new(connect().await).sequence(&key).await.unwrap();
-    let (first, second) = (open().await, open().await);
+    let first = open().await;
+    let second = open().await;
     assert_eq!((first.try_next_id(), second.try_next_id()), (Some(1), Some(1001)));
     drop(first);
     assert_eq!(open().await.try_next_id(), Some(2001));

@@ -6,6 +6,7 @@ use leaf_core::{
 };
 use tokio::task::JoinSet;
 
+use super::support::report;
 use crate::{Ledger, eventually, fresh_key};
 
 const STEP: u64 = 20;
@@ -140,14 +141,14 @@ impl Load {
     }
 }
 
-pub(super) fn report(fault: &str, faults: u32, ids: u64) {
-    println!("fault report: {fault}: {faults} injected, {ids} IDs checked");
-}
-
 async fn work(sequence: Sequence, ledger: Arc<Ledger>) {
     loop {
         match sequence.next_ids(fastrand::u64(1..=STEP)).await {
-            Ok(ids) => ids.ranges().for_each(|range| ledger.record(range).expect("no repeat")),
+            Ok(ids) => {
+                for range in ids.ranges() {
+                    ledger.record(range).expect("no repeat");
+                }
+            }
             Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
         }
         tokio::task::yield_now().await;

@@ -8,8 +8,8 @@ use leaf_core::{
     backend::{Backend, SegmentStore},
 };
 
-use super::{Link, Proxy, scenarios::connect};
-use crate::{fresh_key, servers::Process, support::PATIENCE, with_options};
+use super::{Link, Proxy, support::connect};
+use crate::{eventually, fresh_key, servers::Process, support::PATIENCE, with_options};
 
 /// The most that any store opens, counting those with which a driver watches its server.
 pub const MAX_CONNECTIONS: usize = 10;
@@ -18,7 +18,7 @@ pub const MAX_CONNECTIONS: usize = 10;
 pub async fn open_keys(store: impl SegmentStore, count: usize, timeout: Duration) -> Vec<Sequence> {
     let patient =
         Allocator::builder(store).policy(Policy::on_demand(1)).timeout(PATIENCE).build().unwrap();
-    let keys = Vec::from_iter((0..count).map(|_| (fresh_key(), NewKey::default())));
+    let keys: Vec<_> = (0..count).map(|_| (fresh_key(), NewKey::default())).collect();
     patient.store().create_many(&keys).await.expect("create_many");
     let builder = Allocator::builder(patient.store().clone()).policy(Policy::on_demand(1));
     let allocator = builder.timeout(timeout).build().unwrap();
@@ -33,7 +33,7 @@ pub async fn draw_from_each(sequences: &[Sequence]) -> Vec<Result<Ids>> {
     join_all(sequences.iter().map(|sequence| sequence.next_ids(2))).await
 }
 
-pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(server: Process) {
+pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(server: &Process) {
     const KEYS: usize = 1000;
     let proxy = Proxy::start(&server.url()).unwrap();
     // A write that times out on a busy machine may leave a gap, and only the outage is on trial.
@@ -42,10 +42,11 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
     let allocator = builder.timeout(PATIENCE).build().unwrap();
     proxy.set_delay(Duration::from_millis(20));
     let open = |_| allocator.sequence_or_create(fresh_key(), NewKey::default());
-    let sequences =
-        Vec::from_iter(join_all((0..KEYS).map(open)).await.into_iter().map(Result::unwrap));
+    let sequences: Vec<_> =
+        join_all((0..KEYS).map(open)).await.into_iter().map(Result::unwrap).collect();
     assert!(sequences.iter().all(|sequence| sequence.stats().failures() == 0));
-    let (trips, limit) = (proxy.round_trips(), KEYS as u64 / 2);
+    let trips = proxy.round_trips();
+    let limit = KEYS as u64 / 2;
     assert!(
         trips < limit,
         "{KEYS} keys took {trips} round trips, not under {limit}: override the _many methods and limits"
@@ -55,6 +56,9 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
     let accepted = proxy.accepted();
     proxy.set(Link::Cut);
     let outage = async {
+        let has_tried = async || (proxy.accepted() > accepted).then_some(());
+        eventually("the store tries to connect", has_tried).await;
+        // The outage lasts, so that a store that does not back off makes many attempts.
         tokio::time::sleep(Duration::from_secs(3)).await;
         proxy.set(Link::Up);
     };
@@ -62,7 +66,7 @@ pub async fn a_burst_of_keys_opens_far_away_and_outlasts_an_outage<S: Backend>(s
         assert_eq!(Vec::from_iter(ids.expect("the key is served")), [1, 2]);
     }
     let attempts = proxy.accepted() - accepted;
-    assert!((1..100).contains(&attempts), "{attempts} attempts to connect");
+    assert!(attempts < 100, "{attempts} attempts to connect");
     assert!(proxy.connections() <= MAX_CONNECTIONS, "{} connections", proxy.connections());
 }
 

@@ -8,11 +8,12 @@ mod macros;
 #[doc(hidden)]
 pub mod many_keys;
 mod proxy;
+mod round_trips;
 #[doc(hidden)]
 pub mod runtimes;
 #[doc(hidden)]
 pub mod scenarios;
-mod turns;
+mod support;
 #[doc(hidden)]
 pub mod witness;
 
@@ -20,17 +21,4 @@ pub use self::{
     load::Load,
     proxy::{Link, Proxy},
 };
-
-/// How often to inject each fault: `LEAF_TEST_ROUNDS`, or else twice.
-///
-/// ```
-/// assert!(leaf_testkit::faults::rounds() > 0);
-/// ```
-///
-/// # Panics
-/// If `LEAF_TEST_ROUNDS` is not a number from 1 to 1000.
-pub fn rounds() -> u32 {
-    let Ok(text) = std::env::var("LEAF_TEST_ROUNDS") else { return 2 };
-    let rounds = text.parse().ok().filter(|rounds| (1..=1000).contains(rounds));
-    rounds.unwrap_or_else(|| panic!("LEAF_TEST_ROUNDS is from 1 to 1000, not {text:?}"))
-}
+pub use crate::support::rounds;

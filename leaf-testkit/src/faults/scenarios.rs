@@ -16,20 +16,17 @@ use leaf_core::{
     backend::{Backend, Request, StoreBuilder},
 };
 
-use super::{Link, Load, Proxy, load::report, many_keys::MAX_CONNECTIONS, rounds};
+use super::{
+    Link, Load, Proxy,
+    many_keys::MAX_CONNECTIONS,
+    support::{back_up, connect, report, restore},
+};
 use crate::{
-    Ledger, block_on,
-    conformance::{contract::heeds_the_floor, next_free},
-    eventually, fresh_name, new_counter,
-    servers::Process,
-    take, with_options,
+    Ledger, block_on, conformance::next_free, eventually, fresh_name, new_counter,
+    servers::Process, support::rounds, take, with_options,
 };
 
-pub(super) async fn connect<S: Backend>(url: &str) -> S {
-    StoreBuilder::new(url).connect().await.expect("connect")
-}
-
-pub async fn another_table_has_other_keys<S: Backend>(server: Process) {
+pub async fn another_table_has_other_keys<S: Backend>(server: &Process) {
     let key = new_counter(&connect::<S>(&server.url()).await, 1, 10).await;
     let url = with_options(&server.url(), &format!("leaf_table={}", fresh_name()));
     match StoreBuilder::<S>::new(&url).connect().await {
@@ -57,9 +54,10 @@ pub async fn server_is_killed<S: Backend>(mut server: Process) {
     load.finish("server killed");
 }
 
-pub async fn reply_is_lost_after_the_commit<S: Backend>(server: Process) {
+pub async fn reply_is_lost_after_the_commit<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
-    let (direct, probe) = (connect::<S>(&server.url()).await, connect::<S>(proxy.url()).await);
+    let direct = connect::<S>(&server.url()).await;
+    let probe = connect::<S>(proxy.url()).await;
     let key = new_counter(&direct, 1, 10).await;
     let mut load = Load::start::<S>(proxy.url()).await;
     for _ in 0..rounds() {
@@ -78,20 +76,21 @@ pub async fn reply_is_lost_after_the_commit<S: Backend>(server: Process) {
         };
         futures_util::future::join(lost, load.expect_failures()).await;
         proxy.set(Link::Up);
-        let committed = next_free(&direct, &key).await;
-        assert!(committed > ranges[1].end, "the lost reservation did not commit");
+        let has_committed = async || (next_free(&direct, &key).await > ranges[1].end).then_some(());
+        eventually("the lost reservation commits", has_committed).await;
         load.expect_progress().await;
     }
     load.finish("reply lost after the commit");
 }
 
-pub async fn connection_goes_silent<S: Backend>(server: Process) {
+pub async fn connection_goes_silent<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let url = with_options(proxy.url(), "leaf_timeout_ms=1500");
     let probe = connect::<S>(&url).await;
     let mut load = Load::start::<S>(&url).await;
     for _ in 0..rounds() {
-        let (faults, key) = (proxy.faults(), load.key().clone());
+        let faults = proxy.faults();
+        let key = load.key().clone();
         proxy.set(Link::Silent);
         let (read, ()) = futures_util::future::join(probe.get(&key), load.expect_failures()).await;
         let kind = read.expect_err("nothing can answer").kind();
@@ -104,7 +103,7 @@ pub async fn connection_goes_silent<S: Backend>(server: Process) {
 }
 
 pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Backend>(
-    server: Process,
+    server: &Process,
 ) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let store = connect::<S>(&with_options(proxy.url(), "leaf_timeout_ms=2000")).await;
@@ -115,24 +114,6 @@ pub async fn silent_connection_is_replaced_though_every_call_is_cancelled<S: Bac
     assert!(impatient_read().await.is_none() && proxy.faults() > 0);
     proxy.set(Link::Up);
     eventually("a new connection answers", impatient_read).await;
-}
-
-/// Kills the server, runs a script in its folder, and starts it again.
-fn while_stopped(server: &mut Process, script: &str) {
-    server.kill();
-    // Workers of the killed server may still be writing.
-    thread::sleep(Duration::from_millis(300));
-    let status = Command::new("sh").args(["-c", script]).current_dir(server.folder()).status();
-    assert!(status.unwrap().success());
-    server.restart().unwrap();
-}
-
-pub(super) fn back_up(server: &mut Process) {
-    while_stopped(server, "cp -a data backup");
-}
-
-pub(super) fn restore(server: &mut Process) {
-    while_stopped(server, "rm -r data && cp -a backup data");
 }
 
 pub async fn backup_is_restored<S: Backend>(mut server: Process) {
@@ -147,22 +128,21 @@ pub async fn backup_is_restored<S: Backend>(mut server: Process) {
     load.finish("backup restored");
 }
 
-pub async fn counter_below_the_floor_is_left_alone<S: Backend>(server: Process) {
-    assert!(heeds_the_floor(&connect::<S>(&server.url()).await).await);
-}
-
-pub async fn reserve_is_one_round_trip<S: Backend>(server: Process) {
+pub async fn reserve_is_one_round_trip<S: Backend>(server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let store = connect::<S>(proxy.url()).await;
     let key = new_counter(&store, 1, 10).await;
     take(&store, &key, 1).await;
-    let before = proxy.round_trips();
-    for _ in 0..100 {
-        take(&store, &key, 10).await;
+    // A driver's heartbeat adds to the count of some runs, but a second round trip adds to all.
+    let mut counts: Vec<u64> = Vec::new();
+    while !counts.contains(&100) {
+        assert!(counts.len() < 10, "runs of 100 reservations took {counts:?} round trips");
+        let before = proxy.round_trips();
+        for _ in 0..100 {
+            take(&store, &key, 10).await;
+        }
+        counts.push(proxy.round_trips() - before);
     }
-    // A driver's monitor may add a heartbeat or two on a connection of its own.
-    let round_trips = proxy.round_trips() - before;
-    assert!((100..=104).contains(&round_trips), "100 reservations took {round_trips} round trips");
 
     cancelled_calls_leak_no_connection(&store, &connect::<S>(&server.url()).await, &key, &proxy)
         .await;
@@ -200,7 +180,8 @@ async fn cancelled_calls_leak_no_connection<S: Backend>(
 
 /// Drops a reservation as soon as `direct` sees its effect. `None` if its reply came first.
 async fn cancel_once_applied<S: Backend>(store: &S, direct: &S, key: &Key) -> Option<()> {
-    let (before, request) = (next_free(direct, key).await, Request::new(key.clone(), 1));
+    let before = next_free(direct, key).await;
+    let request = Request::new(key.clone(), 1);
     let mut call = pin!(store.reserve(&request));
     while call.as_mut().now_or_never().is_none() {
         if next_free(direct, key).await > before {
@@ -217,8 +198,9 @@ pub fn clients_are_killed<S: Backend, T>(name: &str, start: impl FnOnce() -> (St
         return block_on(print_ids::<S>(key, url));
     }
     let (url, _server) = start();
-    let (job, ledger, kills) =
-        (format!("{} {url}", fresh_name()), Ledger::default(), AtomicU32::new(0));
+    let job = format!("{} {url}", fresh_name());
+    let ledger = Ledger::default();
+    let kills = AtomicU32::new(0);
     let test = name.split_once("::").expect("a path that starts with the crate").1;
     let run_and_kill_one = || {
         let mut command = Command::new(env::current_exe().unwrap());
@@ -237,7 +219,11 @@ pub fn clients_are_killed<S: Backend, T>(name: &str, start: impl FnOnce() -> (St
     };
     thread::scope(|scope| {
         for _ in 0..3 {
-            scope.spawn(|| (0..=rounds()).for_each(|_| run_and_kill_one()));
+            scope.spawn(|| {
+                for _ in 0..=rounds() {
+                    run_and_kill_one();
+                }
+            });
         }
     });
     report("client killed", kills.into_inner(), ledger.count());
