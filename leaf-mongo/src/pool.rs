@@ -102,7 +102,7 @@ async fn options(config: &Config, connections_made: Arc<AtomicU64>) -> Result<Cl
     options.read_concern = Some(ReadConcern::local());
     options.selection_criteria = Some(ReadPreference::Primary.into());
     // Inside the store's timeout, so that the caller hears why no server was found.
-    options.server_selection_timeout = Some(config.timeout() * 4 / 5);
+    options.server_selection_timeout = Some(leaf_driver::TimeShare::SERVER.of(config.timeout()));
     options.connect_timeout.get_or_insert(config.timeout());
     options.max_pool_size.get_or_insert(MAX_CONNECTIONS);
     options.cmap_event_handler = Some(EventHandler::callback(move |event: CmapEvent| {

@@ -8,6 +8,7 @@ use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{Change, Config, Counter, CounterHolds, Layout, Request},
 };
+use leaf_driver::LayoutColumns;
 use mongodb::bson::{Bson, DateTime, Document, RawBson, RawDocumentBuf, rawbson, rawdoc};
 
 /// Past this a double no longer counts by ones.
@@ -24,14 +25,9 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub fn new(config: &Config) -> Self {
-        let (key, counter, step) = match config.layout() {
-            Layout::Guid => ("idtype", "nextid", None),
-            Layout::Cosid => ("_id", "lastMaxId", None),
-            Layout::Custom(fields) => (fields.key(), fields.counter(), fields.step()),
-            _ => ("_id", "max_id", Some("step")),
-        };
+        let LayoutColumns { key, counter, step, .. } = LayoutColumns::of_document(config.layout());
         Self {
-            key_field: key.to_owned(),
+            key_field: key.unwrap_or("_id").to_owned(),
             counter_field: counter.to_owned(),
             step_field: step.map(str::to_owned),
             version_field: config.version_column().map(str::to_owned),

@@ -135,7 +135,7 @@ async fn send(
     let assumed = mongo.is_replicated.load(Relaxed);
     let copies: RawBson = if assumed { "majority".into() } else { 1.into() };
     // Inside the store's timeout, so that a missing majority is not taken for a dead host.
-    let patience = milliseconds(mongo.config.timeout() * 3 / 4);
+    let patience = milliseconds(leaf_driver::TimeShare::REPLICAS.of(mongo.config.timeout()));
     let command = command(rawdoc! { "w": copies, "j": true, "wtimeout": patience });
     let call = move |database: Database| async move {
         let mut reply = database.run_raw_command(command.clone()).as_raw().await;

@@ -88,7 +88,7 @@ impl Auditor<'_> {
 
     async fn replication(&self, node: &Node, info: &Info) -> Finding {
         // Even a silent sentinel or replica must leave time for the call that is connecting.
-        let patience = self.config.timeout() / 10;
+        let patience = leaf_driver::TimeShare::AUDIT.of(self.config.timeout());
         let Ok(Some(known)) = tokio::time::timeout(patience, self.replicas(node, info)).await
         else {
             let remedy =

@@ -171,7 +171,7 @@ impl Dialer {
             .retries(CLUSTER_RETRIES)
             .min_retry_wait(10)
             .max_retry_wait(100)
-            .connection_timeout(config.timeout() / 3)
+            .connection_timeout(leaf_driver::TimeShare::ONE_HOST.of(config.timeout()))
             .response_timeout(config.timeout())
             .tcp_settings(no_delay());
         if let Some(tls) = &self.tls {

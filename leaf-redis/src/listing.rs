@@ -81,7 +81,7 @@ impl Listings {
 
 impl Listing {
     async fn scan_for_a_while(&mut self, server: &Server) -> Result<()> {
-        let pause_at = Instant::now() + server.config().timeout() * 2 / 3;
+        let pause_at = Instant::now() + leaf_driver::TimeShare::SCAN.of(server.config().timeout());
         while Instant::now() < pause_at
             && let Some((node, position)) = self.unscanned.pop()
         {
