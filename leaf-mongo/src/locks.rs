@@ -44,7 +44,7 @@ impl Locks {
         self.0.get(key).is_some_and(|until| Instant::now() < until)
     }
 
-    pub fn note_held(&self, key: &Key, timeout: Duration) {
+    fn note_held(&self, key: &Key, timeout: Duration) {
         self.0.set(key, Some(Instant::now() + 2 * timeout));
     }
 

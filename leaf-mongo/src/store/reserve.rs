@@ -104,6 +104,8 @@ impl Store {
         started: Instant,
     ) {
         let timeout = self.config().timeout();
+        // One write is given as long as the whole batch took, so that a slow server has time too.
+        let time_limit = started.elapsed().max(short_limit(timeout));
         let has_failed = &AtomicBool::new(false);
         let serve = |index: usize| async move {
             // The batch's other keys wait for these.
@@ -111,11 +113,9 @@ impl Store {
                 return None;
             }
             let key = requests[index].key();
-            match self.reserve_one(&requests[index], short_limit(timeout)).await {
-                Err(error) if error.is_busy() => {
-                    self.locks.note_held(key, timeout);
-                    None
-                }
+            match self.reserve_one(&requests[index], time_limit).await {
+                // The server may be merely slow. If it is a lock, the next batch finds that out.
+                Err(error) if error.is_busy() => None,
                 // The limit may have been too short for the replicas, so this shows no outage.
                 Err(error) if error.is_retryable() => {
                     has_failed.store(true, Relaxed);
