@@ -32,7 +32,7 @@ impl Outcome {
 
 /// The time for a write that may meet a lock, and that other keys wait for.
 pub(crate) fn short_limit(timeout: Duration) -> Duration {
-    timeout / 30
+    leaf_driver::TimeShare::BATCH_AFTER_A_LOCK.of(timeout)
 }
 
 /// Until when each key is left out of batches.
@@ -59,7 +59,7 @@ impl Locks {
     ) -> Result<Vec<Outcome>> {
         let started = Instant::now();
         let timeout = mongo.config.timeout();
-        let (long, short) = (timeout / 3, short_limit(timeout));
+        let (long, short) = (leaf_driver::TimeShare::BATCH.of(timeout), short_limit(timeout));
         let mut outcomes = vec![Outcome::Unconfirmed; writes.len()];
         let mut first = 0;
         let mut time_limit = long;

@@ -167,7 +167,7 @@ impl Store {
 
     /// How long the server may wait for a lock. Otherwise it would go on after we have given up.
     fn lock_limit(&self) -> Duration {
-        self.config().timeout() * 4 / 5
+        leaf_driver::TimeShare::SERVER.of(self.config().timeout())
     }
 
     /// Gives the document as it was before.

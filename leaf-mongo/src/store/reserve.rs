@@ -109,7 +109,9 @@ impl Store {
         let has_failed = &AtomicBool::new(false);
         let serve = |index: usize| async move {
             // The batch's other keys wait for these.
-            if has_failed.load(Relaxed) || started.elapsed() > timeout / 3 {
+            if has_failed.load(Relaxed)
+                || started.elapsed() > leaf_driver::TimeShare::BATCH.of(timeout)
+            {
                 return None;
             }
             let key = requests[index].key();
