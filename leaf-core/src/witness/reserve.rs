@@ -6,7 +6,8 @@
 //! only if the primary granted it to this very call, and the witness then granted all of it to this
 //! very call too. Two calls can thus return the same ID only if both stores granted it twice, and
 //! that takes a loss on both. Nothing else here bears on uniqueness: counters are only ever raised,
-//! and a range that is given up is a gap.
+//! and a range that is given up is a gap. The queues check that each store's answer is the range
+//! that was asked for. The one exception is 0, which some layouts start at, and which is no ID.
 //!
 //! # Why service returns by itself
 //!
@@ -48,7 +49,7 @@ pub(super) struct Attempt<'a> {
 enum Verdict {
     Granted,
     /// Its counter is at this ID, above the range's start.
-    Passed(i64),
+    TooLate(i64),
     /// The range's end is beyond its ceiling.
     HasNoRoom,
 }
@@ -65,21 +66,22 @@ impl<'a> Attempt<'a> {
         self.check_that_the_witness_is_back().await?;
         // A primary below this has lost writes.
         let mut primary_floor = self.request.read_at().unwrap_or(0);
-        let mut granted_twice: Option<Range<i64>> = None;
+        let mut repeated_by_primary: Option<Range<i64>> = None;
         let mut races_lost: u32 = 0;
         loop {
             let started = Instant::now();
             let answer = self.ask_primary(primary_floor).await?;
+            // An answer with no range says that the key has too little room.
             let Some(range) = answer.range() else { return Ok(answer) };
             primary_floor = match self.ask_witness(&range).await? {
                 Verdict::Granted => {
-                    if let Some(lost) = granted_twice {
+                    if let Some(lost) = repeated_by_primary {
                         self.pair.primary.note_healing(self.key, Some(lost.start), lost.end);
                     }
                     return Ok(answer);
                 }
                 Verdict::HasNoRoom => return Ok(Reservation::short(0)),
-                Verdict::Passed(witness_at) => witness_at,
+                Verdict::TooLate(witness_at) => witness_at,
             };
 
             if primary_floor > range.end {
@@ -93,10 +95,10 @@ impl<'a> Attempt<'a> {
             } else {
                 // A later range would have taken the witness beyond ours, so the primary has granted
                 // these IDs before. If that happens again, the two may be one store.
-                if granted_twice.is_some() {
+                if repeated_by_primary.is_some() {
                     self.pair.check_distinct(self.key).await?;
                 }
-                granted_twice.get_or_insert(range.start..primary_floor);
+                repeated_by_primary.get_or_insert(range.start..primary_floor);
             }
         }
     }
@@ -105,6 +107,7 @@ impl<'a> Attempt<'a> {
     /// primary is left alone until the witness has taken a write to this key.
     async fn check_that_the_witness_is_back(&self) -> Result<()> {
         if let Some(range) = self.pair.unanswered.get(self.key) {
+            // Any verdict shows that it takes writes. The range itself stays a gap.
             self.confirm(&range, None).await?;
             self.pair.unanswered.remove(self.key);
         } else if self.pair.witness.queue.is_store_away() {
@@ -133,6 +136,7 @@ impl<'a> Attempt<'a> {
             // The caller's floor is the pair's, and so is broken only if both stores are below it.
             let higher = Pair::higher(on_primary.clone(), on_witness.clone()).ok_or(error)?;
             let answer = self.request.try_against(&higher)?;
+            // This was only worked out, and granted by no store, so only a refusal is passed on.
             if answer.range().is_none() {
                 return Ok(answer);
             }
@@ -171,7 +175,8 @@ impl<'a> Attempt<'a> {
     ) -> Result<Verdict> {
         let Pair { witness, confirmed, .. } = self.pair;
         let was_at = confirmed.get(self.key);
-        // Where the witness's counter is thought to be. It is never above the range's start.
+        // Where the witness's counter is thought to be. It is never above the range's start, so a
+        // grant of `from..range.end` covers the whole range.
         let mut from = range.start;
         let mut was_refused = false;
         loop {
@@ -186,7 +191,7 @@ impl<'a> Attempt<'a> {
                     return Ok(Verdict::Granted);
                 }
                 Ok(_) => match witness.get(self.key).await?.map(|counter| counter.next_id()) {
-                    Some(at) if at > range.start => return Ok(Verdict::Passed(at)),
+                    Some(at) if at > range.start => return Ok(Verdict::TooLate(at)),
                     // Once, this can be a loss between the two calls.
                     Some(at) if at == from && was_refused => return Ok(Verdict::HasNoRoom),
                     Some(at) if at == from => was_refused = true,
