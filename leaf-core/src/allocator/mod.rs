@@ -360,10 +360,10 @@ impl Allocator {
         }
         let opener = self.enter(key, self.settings(options)?)?;
         let shared = &opener.sequence.shared;
+        // This is read first, since another caller may create and open the key before we wake.
+        let was_in_use = shared.buffer.has_reserved();
         match (shared.request(Want::Open).await, new) {
-            (Err(error), Some(new))
-                if error.kind() == ErrorKind::UnknownKey && !shared.buffer.has_reserved() =>
-            {
+            (Err(error), Some(new)) if error.kind() == ErrorKind::UnknownKey && !was_in_use => {
                 check_first_id(&shared.buffer.key, new.first_id(), shared.buffer.settings())?;
                 shared.request(Want::Create(new.into())).await?;
                 shared.request(Want::Open).await?
