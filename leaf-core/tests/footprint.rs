@@ -1,6 +1,6 @@
 //! Memory and allocations. One test, because the counting allocator sees every thread.
 
-use std::alloc::System;
+use std::{alloc::System, time::Duration};
 
 use leaf_core::{Allocator, MemoryStore, NewKey, Policy, backend::SegmentStore};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -44,8 +44,13 @@ async fn keys_are_small_and_ids_allocate_nothing() {
     let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
     assert_eq!(tasks, usize::from(cfg!(feature = "metrics")));
 
-    // As with daily counters, each set of keys opens before the last one closes.
-    let (allocator, region) = (Allocator::new(store.clone()), Region::new(HEAP));
+    // As with daily counters, each set of keys opens before the last one closes. With metrics, a
+    // closed key is freed by the next report, which the paused clock reaches at once.
+    tokio::time::pause();
+    drop(allocator);
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let allocator = Allocator::new(store.clone());
+    let region = Region::new(HEAP);
     let keys_of =
         |day: usize| (0..DAILY_KEYS).map(move |n| format!("key-{}", (day * DAILY_KEYS + n) % KEYS));
     let mut kept = Vec::with_capacity(60);
@@ -56,13 +61,17 @@ async fn keys_are_small_and_ids_allocate_nothing() {
         for key in keys_of(day - 1) {
             allocator.close(key);
         }
-        tokio::task::yield_now().await;
+        // Reports come at whole seconds, and this ends between two of them.
+        tokio::time::sleep(Duration::from_millis(if day == 1 { 1500 } else { 2000 })).await;
         kept.push(kept_bytes(&region));
     }
     assert!(kept[2..].iter().all(|bytes| *bytes < kept[1] + 4096), "{kept:?}");
+    drop(allocator);
 
     let allocator = Allocator::builder(store).policy(Policy::fixed(10_000_000)).build().unwrap();
     let mut local = allocator.sequence("key-0").await.unwrap().local();
+    // The clock then stands still, so no report allocates during the loop.
+    tokio::time::sleep(Duration::from_millis(1500)).await;
     let region = Region::new(HEAP);
     for _ in 0..100_000 {
         let sequence = allocator.sequence("key-0").await.unwrap();
