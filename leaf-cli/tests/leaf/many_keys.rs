@@ -140,7 +140,9 @@ fn whole_store_commands_take_few_round_trips() {
     assert_eq!(succeeds(proxy.url(), "raise --all --by 7").lines().count(), 5000);
     assert!(succeeds(proxy.url(), "list").contains(&(first_id(4999) + 7).to_string()));
     assert!(succeeds(proxy.url(), "doctor").contains("5000 key(s)"));
-    assert!(proxy.round_trips() < 60, "{} round trips", proxy.round_trips());
+    // Logging in and auditing take five, and the connections that a raise opens do so side by side.
+    let calls = proxy.round_trips() - 5 * proxy.accepted();
+    assert!(calls < 45 && proxy.accepted() <= 9, "{calls} calls on {} connections", proxy.accepted());
 }
 
 #[test]
