@@ -11,8 +11,8 @@ use std::{
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result, WitnessedStore,
     backend::{
-        Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Audit, BatchResult, Change, Counter, History, Limits, Neighbour, Page, PageRequest,
+        Request, Reservation, SegmentStore, async_trait,
     },
 };
 use leaf_testkit::faults::{Link, Proxy};
@@ -175,6 +175,18 @@ impl SegmentStore for Line {
 
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         self.store.neighbours().await
+    }
+
+    async fn history(&self) -> Result<History> {
+        self.store.history().await
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        self.store.renew_mark().await
+    }
+
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        self.store.time_since_last_write().await
     }
 
     fn limits(&self) -> Limits {

@@ -23,7 +23,8 @@ pub enum ErrorKind {
     TimedOut,
     /// The store cannot be reached or cannot write now, or the runtime is gone.
     Unavailable,
-    /// The counter is below the floor or below a range already reserved.
+    /// The counter is below the floor or below a range already reserved, or
+    /// [the whole store was set back](Error::is_history_change).
     CounterMovedBack,
     /// An ordinary restart or an eviction would lose the store's counters.
     UnsafeStore,
@@ -156,6 +157,29 @@ impl Error {
         self.0.facts == Facts::Busy
     }
 
+    /// The error of a store that no longer matches its mark. `what` says what changed, as in "a
+    /// replica was promoted".
+    pub fn history_changed(what: impl fmt::Display) -> Self {
+        let message = format!(
+            "the store has stopped, because {what}, so its counters may have moved back: run \
+             `leaf recover`, and processes then go on by themselves"
+        );
+        Self::new(ErrorKind::CounterMovedBack, message)
+    }
+
+    /// Whether the whole store has stopped, and not one key. Buffered IDs are still issued, and
+    /// calls succeed again after a [`Recovery`](crate::Recovery), with no `resume`.
+    ///
+    /// ```
+    /// # use leaf_core::Error;
+    /// assert!(Error::history_changed("a dump was restored").is_history_change());
+    /// assert!(!Error::moved_back(&"orders".parse()?, 300, 500).is_history_change());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn is_history_change(&self) -> bool {
+        self.kind() == ErrorKind::CounterMovedBack && self.key().is_none()
+    }
+
     /// Whether a call timed out in the queue, behind other keys, while the store was answering.
     /// Trying again helps, and looking for a fault in the store does not.
     ///
@@ -187,6 +211,7 @@ impl Error {
     /// ```
     pub fn blames_the_store(&self) -> bool {
         (self.is_retryable() && !self.is_busy())
+            || self.is_history_change()
             || (matches!(self.kind(), ErrorKind::Denied | ErrorKind::UnsafeStore)
                 && self.key().is_none())
     }

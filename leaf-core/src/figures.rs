@@ -60,6 +60,9 @@ pub const SEGMENT_IDS: Figure = figure("leaf_segment_ids_total", "IDs given out 
 /// A counter with the label `store`, which is a [side's name](crate::backend::Side::name).
 pub const HEALED: Figure =
     figure("leaf_healed_total", "Times that a store was found to have lost writes to a key");
+/// A gauge that is 1 while the store's [history](crate::backend::History) has changed.
+pub const STORE_STOPPED: Figure =
+    figure("leaf_store_stopped", "Whether the store was set back and awaits leaf recover");
 
 const fn figure(name: &'static str, help: &'static str) -> Figure {
     Figure { name, help }

@@ -3,6 +3,7 @@ use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
 use crate::{Error, MAX_BATCH, MAX_ID, Result};
 
 pub(crate) const DEFAULT_STEP: u64 = 1000;
+const INTERNAL_PREFIX: &str = "~leaf/";
 const MAX_KEY_BYTES: usize = 128;
 /// The width of `description` in Meituan Leaf's table.
 const MAX_DESCRIPTION_CHARS: usize = 256;
@@ -42,6 +43,32 @@ impl Key {
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether the name begins with `~leaf/`, as those of Leaf's own records do. No listing shows
+    /// them, and no IDs can be drawn from them.
+    pub fn is_internal(&self) -> bool {
+        self.0.starts_with(INTERNAL_PREFIX)
+    }
+
+    /// [`new`](Self::new) for a name that a user gave.
+    ///
+    /// ```
+    /// # use leaf_core::Key;
+    /// assert!(Key::of_user("orders").is_ok() && Key::of_user("~leaf/orders").is_err());
+    /// ```
+    ///
+    /// # Errors
+    /// Also `InvalidInput` if the name is [internal](Self::is_internal).
+    pub fn of_user(name: impl AsRef<str>) -> Result<Self> {
+        let key = Self::new(name)?;
+        if key.is_internal() {
+            let why = format!(
+                "key {key:?} begins with {INTERNAL_PREFIX}, which is for Leaf's own records"
+            );
+            return Err(Error::invalid(why));
+        }
+        Ok(key)
     }
 }
 
@@ -90,12 +117,18 @@ pub struct NewKey {
     first_id: i64,
     step: i64,
     description: Option<String>,
+    ignores_history: bool,
 }
 
 impl Default for NewKey {
     /// First ID 1, stored step 1000, no description.
     fn default() -> Self {
-        Self { first_id: 1, step: DEFAULT_STEP.cast_signed(), description: None }
+        Self {
+            first_id: 1,
+            step: DEFAULT_STEP.cast_signed(),
+            description: None,
+            ignores_history: false,
+        }
     }
 }
 
@@ -116,6 +149,18 @@ impl NewKey {
     #[must_use]
     pub fn with_description(self, description: impl Into<String>) -> Self {
         Self { description: Some(description.into()), ..self }
+    }
+
+    /// Lets it into a store whose [history](crate::backend::History) has changed. That is for making
+    /// a lost key again, above every ID issued.
+    #[must_use]
+    pub fn ignoring_history(self) -> Self {
+        Self { ignores_history: true, ..self }
+    }
+
+    /// Whether a store must skip the check of its mark.
+    pub fn ignores_history(&self) -> bool {
+        self.ignores_history
     }
 
     /// The first ID.

@@ -13,9 +13,11 @@ mod ids;
 mod key;
 mod key_errors;
 mod queue;
+pub mod recovery;
 #[cfg(feature = "metrics")]
 mod reported;
 mod sequence;
+mod widths;
 mod witness;
 
 pub use allocator::{Allocator, AllocatorBuilder, Options};
@@ -24,6 +26,7 @@ pub use buffer::{Policy, Stats};
 pub use error::{Error, ErrorKind, Result};
 pub use ids::Ids;
 pub use key::{Key, NewKey};
+pub use recovery::Recovery;
 pub use sequence::{Chained, Local, Sequence, TimeFormat, TimeOrdered};
 pub use witness::WitnessedStore;
 

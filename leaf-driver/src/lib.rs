@@ -4,6 +4,7 @@ mod errors;
 mod findings;
 mod hosts;
 mod layouts;
+mod marks;
 mod memo;
 mod neighbours;
 mod parts;
@@ -21,6 +22,7 @@ pub use self::{
     findings::{failover_risk, judge_setting, look_alike_risk, trigger_risk},
     hosts::Hosts,
     layouts::{LayoutColumns, check_version_column},
+    marks::{LOOK_INTERVAL, MARK_NAME, mark_is_gone, warn_of_no_mark},
     memo::Memo,
     neighbours::{counter_columns, recognise_table, refuse_near_misses},
     parts::{Keyed, in_parts},

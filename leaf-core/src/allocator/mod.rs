@@ -235,15 +235,40 @@ impl Allocator {
     /// # Errors
     /// `InvalidInput` for a bad name, `TimedOut`, or the store's error if a retry cannot cure it.
     pub async fn exists(&self, key: impl AsRef<str>) -> Result<bool> {
-        let key = Key::new(key)?;
+        let key = Key::of_user(key)?;
         if self.keys()?.find(key.as_str(), Stage::Reserved).is_some() {
             return Ok(true);
         }
-        let queue = self.queue().clone();
-        let timeout = self.inner.defaults.timeout;
+        let read = async |queue: StoreQueue, key: Key| Ok(queue.get(&key).await?.is_some());
+        self.retrying(&key, read).await
+    }
+
+    /// Makes calls about one key on the [queue](Self::queue) as an open does: they are repeated
+    /// after a failure that can pass, until the allocator's timeout. A cancelled call may go on.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, Key, MemoryStore};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let read = async |queue: leaf_core::backend::StoreQueue, key: Key| queue.get(&key).await;
+    /// assert_eq!(allocator.retrying(&Key::new("orders")?, read).await?, None);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `TimedOut` with the reason, or the error of `calls` if that cannot pass.
+    pub async fn retrying<T, F>(
+        &self,
+        key: &Key,
+        calls: impl Fn(StoreQueue, Key) -> F + Send + Sync + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let tries = retry(self.queue().clone(), key.clone(), self.inner.defaults.timeout, calls);
         // On the allocator's runtime, since the caller's executor may have no timer.
-        let look_up = self.queue().runtime()?.spawn(look_up(queue, key, timeout));
-        look_up.await.map_err(|_| Error::no_runtime())?
+        self.queue().runtime()?.spawn(tries).await.map_err(|_| Error::no_runtime())?
     }
 
     /// Forgets a key as a restart would, and says whether it was open. Its options, its stats and
@@ -395,21 +420,28 @@ impl Allocator {
         let Inner { links, defaults, .. } = &*self.inner;
         let start =
             |key: Key| Ok(Sequence::new(key, settings.unwrap_or(*defaults), Link::new(links)?));
-        let opener = self.keys()?.enter(Key::new(key)?, start)?;
+        let opener = self.keys()?.enter(Key::of_user(key)?, start)?;
         check_settings(&opener.sequence, settings)?;
         Ok(opener)
     }
 }
 
-/// Whether the store has the key. A failure that can pass is retried until the `timeout`.
-async fn look_up(queue: StoreQueue, key: Key, timeout: Duration) -> Result<bool> {
+async fn retry<T, F>(
+    queue: StoreQueue,
+    key: Key,
+    timeout: Duration,
+    calls: impl Fn(StoreQueue, Key) -> F,
+) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
     let mut last_error: Option<Error> = None;
     let tries = async {
         let mut failures: u32 = 0;
         loop {
-            match queue.get(&key).await {
+            match calls(queue.clone(), key.clone()).await {
                 Err(error) if error.is_retryable() => last_error = Some(error),
-                found => return found.map(|counter| counter.is_some()),
+                result => return result,
             }
             failures += 1;
             tokio::time::sleep(pause_after(failures)).await;

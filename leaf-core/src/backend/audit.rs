@@ -1,6 +1,8 @@
 use std::fmt;
 
 const WITNESS_ADVICE: &str = ", or add a witness";
+const GUARD_ADVICE: &str = ", or add a witness, or run `leaf recover` in the failover's hook; \
+                            otherwise a failover stops the store until that is run";
 
 /// How well a store keeps what it acknowledged, from best to worst.
 ///
@@ -62,9 +64,20 @@ impl Finding {
         Self::at_risk(fact, format!("{remedy}{WITNESS_ADVICE}"))
     }
 
+    /// A replica that could be promoted without the last writes, in a store whose guard notices a
+    /// promotion. The remedy also says what will then happen, and the other ways to avoid that.
+    pub fn at_risk_of_a_stop(fact: impl Into<String>, remedy: &str) -> Self {
+        Self::at_risk(fact, format!("{remedy}{GUARD_ADVICE}"))
+    }
+
+    /// The backend's own remedy, if this is [`at_risk_of_a_stop`](Self::at_risk_of_a_stop).
+    pub(crate) fn remedy_for_a_stop(&self) -> Option<&str> {
+        self.remedy()?.strip_suffix(GUARD_ADVICE)
+    }
+
     /// The remedy for a store that has a witness already, if the usual one offers that.
     pub(crate) fn remedy_beside_a_witness(&self) -> Option<&str> {
-        self.remedy()?.strip_suffix(WITNESS_ADVICE)
+        self.remedy()?.strip_suffix(WITNESS_ADVICE).or(self.remedy_for_a_stop())
     }
 
     /// See [`Safety::Unsafe`].

@@ -113,6 +113,20 @@ macro_rules! forward_segment_store {
                 $inner.neighbours().await
             }
 
+            async fn history(&$this) -> $crate::Result<$crate::backend::History> {
+                $inner.history().await
+            }
+
+            async fn renew_mark(&$this) -> $crate::Result<()> {
+                $inner.renew_mark().await
+            }
+
+            async fn time_since_last_write(
+                &$this,
+            ) -> $crate::Result<Option<::std::time::Duration>> {
+                $inner.time_since_last_write().await
+            }
+
             fn limits(&$this) -> $crate::backend::Limits {
                 $inner.limits()
             }

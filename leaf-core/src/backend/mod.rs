@@ -5,6 +5,7 @@
 mod audit;
 mod counter;
 mod forward;
+mod history;
 mod limits;
 pub(crate) mod memory;
 mod neighbour;
@@ -18,6 +19,7 @@ pub use async_trait::async_trait;
 pub use self::{
     audit::{Audit, Finding, Safety},
     counter::{Change, Counter},
+    history::History,
     limits::Limits,
     neighbour::Neighbour,
     page::{Page, PageRequest},
@@ -31,5 +33,6 @@ pub use crate::{
     },
     fork::ProcessBound,
     queue::StoreQueue,
+    widths::{SeriesWidth, SeriesWidths},
     witness::{Lag, Side},
 };

@@ -74,8 +74,10 @@ pub struct Page {
 }
 
 impl Page {
-    /// A page, with the cursor for the next one if there may be more.
-    pub fn new(counters: Vec<Counter>, cursor: Option<String>) -> Self {
+    /// A page, with the cursor for the next one if there may be more. Like the other constructors,
+    /// it leaves out [internal](Key::is_internal) keys.
+    pub fn new(mut counters: Vec<Counter>, cursor: Option<String>) -> Self {
+        counters.retain(|counter| !counter.key().is_internal());
         Self { counters, unreadable: Vec::new(), cursor }
     }
 
@@ -90,6 +92,7 @@ impl Page {
         let mut page = Self::new(Vec::new(), cursor);
         for (key, result) in results {
             match result {
+                _ if key.is_internal() => {}
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
                     page.unreadable.push((key, error.to_string()));
                 }

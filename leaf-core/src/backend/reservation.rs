@@ -19,6 +19,7 @@ pub struct Request {
     floor: i64,
     ceiling: i64,
     read_at: Option<i64>,
+    ignores_history: bool,
 }
 
 impl Request {
@@ -30,6 +31,7 @@ impl Request {
             floor: 0,
             ceiling: MAX_ID,
             read_at: None,
+            ignores_history: false,
         }
     }
 
@@ -44,6 +46,18 @@ impl Request {
     #[must_use]
     pub fn with_floor(self, floor: i64) -> Self {
         Self { floor: floor.max(self.floor), ..self }
+    }
+
+    /// Lets it through a store whose [history](super::History) has changed. That is for skipping
+    /// IDs: any that are issued from such a range may repeat.
+    #[must_use]
+    pub fn ignoring_history(self) -> Self {
+        Self { ignores_history: true, ..self }
+    }
+
+    /// Whether a store must skip the check of its mark.
+    pub fn ignores_history(&self) -> bool {
+        self.ignores_history
     }
 
     /// Marks this as the first request of a key that is being opened, whose counter was just read.

@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use futures_util::{StreamExt, future::BoxFuture, stream};
 
 use super::{
-    Audit, Change, Counter, Limits, Neighbour, Page, PageRequest, Request, Reservation, async_trait,
+    Audit, Change, Counter, History, Limits, Neighbour, Page, PageRequest, Request, Reservation,
+    async_trait,
 };
 use crate::{Error, Key, NewKey, Result};
 
@@ -45,6 +48,14 @@ pub type BatchResult<T> = Result<Vec<Result<T>>>;
 /// assert_eq!(answers[1].clone()?.range(), Some(1..6));
 /// # Ok(()) }
 /// ```
+///
+/// # The history guard
+///
+/// A store that can tell when it was set back overrides [`history`](Self::history) and
+/// [`renew_mark`](Self::renew_mark), and checks its mark inside every reservation and creation. On a
+/// mismatch it changes nothing and fails with [`Error::history_changed`], whatever else is wrong
+/// with the key. It skips the check for a [`Request`] or [`NewKey`] that `ignores_history`. The
+/// queue puts no such item in one batch with others. A store that does none of this works too, and is [unguarded](History::Unguarded).
 ///
 /// # Wrapping a store
 ///
@@ -137,6 +148,33 @@ pub trait SegmentStore: Send + Sync + 'static {
     /// The store's failure.
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         Ok(Vec::new())
+    }
+
+    /// Compares the server with the store's mark, and changes nothing. [`History`] has an example.
+    ///
+    /// # Errors
+    /// The store's failure.
+    async fn history(&self) -> Result<History> {
+        Ok(History::Unguarded)
+    }
+
+    /// Makes the mark match the server as it is now, so that a stopped store goes on. This repeats
+    /// IDs unless the counters were raised first, so leave it to a [`Recovery`](crate::Recovery).
+    ///
+    /// # Errors
+    /// The store's failure.
+    async fn renew_mark(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// How long ago the store was last in use, if it knows. A recovery's margin grows from that
+    /// moment, and is much larger without it. An earlier moment is safe, but a write that came
+    /// after a restore should not count, so a time in the mark is better than the counters' own.
+    ///
+    /// # Errors
+    /// The store's failure.
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        Ok(None)
     }
 
     /// How much an allocator may ask at once. It is read often, so it must not block.

@@ -25,7 +25,7 @@ mod stats;
 mod sync;
 mod waiters;
 
-use std::{ops::Range, sync::PoisonError};
+use std::{ops::Range, sync::PoisonError, time::Duration};
 
 use tokio::sync::oneshot;
 
@@ -188,6 +188,12 @@ impl Buffer {
         Ok(())
     }
 
+    pub fn end_headroom_in(&self, time: Option<Duration>) {
+        if !self.is_inherited() {
+            self.lock().useful_until = time.and_then(|time| sync::now().checked_add(time));
+        }
+    }
+
     pub fn stats(&self) -> Stats {
         if self.is_inherited() {
             let mut stats = Self::new(self.key.clone(), Settings::default()).stats();
@@ -204,6 +210,7 @@ impl Buffer {
             prefetched: state.segments.prefetched(),
             issued,
             ids_per_second: state.meter.rate(issued),
+            useful_for: state.useful_until.map(|end| end.saturating_duration_since(sync::now())),
             step: state.settings.policy.base_step(state.stored_step),
             reserved_end: state.reserved_end,
             ceiling: state.ceiling,

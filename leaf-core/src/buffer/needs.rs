@@ -190,7 +190,10 @@ impl Buffer {
             }
             state.waiters.fail_all(&error);
             // A key that never opened has issued nothing, so its next open may simply look again.
-            if error.kind() == ErrorKind::CounterMovedBack && !matches!(state.phase, Phase::Unread)
+            // A store that has stopped as a whole has granted nothing twice, so the buffer is good.
+            if error.kind() == ErrorKind::CounterMovedBack
+                && !error.is_history_change()
+                && !matches!(state.phase, Phase::Unread)
             {
                 state.stop(&self.cursor, error);
             }

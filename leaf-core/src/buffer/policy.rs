@@ -88,6 +88,11 @@ impl Policy {
         Self { headroom, ..self }
     }
 
+    /// What [`headroom`](Self::headroom) is set to.
+    pub fn headroom_wanted(&self) -> Duration {
+        self.headroom
+    }
+
     /// Caps growth, from 1 to 10^9 IDs. The step and waiting callers still get what they need.
     #[must_use]
     pub fn max_segment(self, max_segment: u64) -> Self {

@@ -28,6 +28,8 @@ pub(super) struct State {
     pub ceiling: i64,
     pub stored_step: Option<u64>,
     pub meter: Meter,
+    /// When the buffered IDs stop being of use, if they ever do.
+    pub useful_until: Option<Instant>,
     pub tally: Tally,
 }
 
@@ -116,6 +118,7 @@ impl State {
             ceiling: settings.ceiling,
             stored_step: None,
             meter: Meter::new(),
+            useful_until: None,
             tally: Tally::default(),
         }
     }

@@ -22,6 +22,7 @@ pub struct Stats {
     pub(crate) prefetched: u64,
     pub(crate) issued: u64,
     pub(crate) ids_per_second: f64,
+    pub(crate) useful_for: Option<Duration>,
     pub(crate) step: u64,
     pub(crate) reserved_end: i64,
     pub(crate) ceiling: i64,
@@ -68,7 +69,8 @@ impl Stats {
 
     /// How long the buffered IDs last at the recent rate. `None` while the key is idle.
     pub fn headroom(&self) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.buffered() as f64 / self.ids_per_second).ok()
+        let until_empty = Duration::try_from_secs_f64(self.buffered() as f64 / self.ids_per_second);
+        until_empty.into_iter().chain(self.useful_for).min()
     }
 
     /// The step in force. A segment can be larger.

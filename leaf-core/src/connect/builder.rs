@@ -118,7 +118,8 @@ impl<S: Backend> StoreBuilder<S> {
         self.option("leaf_timeout_ms", timeout.as_millis())
     }
 
-    /// `leaf_allow_unsafe`: accepts a store that an ordinary restart can make repeat IDs.
+    /// `leaf_allow_unsafe`: accepts a store that an ordinary restart can make repeat IDs, and turns
+    /// the [history guard](crate::backend::History) off.
     pub fn allow_unsafe(self, allow: bool) -> Self {
         self.option("leaf_allow_unsafe", allow)
     }

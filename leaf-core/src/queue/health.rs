@@ -34,6 +34,7 @@ pub(super) enum HealthChange {
 impl HealthChange {
     pub fn log(self) {
         match self {
+            Self::Failing(error) if error.is_history_change() => tracing::error!("{error}"),
             Self::Failing(error) => tracing::warn!(%error, "a call to the store failed"),
             Self::Back => tracing::info!("the store answers again"),
         }

@@ -41,6 +41,8 @@ pub(super) enum Answer {
 pub(super) struct Job {
     pub key: Key,
     pub call: Call,
+    /// Whether it passes the store's guard, which is checked once for a whole batch.
+    pub ignores_history: bool,
     pub reply: oneshot::Sender<Result<Answer>>,
     /// Where a worker can be started for it.
     pub runtime: Handle,
@@ -77,6 +79,7 @@ impl Job {
     pub fn can_share_a_batch_with(&self, other: &Self) -> bool {
         // A store has no batch of updates.
         discriminant(&self.call) == discriminant(&other.call)
+            && self.ignores_history == other.ignores_history
             && !matches!(self.call, Call::Update(_))
     }
 

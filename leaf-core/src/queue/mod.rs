@@ -73,6 +73,7 @@ pub struct StoreQueue {
     /// How long this handle's callers wait.
     timeout: Duration,
     caller: Caller,
+    ignores_history: bool,
 }
 
 /// Who ends a wait.
@@ -108,6 +109,7 @@ impl StoreQueue {
             runtime,
             timeout: MIN_CALL_TIMEOUT,
             caller: Caller::Plain,
+            ignores_history: false,
         }
     }
 
@@ -116,6 +118,15 @@ impl StoreQueue {
     #[must_use]
     pub fn with_deadline(&self, timeout: Duration) -> Self {
         self.for_caller(Caller::WithDeadline, timeout)
+    }
+
+    /// A handle to the same queue, whose reservations and creations all
+    /// [ignore the store's history](Request::ignoring_history).
+    #[must_use]
+    pub fn ignoring_history(&self) -> Self {
+        let mut handle = self.clone();
+        handle.ignores_history = true;
+        handle
     }
 
     /// A handle for the refill of a buffer whose callers wait for `timeout`.
@@ -158,10 +169,12 @@ impl StoreQueue {
         request: Request,
         if_locked: IfLocked,
     ) -> Result<Reservation> {
+        let request = if self.ignores_history { request.ignoring_history() } else { request };
         let key = request.key().clone();
         let lane = if request.read_at().is_some() { Lane::Opening } else { Lane::Open };
+        let ignores_history = request.ignores_history();
         let call = Call::Reserve(Box::new(move || Some(request.clone())), if_locked);
-        match self.call(&key, lane, call).await? {
+        match self.call_as(&key, lane, call, ignores_history).await? {
             Answer::Reserved(reservation) => Ok(reservation),
             _ => Err(wrong_answer()),
         }
@@ -186,7 +199,9 @@ impl StoreQueue {
     /// As [`SegmentStore::create`].
     pub async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
         new.validate()?;
-        match self.call(key, Lane::Opening, Call::Create(Box::new(new.clone()))).await? {
+        let new = if self.ignores_history { new.clone().ignoring_history() } else { new.clone() };
+        let call = Call::Create(Box::new(new.clone()));
+        match self.call_as(key, Lane::Opening, call, new.ignores_history()).await? {
             Answer::Created(is_new) => Ok(is_new),
             _ => Err(wrong_answer()),
         }
@@ -242,6 +257,16 @@ impl StoreQueue {
     }
 
     async fn call(&self, key: &Key, lane: Lane, call: Call) -> Result<Answer> {
+        self.call_as(key, lane, call, false).await
+    }
+
+    async fn call_as(
+        &self,
+        key: &Key,
+        lane: Lane,
+        call: Call,
+        ignores_history: bool,
+    ) -> Result<Answer> {
         let runtime = self.runtime()?;
         let _counted = self.shared.callers.subscribe();
         let (reply, answer) = oneshot::channel();
@@ -249,6 +274,7 @@ impl StoreQueue {
         let job = Job {
             key: key.clone(),
             call,
+            ignores_history,
             reply,
             runtime: runtime.clone(),
             timeout: self.timeout,

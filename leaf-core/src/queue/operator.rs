@@ -1,8 +1,11 @@
 //! The calls that are about no one key, which operators and monitors make.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use tokio::sync::oneshot;
@@ -10,7 +13,7 @@ use tokio::sync::oneshot;
 use super::{StoreQueue, batch::guarded};
 use crate::{
     Error, ErrorKind, Result,
-    backend::{Audit, Change, Neighbour, Page, PageRequest, SegmentStore},
+    backend::{Audit, Change, History, Neighbour, Page, PageRequest, SegmentStore},
 };
 
 /// How many keys [`StoreQueue::try_writing`] chooses among.
@@ -40,6 +43,30 @@ impl StoreQueue {
     /// The store's failure.
     pub async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         self.on_spare_connection(|store| async move { store.neighbours().await }).await
+    }
+
+    /// Finds out whether the store has stopped because it was set back.
+    ///
+    /// # Errors
+    /// The store's failure.
+    pub async fn history(&self) -> Result<History> {
+        self.on_spare_connection(|store| async move { store.history().await }).await
+    }
+
+    /// As [`SegmentStore::renew_mark`].
+    ///
+    /// # Errors
+    /// The store's failure.
+    pub async fn renew_mark(&self) -> Result<()> {
+        self.on_spare_connection(|store| async move { store.renew_mark().await }).await
+    }
+
+    /// As [`SegmentStore::time_since_last_write`].
+    ///
+    /// # Errors
+    /// The store's failure.
+    pub async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        self.on_spare_connection(|store| async move { store.time_since_last_write().await }).await
     }
 
     /// Finds out whether the store takes writes, which a replica or a full disk does not, though

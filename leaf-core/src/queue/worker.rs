@@ -114,8 +114,22 @@ impl Shared {
         if !self.is_in_a_pair {
             metrics::histogram!(crate::figures::RESERVATION_SECONDS.name)
                 .record_many(started.elapsed(), batch.reservations());
+            report_whether_stopped(&results);
         }
         Some(results.unwrap_or_else(|error| turn.jobs.iter().map(|_| Err(error.clone())).collect()))
+    }
+}
+
+/// Only a reservation shows that a store runs again, since a stopped one can still be read.
+#[cfg(feature = "metrics")]
+fn report_whether_stopped(results: &Result<Vec<Result<Answer>>>) {
+    let first =
+        results.as_ref().and_then(|results| results.first().map(Result::as_ref).transpose());
+    let gauge = || metrics::gauge!(crate::figures::STORE_STOPPED.name);
+    match first {
+        Err(error) if error.is_history_change() => gauge().set(1),
+        Ok(Some(Answer::Reserved(_))) => gauge().set(0),
+        _ => {}
     }
 }
 

@@ -11,7 +11,7 @@ mod shared;
 mod time_ordered;
 mod waiter;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 pub(crate) use self::{
     chained::Chain,
@@ -191,6 +191,23 @@ impl Sequence {
     /// ```
     pub fn discard(&self) {
         self.shared.buffer.discard();
+    }
+
+    /// Says that nobody will draw from this key after `time`, as when a daily counter's day ends, so
+    /// that [`Stats::headroom`] reads no more than is left of it. `None` takes that back.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use leaf_core::*;
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let yesterday = allocator.sequence_or_create("orders@2026-12-24", NewKey::default()).await?;
+    /// yesterday.end_headroom_in(Some(Duration::ZERO));
+    /// assert_eq!(yesterday.stats().headroom(), Some(Duration::ZERO));
+    /// # Ok(()) }
+    /// ```
+    pub fn end_headroom_in(&self, time: Option<Duration>) {
+        self.shared.buffer.end_headroom_in(time);
     }
 
     /// Takes a snapshot of the buffer and its history.

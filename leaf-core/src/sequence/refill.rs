@@ -113,7 +113,9 @@ fn accept_failure(buffer: &Buffer, error: Error) {
     // it recovers.
     let is_logged = error.blames_the_store() || buffer.current_error().is_some();
     match error.kind() {
-        ErrorKind::CounterMovedBack => tracing::error!(key, %error, "sequence stopped"),
+        ErrorKind::CounterMovedBack if !error.is_history_change() => {
+            tracing::error!(key, %error, "sequence stopped");
+        }
         // This is routine for `sequence_or_create`, and anyone can send a server unknown names.
         ErrorKind::UnknownKey if !buffer.has_reserved() => tracing::debug!(key, "unknown key"),
         _ if is_logged => tracing::debug!(key, %error, "reservation failed"),

@@ -8,7 +8,7 @@ use crate::{
     backend::{Counter, Page, PageRequest},
 };
 
-type Entry = (Key, Result<Counter>);
+pub(super) type Entry = (Key, Result<Counter>);
 
 /// A cursor is one of these, and then that store's own cursor, or nothing for its start.
 const IN_PRIMARY: &str = "p:";
@@ -69,7 +69,11 @@ impl Pair {
 
 impl Member {
     /// A page of this store, and its cursor.
-    async fn list(&self, like: &PageRequest, cursor: &str) -> Result<(Vec<Entry>, Option<String>)> {
+    pub async fn list(
+        &self,
+        like: &PageRequest,
+        cursor: &str,
+    ) -> Result<(Vec<Entry>, Option<String>)> {
         let mut request = PageRequest::default().with_limit(like.limit());
         if !cursor.is_empty() {
             request = request.with_cursor(cursor);

@@ -2,15 +2,19 @@
 
 use std::{
     fmt,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use crate::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{Change, Counter, Request, Reservation, SegmentStore},
+    backend::{Change, Counter, History, Request, Reservation, SegmentStore},
     queue::{IfLocked, StoreQueue},
 };
 
+pub(super) const TARGET: &str = "leaf_core::witness";
 /// With more calls waiting for a store than this, keys are being served in bulk.
 const CROWD: usize = 256;
 
@@ -49,20 +53,43 @@ impl fmt::Display for Side {
 pub(super) struct Member {
     pub queue: StoreQueue,
     side: Side,
-    pub healed: AtomicU64,
+    pub healed: Arc<AtomicU64>,
+    /// Whether calls pass the store's guard, because the other store vouches for them.
+    ignores_history: AtomicBool,
 }
 
 impl Member {
     pub fn new(store: impl SegmentStore, side: Side) -> Self {
-        Self { queue: StoreQueue::in_a_pair(store), side, healed: AtomicU64::new(0) }
+        let queue = StoreQueue::in_a_pair(store);
+        Self { queue, side, healed: Arc::default(), ignores_history: false.into() }
+    }
+
+    /// The same store, for calls that pass its guard.
+    pub fn ignoring_history(&self) -> Self {
+        let healed = Arc::clone(&self.healed);
+        Self { queue: self.queue.clone(), side: self.side, healed, ignores_history: true.into() }
+    }
+
+    pub fn ignores_history(&self) -> bool {
+        self.ignores_history.load(Relaxed)
+    }
+
+    pub fn set_ignores_history(&self, ignores: bool) {
+        self.ignores_history.store(ignores, Relaxed);
     }
 
     pub async fn reserve(&self, request: Request, if_locked: IfLocked) -> Result<Reservation> {
+        let request = if self.ignores_history() { request.ignoring_history() } else { request };
         self.queue.reserve_as(request, if_locked).await.map_err(|error| self.blame(error))
     }
 
     pub async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.queue.create(key, new).await.map_err(|error| self.blame(error))
+        let new = if self.ignores_history() { new.clone().ignoring_history() } else { new.clone() };
+        self.queue.create(key, &new).await.map_err(|error| self.blame(error))
+    }
+
+    pub async fn history(&self) -> Result<History> {
+        self.queue.history().await.map_err(|error| self.blame(error))
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Counter>> {
@@ -80,14 +107,15 @@ impl Member {
     /// Both stores give the same messages for a bad counter, so the error must say which it was.
     pub fn blame(&self, error: Error) -> Error {
         match error.kind() {
-            ErrorKind::UnknownKey | ErrorKind::CounterMovedBack => error,
+            ErrorKind::UnknownKey | ErrorKind::CounterMovedBack if !error.is_history_change() => {
+                error
+            }
             _ => error.within(self.side),
         }
     }
 
     /// Counts and logs that this store had lost writes, and is level again.
     pub fn note_healing(&self, key: &Key, found: Option<i64>, other_had: i64) {
-        const TARGET: &str = "leaf_core::witness";
         self.healed.fetch_add(1, Relaxed);
         let key = key.as_str();
         let side = self.side;

@@ -4,6 +4,7 @@
 //! batches. `reserve.rs` has the argument, and the loop.
 
 mod audit;
+mod history;
 mod lag;
 mod listing;
 mod member;
@@ -15,17 +16,18 @@ mod standstill;
 use std::{
     fmt,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use futures_util::future::{join, join_all};
 
 pub use self::{lag::Lag, member::Side};
-use self::{pair::Pair, reserve::Attempt};
+use self::{member::Member, pair::Pair, reserve::Attempt};
 use crate::{
     Key, NewKey, Result,
     backend::{
-        Audit, BatchResult, Change, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait,
+        Audit, BatchResult, Change, Counter, History, Limits, Neighbour, Page, PageRequest,
+        Request, Reservation, SegmentStore, async_trait,
     },
     connect::IS_FOR_A_PAIR,
     queue::{IfLocked, StoreQueue},
@@ -58,12 +60,17 @@ use crate::{
 #[derive(Clone)]
 pub struct WitnessedStore {
     pair: Arc<Pair>,
+    /// The same two stores, for a recovery after both were set back.
+    ignoring_history: Arc<Pair>,
 }
 
 impl WitnessedStore {
     /// Pairs two stores. Keys that only one of them has are copied to the other as they are used.
     pub fn new(primary: impl SegmentStore, witness: impl SegmentStore) -> Self {
-        Self { pair: Arc::new(Pair::new(primary, witness)) }
+        let primary = Member::new(primary, Side::Primary);
+        let witness = Member::new(witness, Side::Witness);
+        let ignoring_history = Pair::new(primary.ignoring_history(), witness.ignoring_history());
+        Self { pair: Pair::new(primary, witness).into(), ignoring_history: ignoring_history.into() }
     }
 
     /// Connects to two stores at once, and pairs them. Unlike stores that were connected apart,
@@ -129,7 +136,27 @@ impl WitnessedStore {
     /// A counter that is retired, or at its column's limit, is not copied and gives `Exhausted`.
     /// There is one result for each lag, in order. Cancelling may leave some raised, and a repeat is safe.
     pub async fn sync(&self, lags: &[Lag]) -> Vec<Result<()>> {
-        join_all(lags.iter().map(|lag| self.pair.level(lag, IfLocked::Wait))).await
+        let level =
+            |lag| self.pair.despite_one_change(move || self.pair.level(lag, IfLocked::Wait));
+        join_all(lags.iter().map(level)).await
+    }
+
+    /// If the [history](History) of one store has changed, levels every key on it, renews its mark,
+    /// and gives its side. The pair does that in the background too, so this is for a program that
+    /// is about to exit. Cancelling may leave some keys raised, and a repeat is safe.
+    ///
+    /// ```
+    /// # use leaf_core::{MemoryStore, WitnessedStore};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let store = WitnessedStore::new(MemoryStore::new(), MemoryStore::new());
+    /// assert_eq!(store.level_after_a_loss().await?, None);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `CounterMovedBack` if neither store can vouch for the other, or a store's failure.
+    pub async fn level_after_a_loss(&self) -> Result<Option<Side>> {
+        self.pair.level_after_a_loss().await
     }
 
     /// Makes sure that the two are not one store under two names, which no URL can rule out. It
@@ -147,7 +174,13 @@ impl WitnessedStore {
     /// # Errors
     /// `InvalidInput` if they are one, `Exhausted` if the key has no ID left, or a store's failure.
     pub async fn check_distinct(&self, key: &Key) -> Result<()> {
-        self.pair.check_distinct(key).await
+        self.pair.despite_one_change(|| self.pair.check_distinct(key)).await
+    }
+
+    async fn reserve_as(&self, request: &Request, if_locked: IfLocked) -> Result<Reservation> {
+        let pair = if request.ignores_history() { &self.ignoring_history } else { &self.pair };
+        let attempt = Attempt::new(pair, request, if_locked)?;
+        pair.despite_one_change(|| attempt.reserve()).await
     }
 }
 
@@ -155,11 +188,12 @@ impl WitnessedStore {
 #[deny(clippy::missing_trait_methods)]
 impl SegmentStore for WitnessedStore {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        Attempt::new(&self.pair, request, IfLocked::Wait)?.reserve().await
+        self.reserve_as(request, IfLocked::Wait).await
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
-        self.pair.create(key, new).await
+        let pair = if new.ignores_history() { &self.ignoring_history } else { &self.pair };
+        pair.despite_one_change(|| pair.create(key, new)).await
     }
 
     async fn get(&self, key: &Key) -> Result<Option<Counter>> {
@@ -173,7 +207,7 @@ impl SegmentStore for WitnessedStore {
     }
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
-        self.pair.update(key, change).await
+        self.pair.despite_one_change(|| self.pair.update(key, change)).await
     }
 
     async fn audit(&self) -> Result<Audit> {
@@ -186,9 +220,7 @@ impl SegmentStore for WitnessedStore {
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
-        let reserve =
-            async |request| Attempt::new(&self.pair, request, IfLocked::Fail)?.reserve().await;
-        Ok(join_all(requests.iter().map(reserve)).await)
+        Ok(join_all(requests.iter().map(|request| self.reserve_as(request, IfLocked::Fail))).await)
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
@@ -203,6 +235,29 @@ impl SegmentStore for WitnessedStore {
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         let primary = &self.pair.primary;
         primary.queue.neighbours().await.map_err(|error| primary.blame(error))
+    }
+
+    /// The pair has stopped only if neither store can vouch for the other. If one can, this starts
+    /// to level the other in the background.
+    async fn history(&self) -> Result<History> {
+        self.pair.history().await
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        for member in [&self.pair.primary, &self.pair.witness] {
+            member.queue.renew_mark().await.map_err(|error| member.blame(error))?;
+        }
+        Ok(())
+    }
+
+    /// The longer of the two times, which gives the larger margin.
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        let mut longest: Option<Duration> = None;
+        for member in [&self.pair.primary, &self.pair.witness] {
+            let time = member.queue.time_since_last_write().await;
+            longest = longest.max(time.map_err(|error| member.blame(error))?);
+        }
+        Ok(longest)
     }
 
     /// Each key is a call of its own, so that none waits for another's races or healing. There

@@ -4,13 +4,14 @@ use futures_util::future::join;
 use tokio::time::sleep;
 
 use super::{
+    history::Verdicts,
     lag::{Lag, SETTLING_TIME, copy_of},
     member::{Member, Side},
     records::{Confirmed, Unanswered},
 };
 use crate::{
     Error, ErrorKind, Key, NewKey, Result,
-    backend::{Change, Counter, Request, SegmentStore},
+    backend::{Change, Counter, Request},
     queue::IfLocked,
 };
 
@@ -22,15 +23,17 @@ pub(super) struct Pair {
     pub witness: Member,
     pub confirmed: Confirmed,
     pub unanswered: Unanswered,
+    pub verdicts: Verdicts,
 }
 
 impl Pair {
-    pub fn new(primary: impl SegmentStore, witness: impl SegmentStore) -> Self {
+    pub fn new(primary: Member, witness: Member) -> Self {
         Self {
-            primary: Member::new(primary, Side::Primary),
-            witness: Member::new(witness, Side::Witness),
+            primary,
+            witness,
             confirmed: Confirmed::default(),
             unanswered: Unanswered::default(),
+            verdicts: Verdicts::default(),
         }
     }
 
@@ -146,6 +149,7 @@ impl Pair {
 
     /// Gives one store a key that the other has, and says whether this call did.
     pub async fn copy_to(&self, side: Side, counter: &Counter) -> Result<bool> {
+        self.check_before_copying().await?;
         let is_new = self.member(side).create(counter.key(), &copy_of(counter)).await?;
         if is_new {
             self.note_levelling(side, counter.key(), None, counter.next_id());

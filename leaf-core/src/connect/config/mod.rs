@@ -1,4 +1,5 @@
 mod errors;
+mod guard;
 mod login;
 
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
@@ -35,6 +36,7 @@ pub struct Config {
     layout: Layout,
     table: String,
     timeout: Duration,
+    allows_unsafe: bool,
     gate: Arc<Gate>,
     passwords: Option<Arc<Passwords>>,
 }
@@ -90,10 +92,12 @@ impl Config {
         }
         let timeout_ms = options.parse("leaf_timeout_ms")?.unwrap_or(DEFAULT_TIMEOUT_MS);
         check_up_to("leaf_timeout_ms", timeout_ms, MAX_TIMEOUT_MS)?;
-        let gate = Arc::new(Gate::new(options.parse("leaf_allow_unsafe")?.unwrap_or(false)));
+        guard::check_failovers(&options)?;
+        let allows_unsafe = options.parse("leaf_allow_unsafe")?.unwrap_or(false);
+        let gate = Arc::new(Gate::new(allows_unsafe));
         let passwords = password_file(&url, &options)?.map(Passwords::new).map(Arc::new);
         let timeout = Duration::from_millis(timeout_ms);
-        Ok(Self { url, options, layout, table, timeout, gate, passwords })
+        Ok(Self { url, options, layout, table, timeout, allows_unsafe, gate, passwords })
     }
 
     /// The URL without its `leaf_*` parameters.

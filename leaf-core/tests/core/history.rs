@@ -1,0 +1,264 @@
+//! The history guard, on a store that takes part through public items alone.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use leaf_core::{ErrorKind::*, backend::*, *};
+use leaf_testkit::assert_fails;
+
+#[derive(Clone, Default)]
+struct Guarded(Arc<Mutex<Server>>);
+
+#[derive(Default)]
+struct Server {
+    counters: MemoryStore,
+    restores: u32,
+    mark: Option<u32>,
+    /// How long ago it says that it was last written.
+    age: Duration,
+    broken_key: Option<Key>,
+}
+
+impl Guarded {
+    fn counters(&self) -> MemoryStore {
+        self.0.lock().unwrap().counters.clone()
+    }
+
+    fn state(&self) -> History {
+        let server = self.0.lock().unwrap();
+        match server.mark {
+            None => History::Unmarked,
+            Some(mark) if mark == server.restores => History::Intact,
+            Some(_) => History::Changed(format!("it was restored {} times", server.restores)),
+        }
+    }
+
+    fn check(&self, ignores_history: bool) -> Result<()> {
+        if !ignores_history {
+            self.state().check()?;
+            let server = &mut *self.0.lock().unwrap();
+            server.mark = Some(server.restores);
+        }
+        Ok(())
+    }
+
+    /// Leaves it with only these counters.
+    async fn restore(&self, backup: &[(&str, i64)], age_in_seconds: u64) {
+        let counters = MemoryStore::new();
+        for (name, next_id) in backup {
+            counters.create(&key(name), &NewKey::default().with_first_id(*next_id)).await.unwrap();
+        }
+        let server = &mut *self.0.lock().unwrap();
+        server.counters = counters;
+        server.restores += 1;
+        server.age = Duration::from_secs(age_in_seconds);
+    }
+
+    async fn next_id(&self, name: &str) -> i64 {
+        self.get(&key(name)).await.unwrap().map_or(0, |counter| counter.next_id())
+    }
+}
+
+#[async_trait]
+impl SegmentStore for Guarded {
+    async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        self.check(request.ignores_history())?;
+        if self.0.lock().unwrap().broken_key.as_ref() == Some(request.key()) {
+            return Err(Error::invalid("a trigger refuses it"));
+        }
+        self.0.lock().unwrap().age = Duration::ZERO;
+        self.counters().reserve(request).await
+    }
+
+    async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        self.check(new.ignores_history())?;
+        self.counters().create(key, new).await
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Counter>> {
+        self.counters().get(key).await
+    }
+
+    async fn list(&self, request: &PageRequest) -> Result<Page> {
+        self.counters().list(request).await
+    }
+
+    async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
+        self.counters().update(key, change).await
+    }
+
+    async fn audit(&self) -> Result<Audit> {
+        Ok(Audit::new("mock"))
+    }
+
+    async fn history(&self) -> Result<History> {
+        Ok(self.state())
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        let server = &mut *self.0.lock().unwrap();
+        server.mark = Some(server.restores);
+        Ok(())
+    }
+
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        Ok(Some(self.0.lock().unwrap().age))
+    }
+}
+
+fn key(name: &str) -> Key {
+    Key::new(name).unwrap()
+}
+
+async fn open(store: impl SegmentStore, name: &str) -> Result<Sequence> {
+    let allocator = Allocator::builder(store).policy(Policy::on_demand(10)).build()?;
+    allocator.sequence_or_create(name, NewKey::default()).await
+}
+
+async fn until_intact(store: &Guarded) {
+    for _ in 0..600 {
+        if store.state() == History::Intact {
+            return;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    panic!("the mark was never renewed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_store_leaves_the_buffer_and_needs_no_resume() {
+    let store = Guarded::default();
+    let orders = open(store.clone(), "orders").await.unwrap();
+    store.restore(&[("orders", 1)], 60).await;
+    assert_fails(orders.next_ids(11).await, CounterMovedBack, "run `leaf recover`");
+    assert_eq!(orders.next_ids(10).await.unwrap().last(), Some(10));
+    assert!(
+        orders.next_id().await.unwrap_err().is_history_change() && !orders.stats().is_stopped()
+    );
+
+    Recovery::by_margin().run(&StoreQueue::new(store)).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(orders.next_id().await.unwrap(), 1 + 1_000_000_000 + 60 * 1_000_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_recovery_leaves_the_mark_and_keeps_its_margin() {
+    let store = Guarded::default();
+    open(store.clone(), "a").await.unwrap();
+    store.restore(&[("a", 1), ("b", 1)], 3600).await;
+    store.0.lock().unwrap().broken_key = Some(key("b"));
+    let queue = StoreQueue::new(store.clone());
+    assert_fails(Recovery::by_margin().run(&queue).await, InvalidInput, "[\"b\"]");
+    assert!(store.state().check().is_err());
+
+    store.0.lock().unwrap().broken_key = None;
+    Recovery::by_margin().run(&queue).await.unwrap();
+    assert!(store.next_id("b").await > 4_600_000_000);
+    assert_eq!(store.state(), History::Intact);
+    assert_eq!(queue.list(&PageRequest::default()).await.unwrap().counters().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_during_a_recovery_keeps_the_store_stopped() {
+    let store = Guarded::default();
+    open(store.clone(), "a").await.unwrap();
+    store.restore(&[("a", 1)], 1).await;
+    let queue = StoreQueue::new(store.clone());
+    let plan = Recovery::by_margin().plan(&queue).await.unwrap();
+    store.restore(&[("a", 1), ("b", 1)], 1).await;
+    assert_fails(plan.apply(&queue, |_| {}).await, CounterMovedBack, "during this recovery");
+    assert!(store.state().check().is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ceiling_is_never_reached_and_a_key_beyond_it_changes_nothing() {
+    let store = Guarded::default();
+    open(store.clone(), "a").await.unwrap();
+    store.restore(&[("a", 900), ("b", 5000)], 86_400).await;
+    let queue = StoreQueue::new(store.clone());
+    assert_fails(
+        Recovery::by_margin().ceiling(1000).run(&queue).await,
+        InvalidInput,
+        "\"b\" is at 5000",
+    );
+    assert_eq!(store.next_id("a").await, 900);
+    Recovery::by_margin().ceiling(10_000).run(&queue).await.unwrap();
+    assert!((6000..7500).contains(&store.next_id("b").await));
+}
+
+#[tokio::test(start_paused = true)]
+async fn leafs_own_records_give_no_ids() {
+    let allocator = Allocator::new(MemoryStore::new());
+    Recovery::by_margin().force(true).run(allocator.queue()).await.unwrap();
+    assert_fails(allocator.sequence("~leaf/recovery/at").await, InvalidInput, "own records");
+    assert_fails(allocator.reserve("~leaf/recovery/at", 1).await, InvalidInput, "own records");
+    assert_fails(
+        allocator.sequence_or_create("~leaf/x", NewKey::default()).await,
+        InvalidInput,
+        "own",
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_levels_idle_keys_after_one_loss_and_so_survives_the_next() {
+    for first in [0, 1] {
+        let stores = [Guarded::default(), Guarded::default()];
+        let pair = WitnessedStore::new(stores[0].clone(), stores[1].clone());
+        let busy = open(pair.clone(), "busy").await.unwrap();
+        for name in ["idle", "new"] {
+            open(pair.clone(), name).await.unwrap();
+        }
+        let mut last = 0;
+        for victim in [&stores[first], &stores[1 - first]] {
+            victim.restore(&[("busy", 1), ("idle", 1)], 1).await;
+            for id in busy.next_ids(25).await.unwrap() {
+                assert!(id > last);
+                last = id;
+            }
+            until_intact(victim).await;
+            assert_eq!([victim.next_id("idle").await, victim.next_id("new").await], [11, 11]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pair_stops_when_both_stores_have_changed() {
+    let stores = [Guarded::default(), Guarded::default()];
+    let pair = WitnessedStore::new(stores[0].clone(), stores[1].clone());
+    let orders = open(pair.clone(), "orders").await.unwrap();
+    stores[0].restore(&[("orders", 1)], 1).await;
+    stores[1].restore(&[("orders", 5), ("other", 7)], 1).await;
+    assert_fails(orders.next_ids(11).await, CounterMovedBack, "and in the witness");
+    assert_fails(open(pair.clone(), "orders").await, CounterMovedBack, "leaf recover");
+
+    Recovery::by_margin().run(&StoreQueue::new(pair)).await.unwrap();
+    for store in &stores {
+        assert_eq!(store.state(), History::Intact);
+        assert_eq!(
+            [store.next_id("orders").await, store.next_id("other").await],
+            [1_001_000_005, 1_001_000_007]
+        );
+    }
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(orders.next_ids(11).await.unwrap().last() > Some(1_000_000_000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_witness_that_is_added_after_the_loss_vouches_for_nothing() {
+    let primary = Guarded::default();
+    open(primary.clone(), "orders").await.unwrap();
+    primary.restore(&[("orders", 1)], 1).await;
+    let witness = Guarded::default();
+    let pair = WitnessedStore::new(primary, witness.clone());
+    assert_fails(
+        pair.create(&key("orders"), &NewKey::default()).await,
+        CounterMovedBack,
+        "is empty",
+    );
+    let lag = pair.lags(&[key("orders")]).await.remove(0).unwrap().unwrap();
+    assert_fails(pair.sync(&[lag]).await.remove(0), CounterMovedBack, "is empty");
+    assert_fails(open(pair, "orders").await, CounterMovedBack, "is empty");
+    assert_eq!(witness.next_id("orders").await, 0);
+}
