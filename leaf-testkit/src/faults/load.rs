@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use leaf_core::{
-    Allocator, ErrorKind, Key, NewKey, Policy, Sequence, Stats,
+    Allocator, ErrorKind, Key, NewKey, Policy, Recovery, Sequence, Stats,
     backend::{Backend, Change, SegmentStore, StoreBuilder},
 };
 use tokio::task::JoinSet;
@@ -89,7 +89,7 @@ impl Load {
     }
 
     /// For a store that lost reservations: checks that every allocator refuses to go on and a
-    /// fresh one stops at its floor, then follows the runbook and waits for progress.
+    /// fresh one stops at its floor, then raises the counter, resumes, and waits for progress.
     pub async fn expect_refusal_then_recover(&mut self, store: impl SegmentStore) {
         const REFUSALS: [ErrorKind; 2] = [ErrorKind::CounterMovedBack, ErrorKind::UnknownKey];
         for sequence in &self.sequences {
@@ -109,8 +109,12 @@ impl Load {
         let marks = self.sequences.iter().map(|sequence| sequence.stats().highest_reserved());
         let safe = marks.max().unwrap_or_default() + 1000;
         let store = fresh.store();
-        store.create(&self.key, &NewKey::default().with_first_id(safe)).await.expect("create");
+        store
+            .create(&self.key, &NewKey::default().with_first_id(safe).ignoring_history())
+            .await
+            .expect("create");
         store.update(&self.key, &Change::default().with_next_id(safe)).await.expect("raise");
+        Recovery::nothing_lost().run(fresh.queue()).await.expect("renew the mark");
         for sequence in &self.sequences {
             sequence.resume().await.expect("resume");
         }

@@ -76,7 +76,8 @@ macro_rules! fault_tests {
 ///
 /// A reservation must take one round trip, and opening 1000 keys fewer than 500, which needs the
 /// batch methods. The store may use 10 connections, and must close them when it is dropped. A store
-/// can be correct without passing these.
+/// can be correct without passing these. One whose guard takes a round trip of its own says so with
+/// a third argument, `per_reservation = 2`.
 ///
 /// ```
 /// use leaf_redis::RedisStore;
@@ -88,11 +89,22 @@ macro_rules! fault_tests {
 #[macro_export]
 macro_rules! round_trip_tests {
     ($store:ty, $recipe:expr $(,)?) => {
+        $crate::round_trip_tests!($store, $recipe, per_reservation = 1);
+    };
+    ($store:ty, $recipe:expr, per_reservation = $round_trips:literal $(,)?) => {
         mod round_trips {
             use super::*;
 
             $crate::fault_tests!(@servers $recipe);
-            $crate::fault_tests!(@each scenarios, $store, &SHARED_SERVER; reserve_is_one_round_trip);
+
+            #[test]
+            fn reserve_takes_no_further_round_trip() {
+                $crate::block_on($crate::faults::scenarios::reserve_takes::<$store>(
+                    $round_trips,
+                    &SHARED_SERVER,
+                ));
+            }
+
             $crate::fault_tests!(@each many_keys, $store, &SHARED_SERVER;
                 a_burst_of_keys_opens_far_away_and_outlasts_an_outage
             );

@@ -3,6 +3,7 @@
 //! [`fault_tests!`](crate::fault_tests) injects the faults that any server can have. One that is
 //! particular to a database, such as a failover, takes a test of your own around a [`Load`].
 
+mod history;
 mod load;
 mod macros;
 #[doc(hidden)]
@@ -18,6 +19,7 @@ mod support;
 pub mod witness;
 
 pub use self::{
+    history::HistoryTrial,
     load::Load,
     proxy::{Link, Proxy},
 };

@@ -128,14 +128,14 @@ pub async fn backup_is_restored<S: Backend>(mut server: Process) {
     load.finish("backup restored");
 }
 
-pub async fn reserve_is_one_round_trip<S: Backend>(server: &Process) {
+pub async fn reserve_takes<S: Backend>(round_trips: u64, server: &Process) {
     let proxy = Proxy::start(&server.url()).unwrap();
     let store = connect::<S>(proxy.url()).await;
     let key = new_counter(&store, 1, 10).await;
     take(&store, &key, 1).await;
-    // A driver's heartbeat adds to the count of some runs, but a second round trip adds to all.
+    // A driver's heartbeat adds to the count of some runs, but a further round trip adds to all.
     let mut counts: Vec<u64> = Vec::new();
-    while !counts.contains(&100) {
+    while !counts.contains(&(100 * round_trips)) {
         assert!(counts.len() < 10, "runs of 100 reservations took {counts:?} round trips");
         let before = proxy.round_trips();
         for _ in 0..100 {

@@ -17,6 +17,11 @@ const INSTALLER_SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tools/in
 pub(super) fn install(database: Database, program: &str) -> io::Result<PathBuf> {
     let advice = format!("put {program} on PATH");
     let package = database.conda_package().ok_or_else(|| io::Error::other(advice.clone()))?;
+    install_package(package, &advice)
+}
+
+/// Gives the package's folder of programs. `advice` says how else to get them.
+pub(super) fn install_package(package: &str, advice: &str) -> io::Result<PathBuf> {
     install_once(package, &cache_folder()).map_err(|why| {
         io::Error::other(format!("{advice}, or micromamba to install {package} ({why})"))
     })

@@ -1,4 +1,5 @@
 use std::{
+    env,
     ffi::OsString,
     fs::{self, File},
     io,
@@ -16,7 +17,12 @@ use std::{
 
 use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 
-use super::{Database, Recipe, binaries, install::run, reaper::Scratch, template::Template};
+use super::{
+    Database, Recipe, binaries,
+    install::{install_package, run},
+    reaper::Scratch,
+    template::Template,
+};
 use crate::support::PATIENCE;
 
 /// A free loopback port. It is below the range that the OS gives to clients, so it stays free
@@ -113,6 +119,31 @@ impl Process {
             }
         }
         self.launch(false)
+    }
+
+    /// Runs a shell script in the server's folder, as its user and with its programs on `PATH`.
+    ///
+    /// ```
+    /// # use leaf_testkit::servers::{Database, Recipe};
+    /// Recipe::new(Database::Redis).start()?.run("test -d data")?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// What the script wrote to standard error, if it failed.
+    pub fn run(&self, script: &str) -> io::Result<()> {
+        run(self.command("sh")?.args(["-c", script]))
+    }
+
+    /// [`run`](Self::run), with the programs of a package from conda-forge first on `PATH`.
+    ///
+    /// # Errors
+    /// Also how to get the package, if it cannot be installed.
+    pub fn run_with(&self, package: &str, script: &str) -> io::Result<()> {
+        let programs = install_package(package, "allow access to conda-forge")?;
+        let folders = [programs].into_iter().chain(env::split_paths(&self.search_path));
+        let search_path = env::join_paths(folders).map_err(io::Error::other)?;
+        run(self.command("sh")?.env("PATH", search_path).args(["-c", script]))
     }
 
     /// Freezes the server for a while, as a stalled machine would. It needs `pkill`.
