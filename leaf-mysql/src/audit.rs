@@ -4,14 +4,16 @@ use leaf_core::backend::{
     Audit, Finding,
     Safety::{AtRisk, Safe, Unsafe},
 };
-use leaf_driver::{failover_risk, judge_setting, look_alike_risk, trigger_risk};
-use leaf_sql::{Answer, Row, Table};
+use leaf_driver::{judge_setting, look_alike_risk, trigger_risk};
+use leaf_sql::{Answer, Replication, Row, Table};
 
-use crate::catalog;
+use crate::{catalog, history::server_number};
 
 const NAMES: &str = "Variable_name LIKE 'rpl_semi_sync%' OR Variable_name IN ('version', \
     'version_comment', 'innodb_flush_log_at_trx_commit', 'innodb_redo_log_enabled', 'log_bin', \
     'sync_binlog', 'read_only', 'wsrep_on', 'group_replication_group_name', 'aurora_version')";
+const SEMI_SYNC_SWITCHES: [&str; 2] =
+    ["rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled"];
 /// Marks in the version of servers that only speak the protocol, in lower case.
 const IMITATIONS: [&str; 7] =
     ["tidb", "vitess", "oceanbase", "singlestore", "memsql", "dolt", "polardb"];
@@ -50,6 +52,31 @@ pub(crate) fn judge_answers(table: &Table, answers: &[Answer]) -> Audit {
         .with_all(imitation(&settings).map(|server| look_alike_risk(server, "MySQL")))
         .with_all(role(&settings, sources.as_ref().map(Vec::len)))
         .with(replication(&settings, replicas.as_ref().map(Vec::len)))
+}
+
+/// What the guard needs to know of the replicas.
+pub(crate) fn replicas(answers: &[Answer]) -> Replication {
+    let [Some(rows), _sources, replicas] = answers else { return Replication::default() };
+    let settings = Settings::new(rows);
+    let is_synchronous = replication(&settings, replicas.as_ref().map(Vec::len)).safety() == Safe;
+    // MySQL lists a replica's UUID last, and MariaDB lists only its ID, first.
+    let number = |replica: &Row| {
+        let cells: [_; 7] = replica.cells();
+        let uuid =
+            cells.iter().rev().find_map(|cell| cell.text()).filter(|last| last.contains('-'));
+        server_number(uuid.or(cells[0].text())?)
+    };
+    let mut heirs: Vec<i64> =
+        replicas.iter().flatten().filter(|_| is_synchronous).filter_map(number).collect();
+    heirs.sort_unstable();
+
+    // The plugin's variable has two names, and exists only while the plugin is loaded.
+    let is_unchanged = rows.iter().map(Row::cells).find_map(|[name, value]| {
+        let name = name.text().filter(|name| SEMI_SYNC_SWITCHES.contains(name))?;
+        Some(format!("@@global.{name} = {}", u8::from(value.text() == Some("ON"))))
+    });
+    let is_a_cluster = settings.is_on("wsrep_on") || settings.is_on("group_replication_group_name");
+    Replication { heirs, is_a_cluster, is_unchanged }
 }
 
 impl<'a> Settings<'a> {
@@ -162,31 +189,40 @@ fn replication(settings: &Settings<'_>, connected: Option<usize>) -> Finding {
             Some(1..) => "a replica is asynchronous, and may lack a reservation",
             _ => "the binary log is on, so there may be an asynchronous replica",
         };
-        return failover_risk(fact, "if one may be promoted, turn on semi-synchronous replication");
+        return Finding::at_risk_of_a_stop(
+            fact,
+            "if one may be promoted, turn on semi-synchronous replication",
+        );
     }
     let awaited = settings.number(&setting("wait_for_replica_count")).unwrap_or(1);
     let known = connected.max(settings.number(&setting("clients"))).unwrap_or_default();
     let timeout_ms = settings.number(&setting("timeout")).unwrap_or_default();
     if !settings.is_on(&setting("status")) {
-        failover_risk(
+        Finding::at_risk_of_a_stop(
             "semi-synchronous replication has fallen back to asynchronous",
             "bring its replica back",
         )
     } else if !settings.is_on(&setting("wait_no_replica")) {
         let remedy = "turn rpl_semi_sync_source_wait_no_replica on";
-        failover_risk("replication turns asynchronous while no replica is connected", remedy)
+        Finding::at_risk_of_a_stop(
+            "replication turns asynchronous while no replica is connected",
+            remedy,
+        )
     } else if timeout_ms < HOUR_MS {
         let fact =
             format!("replication turns asynchronous once a replica is silent for {timeout_ms} ms");
-        failover_risk(fact, "set rpl_semi_sync_source_timeout to 4294967295")
+        Finding::at_risk_of_a_stop(fact, "set rpl_semi_sync_source_timeout to 4294967295")
     } else if known > awaited {
         let fact = format!(
             "commits wait for {awaited} of {known} replicas, so one may lack a reservation"
         );
-        failover_risk(fact, "have them wait for all that may be promoted")
+        Finding::at_risk_of_a_stop(fact, "have them wait for all that may be promoted")
     } else if connected.is_none() {
         let remedy = "grant it REPLICATION SLAVE, or on MariaDB REPLICATION MASTER ADMIN";
-        failover_risk("this user cannot see whether there are asynchronous replicas too", remedy)
+        Finding::at_risk_of_a_stop(
+            "this user cannot see whether there are asynchronous replicas too",
+            remedy,
+        )
     } else {
         Finding::safe("commits wait for every semi-synchronous replica")
     }

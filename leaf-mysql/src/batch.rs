@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
 
-use crate::{advance::touch, catalog, connection::MySql};
+use crate::{advance::touch, catalog, connection::MySql, history::note_if};
 
 /// With a join buffer the planner scans a table of a few rows, and so waits for any that is locked.
 /// The first comment turns the buffer off on MariaDB, and the second on MySQL.
@@ -32,8 +32,9 @@ pub(crate) async fn advance(
     pool: &Pool<MySql>,
     table: &Table,
     all: &[Advance<'_>],
+    is_intact: Option<&str>,
 ) -> Result<Vec<Row>, Failure> {
-    let mut rows = pool.query(transaction(table, all)).await?;
+    let mut rows = pool.query(transaction(table, all, is_intact)).await?;
     let held = rows.pop().unwrap_or_default();
     let held = held.first().text().unwrap_or_default();
     let before: HashMap<&str, &str> =
@@ -53,7 +54,7 @@ pub(crate) async fn advance(
 
 /// Gives the free rows as they are after the update, and last a row with `@leaf_held`. That has
 /// `,KEY:counter` for each row that was noted, with the key in hex.
-fn transaction(table: &Table, all: &[Advance<'_>]) -> String {
+fn transaction(table: &Table, all: &[Advance<'_>], is_intact: Option<&str>) -> String {
     let Table { name, counter, .. } = table;
     let key = table.key_or_constant();
     let key_text = MySql::key_text(&key);
@@ -89,10 +90,11 @@ fn transaction(table: &Table, all: &[Advance<'_>]) -> String {
     let update = format!(
         "{UPDATE_BY_INDEX} (SELECT {key} AS leaf_key, {position} AS leaf_position {free_rows}) AS free \
          STRAIGHT_JOIN {name} ON {key} = leaf_key \
-         SET {counter} = {counter} + {size}{} WHERE {is_held} AND {has_room}",
+         SET {counter} = {counter} + {size}{} WHERE @leaf_intact AND {is_held} AND {has_room}",
         touch(table)
     );
 
     let read = format!("SELECT {counter}, {}, {key_text} {free_rows}", table.step_or_null());
-    format!("START TRANSACTION; {note}; {update}; {read}; COMMIT; SELECT @leaf_held")
+    let check = note_if(is_intact.unwrap_or("FROM DUAL"));
+    format!("START TRANSACTION; {note}; {check}; {update}; {read}; COMMIT; SELECT @leaf_held")
 }

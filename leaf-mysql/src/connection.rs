@@ -111,6 +111,7 @@ impl Driver for MySql {
             1146 => Fault::MissingTable,
             1050 | 1062 => Fault::Duplicate,
             1264 | 1690 => Fault::OutOfRange,
+            1193 => Fault::UnknownSetting,
             1205 => Fault::Locked,
             1213 => Fault::Conflict,
             1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1698 | 3159 => {
@@ -125,7 +126,7 @@ impl Driver for MySql {
             1046 | 1048 | 1049 | 1054 | 1267 | 1270 | 1271 | 1292 | 1364 | 1366 | 1406 | 1644
             | 3819 | 3854 | 3988 | 4025 => Fault::Other(ErrorKind::InvalidInput),
             // A statement that this server does not know, or a view that cannot be written.
-            1064 | 1109 | 1193 | 1235 | 1288 | 1356 | 1471 => Fault::Other(ErrorKind::InvalidInput),
+            1064 | 1109 | 1235 | 1288 | 1356 | 1471 => Fault::Other(ErrorKind::InvalidInput),
             _ => Fault::Other(ErrorKind::Unavailable),
         }
     }

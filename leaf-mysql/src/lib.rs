@@ -5,6 +5,7 @@ mod audit;
 mod batch;
 mod catalog;
 mod connection;
+mod history;
 mod store;
 mod url;
 
@@ -36,7 +37,7 @@ use crate::connection::MySql;
 pub struct MySqlStore(Arc<SqlStore<MySql>>);
 
 impl MySqlStore {
-    /// The statement that makes the table which this URL names, for your own migrations. It
+    /// The statements that make the tables which this URL names, for your own migrations. It
     /// connects to nothing.
     ///
     /// ```
@@ -56,7 +57,8 @@ impl MySqlStore {
 impl Backend for MySqlStore {
     const SCHEMES: &'static [&'static str] = &["mysql", "mariadb"];
     const LAYOUTS: &'static [&'static str] = MySql::LAYOUTS;
-    const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+    const OPTIONS: &'static [&'static str] =
+        &["leaf_failovers", "leaf_password_file", "leaf_version_column"];
 
     fn read_url(url: &str) -> Result<StoreUrl> {
         refuse_jdbc(url)?;

@@ -1,10 +1,11 @@
 use leaf_core::{Result, backend::async_trait};
-use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
+use leaf_sql::{Advance, Dialect, Failure, MarkDialect, Pool, Row, Table};
 
 use crate::{
     advance::advance,
     batch, catalog,
     connection::{MySql, hex_literal},
+    history::Seals,
 };
 
 #[async_trait]
@@ -13,6 +14,11 @@ impl Dialect for MySql {
     const QUOTE: char = '`';
     const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "UNIX_TIMESTAMP()";
+    const MARKS: Option<&'static dyn MarkDialect> = Some(&Seals);
+
+    fn milliseconds_since(timestamp: &str) -> String {
+        format!("TIMESTAMPDIFF(MICROSECOND, {timestamp}, NOW(3)) DIV 1000")
+    }
 
     fn is_key(column: &str) -> String {
         // Meituan Leaf's table names no collation, so there `order` equals `ORDER`.
@@ -31,16 +37,22 @@ impl Dialect for MySql {
         Self::key_text(column)
     }
 
-    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
-        advance(pool, table, by).await
+    async fn advance(
+        pool: &Pool<Self>,
+        table: &Table,
+        by: &Advance,
+        is_intact: Option<&str>,
+    ) -> Result<Vec<Row>, Failure> {
+        advance(pool, table, by, is_intact).await
     }
 
     async fn advance_many(
         pool: &Pool<Self>,
         table: &Table,
         all: &[Advance],
+        is_intact: Option<&str>,
     ) -> Result<Vec<Row>, Failure> {
-        batch::advance(pool, table, all).await
+        batch::advance(pool, table, all, is_intact).await
     }
 
     fn durable(sql: &str) -> String {

@@ -2,7 +2,7 @@ use leaf_core::backend::{
     Audit, Finding,
     Safety::{AtRisk, Safe},
 };
-use leaf_driver::{failover_risk, judge_setting, look_alike_risk, trigger_risk};
+use leaf_driver::{judge_setting, look_alike_risk, trigger_risk};
 use leaf_sql::{Answer, Row, Table};
 
 use crate::catalog;
@@ -98,6 +98,14 @@ fn holder(row: &Row) -> Option<Finding> {
     }
 }
 
+/// `synchronous_standby_names`, and whether commits wait for every standby that could be promoted.
+pub(crate) fn synchronous_standbys(answers: &[Answer]) -> Option<(&str, bool)> {
+    let server = answers.first()?.as_ref()?.first()?;
+    let [_, _, _, _, _, _, names] = server.cells();
+    let names = names.text()?;
+    Some((names, !names.is_empty() && replication(server).safety() == Safe))
+}
+
 fn replication(server: &Row) -> Finding {
     const REMEDY: &str = "have synchronous_standby_names wait for all that may be promoted, with \
                           synchronous_commit not local";
@@ -112,12 +120,13 @@ fn replication(server: &Row) -> Finding {
     let awaited = if waits { awaited } else { 0 };
     let seen = connected.int().unwrap_or_default() + idle_slots.int().unwrap_or_default();
     match seen.max(named) {
-        0 if archives.is_true() => {
-            failover_risk("WAL is archived, and a standby that is fed from it would lag", REMEDY)
-        }
+        0 if archives.is_true() => Finding::at_risk_of_a_stop(
+            "WAL is archived, and a standby that is fed from it would lag",
+            REMEDY,
+        ),
         0 => Finding::safe("no standby is connected, named or has a slot"),
         known if awaited >= known => Finding::safe("commits wait for every synchronous standby"),
-        known => failover_risk(
+        known => Finding::at_risk_of_a_stop(
             format!(
                 "commits wait for {awaited} of {known} standbys and replication slots, so one that \
                  is asynchronous may lack a reservation"

@@ -29,8 +29,9 @@ pub(crate) struct Postgres {
 
 pub(crate) struct Connection {
     server: PgConnection,
-    /// The name of the hot statement, once it is prepared.
-    prepared: Option<String>,
+    /// The names of the hot statements that are prepared. The text changes only with the guard's
+    /// condition, so there are few.
+    prepared: Vec<String>,
     /// Every statement starts with this number, in a comment. Behind a pooler, the server's own
     /// number for the process would not stay the same.
     session: u64,
@@ -66,15 +67,15 @@ impl Connection {
     /// Prepares in SQL, under a name made from the text. The driver would number the statement,
     /// and behind a pooler that number could be another program's.
     fn execute(&mut self, hot: &Statement) -> String {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(hot.sql.as_bytes());
+        let name = format!("leaf_{:016x}", hasher.finish());
         let mut sql = String::new();
-        let name = self.prepared.get_or_insert_with(|| {
-            let mut hasher = DefaultHasher::new();
-            hasher.write(hot.sql.as_bytes());
-            let name = format!("leaf_{:016x}", hasher.finish());
+        if !self.prepared.contains(&name) {
             let text = hot.sql.replace('?', "$");
             sql = format!("PREPARE {name} (unknown, bigint, bigint) AS {text}; ");
-            name
-        });
+            self.prepared.push(name.clone());
+        }
         let spell = |value: &Value| match value {
             // In quotes it is read as a bigint at once, which spares the server a cast.
             Value::Int(number) => format!("'{number}'"),
@@ -91,7 +92,11 @@ impl Driver for Postgres {
 
     async fn connect(&self, _: &Statement, password: Option<&str>) -> sqlx::Result<Connection> {
         let session = RandomState::new().hash_one(());
-        Ok(Connection { server: self.servers.connect(password).await?, prepared: None, session })
+        Ok(Connection {
+            server: self.servers.connect(password).await?,
+            prepared: Vec::new(),
+            session,
+        })
     }
 
     async fn run(
@@ -102,7 +107,7 @@ impl Driver for Postgres {
         let prepares = statement.is_hot && !self.is_pooled.load(Relaxed);
         // The hot statement is sent without `settings`, which is quicker, until it meets a conflict.
         let is_routine = prepares
-            && connection.prepared.is_some()
+            && !connection.prepared.is_empty()
             && !self.has_conflicts.load(Relaxed)
             && self.servers.search_path.is_none();
         let settings = if is_routine { "" } else { &self.settings };
@@ -141,6 +146,7 @@ impl Driver for Postgres {
             ("42P01", _) => Fault::MissingTable,
             ("23505" | "42P07" | "42710", _) => Fault::Duplicate,
             ("22003", _) => Fault::OutOfRange,
+            ("55000", _) => Fault::NotInThisState,
             ("55P03", _) => Fault::Locked,
             ("40001" | "40P01", _) => {
                 self.has_conflicts.store(true, Relaxed);

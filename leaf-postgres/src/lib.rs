@@ -3,6 +3,7 @@
 mod audit;
 mod catalog;
 mod connection;
+mod history;
 mod servers;
 mod store;
 
@@ -54,7 +55,8 @@ impl PostgresStore {
 impl Backend for PostgresStore {
     const SCHEMES: &'static [&'static str] = &["postgres", "postgresql"];
     const LAYOUTS: &'static [&'static str] = Postgres::LAYOUTS;
-    const OPTIONS: &'static [&'static str] = &["leaf_password_file", "leaf_version_column"];
+    const OPTIONS: &'static [&'static str] =
+        &["leaf_failovers", "leaf_password_file", "leaf_version_column"];
 
     fn read_url(url: &str) -> Result<StoreUrl> {
         refuse_jdbc(url)?;

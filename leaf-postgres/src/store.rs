@@ -2,17 +2,18 @@ use leaf_core::{
     Key, Result,
     backend::{Config, async_trait},
 };
-use leaf_sql::{Advance, Dialect, Failure, Pool, Row, Table};
+use leaf_sql::{Advance, Dialect, Failure, MarkDialect, Pool, Row, Table};
 
 use crate::{
     catalog,
     connection::{Postgres, escaped_literal},
+    history::Timelines,
     servers::first_schema,
 };
 
 /// Every value but `off` already syncs, and some wait for more than `on` does. This is per
 /// transaction, because a pooler does not keep a session's settings.
-const SYNC: &str = "CASE current_setting('synchronous_commit') \
+pub(crate) const SYNC: &str = "CASE current_setting('synchronous_commit') \
                     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 /// "leaf" in ASCII.
 const CREATE_LOCK: u32 = 0x6c65_6166;
@@ -23,6 +24,11 @@ impl Dialect for Postgres {
     const QUOTE: char = '"';
     const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "extract(epoch FROM now())::bigint";
+    const MARKS: Option<&'static dyn MarkDialect> = Some(&Timelines);
+
+    fn milliseconds_since(timestamp: &str) -> String {
+        format!("(extract(epoch FROM now() - {timestamp}) * 1000)::bigint")
+    }
 
     fn is_key(column: &str) -> String {
         // `citext` and nondeterministic collations call different keys equal.
@@ -41,15 +47,21 @@ impl Dialect for Postgres {
         format!("{column}::text COLLATE \"C\"")
     }
 
-    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
+    async fn advance(
+        pool: &Pool<Self>,
+        table: &Table,
+        by: &Advance,
+        is_intact: Option<&str>,
+    ) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
         // As text, so that the prepared statement outlives a widened column.
         let sql = format!(
-            "UPDATE {name} SET {counter} = {counter} + ?2{} WHERE {} AND {} \
+            "UPDATE {name} SET {counter} = {counter} + ?2{} WHERE {} AND {} AND {} \
              RETURNING {counter}::text, {}::text, {SYNC}",
             table.touch(),
             Self::guard(table),
             pool.driver.limit_lock_wait,
+            has_a_row(is_intact),
             table.step_or_null()
         );
         pool.run(&by.statement(sql).hot()).await
@@ -59,6 +71,7 @@ impl Dialect for Postgres {
         pool: &Pool<Self>,
         table: &Table,
         all: &[Advance],
+        is_intact: Option<&str>,
     ) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
         let key = table.key_or_constant();
@@ -77,9 +90,10 @@ impl Dialect for Postgres {
         pool.query(format!(
             "UPDATE {name} SET {counter} = {counter} + {size}{touch} WHERE {key} = ANY (ARRAY( \
                 SELECT {key} FROM {name} WHERE {wanted} FOR NO KEY UPDATE SKIP LOCKED \
-             )) AND {has_room} RETURNING {counter}, {step}, {key}::text, {SYNC}",
+             )) AND {has_room} AND {is_intact} RETURNING {counter}, {step}, {key}::text, {SYNC}",
             size = of_row(|by| by.size),
             touch = table.touch(),
+            is_intact = has_a_row(is_intact),
             wanted = is_in_array(table, &keys),
             has_room = table.counter_within(&of_row(|by| by.lowest), &highest),
             step = table.step_or_null()
@@ -116,6 +130,10 @@ impl Dialect for Postgres {
         // `IF NOT EXISTS` alone fails when it is raced.
         pool.query(format!("SELECT pg_advisory_xact_lock({CREATE_LOCK}); {ddl}")).await.map(drop)
     }
+}
+
+fn has_a_row(query: Option<&str>) -> String {
+    query.map_or("TRUE".to_owned(), |query| format!("EXISTS (SELECT {query})"))
 }
 
 /// The keys as one literal, which takes the type of whatever array it stands for.

@@ -6,17 +6,21 @@ use leaf_core::{
 };
 
 use crate::{
-    Advance, Dialect, Fault, Row,
+    Advance, Dialect, Fault, Row, SqlStore,
     rows::{Rows, by_key},
+    store::condition_of,
 };
 
 pub(crate) async fn reserve<D: Dialect>(
-    rows: &Rows<D>,
+    store: &SqlStore<D>,
     requests: &[Request],
 ) -> BatchResult<Reservation> {
+    let rows = &*store.rows;
+    let guard = store.guard_unless(requests.iter().all(Request::ignores_history));
+    let is_intact = condition_of(guard).await?;
     let advances: Vec<Advance> =
         requests.iter().filter_map(|request| rows.advance_for(request)).collect();
-    let changed = advance(rows, &advances).await?;
+    let changed = advance(rows, &advances, is_intact.as_deref()).await?;
     let changed = by_key(&changed, key_of_changed);
     let grant =
         |request: &Request| rows.granted(request, changed.get(request.key().as_str())?).transpose();
@@ -25,7 +29,8 @@ pub(crate) async fn reserve<D: Dialect>(
     // Only a read can tell why a row was passed over. If it fails, the ranges are still good.
     let passed_over = requests.iter().zip(&granted).filter(|(_, granted)| granted.is_none());
     let passed_over: Vec<Key> = passed_over.map(|(request, _)| request.key().clone()).collect();
-    let found = if passed_over.is_empty() { Ok(Vec::new()) } else { rows.read(&passed_over).await };
+    let found =
+        if passed_over.is_empty() { Ok(Vec::new()) } else { store.read(&passed_over, guard).await };
     let mut found = found.unwrap_or_else(|error| vec![Err(error); passed_over.len()]).into_iter();
     let answer = |(request, granted): (&Request, Option<Result<Reservation>>)| {
         granted.unwrap_or_else(|| explain(request, found.next().unwrap_or(Ok(None))?))
@@ -34,11 +39,17 @@ pub(crate) async fn reserve<D: Dialect>(
 }
 
 /// The rows that were advanced.
-async fn advance<D: Dialect>(rows: &Rows<D>, advances: &[Advance<'_>]) -> Result<Vec<Row>> {
+async fn advance<D: Dialect>(
+    rows: &Rows<D>,
+    advances: &[Advance<'_>],
+    is_intact: Option<&str>,
+) -> Result<Vec<Row>> {
     let Some(first) = advances.first() else { return Ok(Vec::new()) };
-    match D::advance_many(&rows.pool, &rows.table, advances).await {
+    match D::advance_many(&rows.pool, &rows.table, advances, is_intact).await {
         Ok(changed) => Ok(changed),
-        Err(failure) if failure.fault == Fault::MissingTable => Ok(Vec::new()),
+        Err(failure) if matches!(failure.fault, Fault::MissingTable | Fault::UnknownSetting) => {
+            Ok(Vec::new())
+        }
         // The column was narrowed, which the read of this key will find.
         Err(failure) if failure.fault == Fault::OutOfRange && advances.len() == 1 => Ok(Vec::new()),
         // `in_parts` halves the batch until the first key is the one at fault.

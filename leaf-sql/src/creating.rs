@@ -4,7 +4,7 @@ use std::slice;
 
 use leaf_core::{
     Error, Key, NewKey, Result,
-    backend::{BatchResult, only_result},
+    backend::{BatchResult, Counter, only_result},
 };
 use leaf_driver::refuse_near_misses;
 
@@ -18,10 +18,12 @@ use crate::{
 
 impl<D: Dialect> Rows<D> {
     /// Inserts all the missing keys or none, and says of each key whether this call inserted it.
-    pub async fn create(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        // Reading first lets a user who may not insert open a key that exists.
-        let names: Vec<Key> = keys.iter().map(|(key, _)| key.clone()).collect();
-        let found = self.read(&names).await?;
+    /// `found` is what a read of them gave, which lets a user who may not insert open one that exists.
+    pub async fn create(
+        &self,
+        keys: &[(Key, NewKey)],
+        found: Vec<Result<Option<Counter>>>,
+    ) -> BatchResult<bool> {
         let mut created = Vec::with_capacity(keys.len());
         let mut missing = Vec::new();
         for (index, ((key, new), counter)) in keys.iter().zip(found).enumerate() {
@@ -45,17 +47,12 @@ impl<D: Dialect> Rows<D> {
     /// It is safe to race even without a unique index. `false` means that another client was first.
     async fn insert_one(&self, key: &Key, new: &NewKey) -> Result<bool> {
         let name = &self.table.name;
-        let Some(column) = &self.table.key else {
+        if self.table.key.is_none() {
             return Err(Error::invalid(format!(
                 "keys cannot be created in {name}: its one row is the key {ONLY_KEY:?}"
             )));
-        };
-        let (columns, values) = self.table.new_row(key, new, D::literal);
-        let insert = Statement::new(D::insert(&format!(
-            "INSERT INTO {name} ({columns}) SELECT {values} FROM (SELECT 1) AS one \
-             WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {column} = {})",
-            D::literal(key.as_str())
-        )));
+        }
+        let insert = self.insert_unless_there(key.as_str(), new);
         let inserted = self.insert(&insert).await.map_err(|failure| failure.about(key));
         if !no_rows_on(inserted, &[Fault::Duplicate])?.is_empty() {
             return Ok(true);
@@ -69,10 +66,23 @@ impl<D: Dialect> Rows<D> {
         )))
     }
 
+    pub fn insert_unless_there(&self, key: &str, new: &NewKey) -> Statement {
+        let name = &self.table.name;
+        let (columns, values) = self.table.new_row(key, new, D::literal);
+        Statement::new(D::insert(&format!(
+            "INSERT INTO {name} ({columns}) SELECT {values} FROM (SELECT 1) AS one \
+             WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {} = {})",
+            self.table.key_or_constant(),
+            D::literal(key)
+        )))
+    }
+
     /// It relies on the unique index that a table which takes batches has.
     async fn insert_all(&self, keys: Vec<(&Key, &NewKey)>) -> Result<(), Failure> {
-        let (columns, values): (Vec<String>, Vec<String>) =
-            keys.into_iter().map(|(key, new)| self.table.new_row(key, new, D::literal)).unzip();
+        let (columns, values): (Vec<String>, Vec<String>) = keys
+            .into_iter()
+            .map(|(key, new)| self.table.new_row(key.as_str(), new, D::literal))
+            .unzip();
         let Some(columns) = columns.first() else { return Ok(()) };
         let sql =
             format!("INSERT INTO {} ({columns}) VALUES ({})", self.table.name, values.join("),("));

@@ -3,7 +3,7 @@ use leaf_core::{
     backend::{Config, async_trait},
 };
 
-use crate::{Advance, Driver, Failure, Pool, Row, Table};
+use crate::{Advance, Driver, Failure, MarkDialect, Pool, Row, Table};
 
 /// The SQL that differs between databases. In all of it `?1` is the key.
 #[async_trait]
@@ -16,6 +16,11 @@ pub trait Dialect: Driver {
     const QUOTE: char;
     /// An expression for the seconds since 1970.
     const UNIX_TIME: &str;
+    /// The history guard's SQL, if the database shows its history.
+    const MARKS: Option<&'static dyn MarkDialect> = None;
+
+    /// An expression for the whole milliseconds that have passed since a timestamp.
+    fn milliseconds_since(timestamp: &str) -> String;
 
     /// [`SCHEMA`](Self::SCHEMA) for this table.
     fn schema(table: &Table) -> String {
@@ -38,7 +43,9 @@ pub trait Dialect: Driver {
                 "only the leaf_alloc layout has a schema: the others are other programs' tables";
             return Err(Error::invalid(why));
         }
-        Ok(format!("{};\n", Self::schema(&table).trim_end()))
+        let beside = Self::MARKS.map(|marks| marks.data_schema(&table)).unwrap_or_default();
+        let statements = [Self::schema(&table)].into_iter().chain(beside);
+        Ok(statements.map(|statement| format!("{};\n", statement.trim_end())).collect())
     }
 
     /// A condition that `column` is the key, byte for byte, which can use the column's index.
@@ -61,8 +68,14 @@ pub trait Dialect: Driver {
     }
 
     /// Advances the counter durably, in one round trip. Gives the new counter and the step of each
-    /// row that it changed.
-    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure>;
+    /// row that it changed. `is_intact` is the `FROM` and `WHERE` of the guard's query, and unless that
+    /// has a row, nothing is changed.
+    async fn advance(
+        pool: &Pool<Self>,
+        table: &Table,
+        by: &Advance,
+        is_intact: Option<&str>,
+    ) -> Result<Vec<Row>, Failure>;
 
     /// Does the same for each of several different keys, in a table that takes batches, passing
     /// over rows that are locked. Each row also has its key.
@@ -70,6 +83,7 @@ pub trait Dialect: Driver {
         pool: &Pool<Self>,
         table: &Table,
         all: &[Advance],
+        is_intact: Option<&str>,
     ) -> Result<Vec<Row>, Failure>;
 
     /// An assignment that changes no value, and still has the database write the row.

@@ -68,14 +68,20 @@ pub enum Fault {
     Locked,
     /// A trigger or a row policy refused one row, and may allow others.
     RowDenied,
+    /// The server has no variable of that name.
+    UnknownSetting,
+    /// The server cannot do that as it is set up now.
+    NotInThisState,
     Other(ErrorKind),
 }
 
 impl Fault {
     pub(crate) fn kind(self) -> ErrorKind {
         match self {
-            Self::MissingTable | Self::OutOfRange => ErrorKind::InvalidInput,
-            Self::Duplicate | Self::Conflict | Self::Busy | Self::Locked => ErrorKind::Unavailable,
+            Self::MissingTable | Self::OutOfRange | Self::UnknownSetting => ErrorKind::InvalidInput,
+            Self::Duplicate | Self::Conflict | Self::Busy | Self::Locked | Self::NotInThisState => {
+                ErrorKind::Unavailable
+            }
             Self::RowDenied => ErrorKind::Denied,
             Self::Other(kind) => kind,
         }

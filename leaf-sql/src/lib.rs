@@ -7,6 +7,7 @@ mod column;
 mod creating;
 mod dialect;
 mod driver;
+mod guard;
 mod listing;
 mod neighbours;
 #[cfg(feature = "parameters")]
@@ -24,6 +25,7 @@ mod tls;
 pub use self::{
     dialect::Dialect,
     driver::{Answer, Cell, Driver, Failure, Fault, Row, text_rows},
+    guard::{Mark, MarkDialect, Renewal, Replication, SIGNAL_LIMIT},
     pool::Pool,
     statement::{Advance, Statement, Value},
     store::SqlStore,

@@ -67,31 +67,54 @@ impl<D: Dialect> Rows<D> {
 
     /// Selects rows, and in the same round trip learns what the table now allows.
     pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
-        let sql = format!("{}; {}", self.select_sql(clauses), D::describe(&self.table));
-        let mut rows = self.pool.query(sql).await?;
+        self.query_and_learn(self.select_sql(clauses)).await
+    }
+
+    async fn query_and_learn(&self, sql: String) -> Result<Vec<Row>, Failure> {
+        let mut rows = self.pool.query(format!("{sql}; {}", D::describe(&self.table))).await?;
         self.learn(&rows.pop().unwrap_or_default())?;
         Ok(rows)
     }
 
     /// Reads different keys.
     pub async fn read(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
+        let rows = no_rows_on(self.select_keys("", keys).await, &[Fault::MissingTable])?;
+        Ok(self.counters(keys, &rows))
+    }
+
+    /// [`read`](Self::read), if the guard's condition holds in the same round trip.
+    pub async fn read_if(
+        &self,
+        keys: &[Key],
+        condition: &str,
+    ) -> Result<Option<Vec<Result<Option<Counter>>>>> {
+        let rows = self.select_keys(&format!("SELECT COUNT(*) > 0 {condition}; "), keys).await;
+        let rows = no_rows_on(rows, &[Fault::MissingTable, Fault::UnknownSetting])?;
+        let holds = rows.split_first().filter(|(verdict, _)| verdict.first().is_true());
+        Ok(holds.map(|(_, rows)| self.counters(keys, rows)))
+    }
+
+    async fn select_keys(&self, before: &str, keys: &[Key]) -> Result<Vec<Row>, Failure> {
         self.look_for_table().await?;
         let filter = format!("WHERE {}", D::rows_of_keys(&self.table, keys.iter()));
+        let sql = format!("{before}{}", self.select_sql(&filter));
         // The catalog costs MySQL as much as 400 rows do, so a batch asks it only about a column
         // that may have been widened. A key that meets any other change ends up being read alone.
-        let rows = if keys.len() > 1 && self.table.shape().largest == Some(i64::MAX) {
-            self.pool.query(self.select_sql(&filter)).await
+        if keys.len() > 1 && self.table.shape().largest == Some(i64::MAX) {
+            self.pool.query(sql).await
         } else {
-            self.select(&filter).await
-        };
-        let rows = no_rows_on(rows, &[Fault::MissingTable])?;
+            self.query_and_learn(sql).await
+        }
+    }
+
+    fn counters(&self, keys: &[Key], rows: &[Row]) -> Vec<Result<Option<Counter>>> {
         // The column's collation may have matched more than was asked for.
-        let found = by_key(&rows, key_of);
+        let found = by_key(rows, key_of);
         let counter = |key: &Key| {
             let row = self.only_row(key, found.get(key.as_str()).map_or(&[], Vec::as_slice))?;
             row.map(|row| self.counter(key.clone(), row)).transpose()
         };
-        Ok(keys.iter().map(counter).collect())
+        keys.iter().map(counter).collect()
     }
 
     fn learn(&self, description: &Row) -> Result<(), Failure> {

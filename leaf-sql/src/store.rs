@@ -1,10 +1,10 @@
-use std::{fmt, slice};
+use std::{fmt, slice, sync::Arc, time::Duration};
 
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait, only_result,
+        Audit, BatchResult, Change, Config, Counter, History, Limits, Neighbour, Page, PageRequest,
+        Request, Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::{check_version_column, in_parts};
@@ -12,6 +12,7 @@ use leaf_driver::{check_version_column, in_parts};
 use crate::{
     Dialect, Fault, Statement, Table, batches,
     driver::{is, no_rows_on},
+    guard::Guard,
     neighbours::{neighbours, refuse_another_shape},
     rows::Rows,
 };
@@ -22,18 +23,22 @@ const MAX_TRIES: u32 = 4;
 const BATCH_KEYS: usize = 500;
 
 pub struct SqlStore<D: Dialect> {
-    rows: Rows<D>,
+    pub(crate) rows: Arc<Rows<D>>,
+    guard: Option<Arc<Guard<D>>>,
 }
 
 #[async_trait]
 impl<D: Dialect> SegmentStore for SqlStore<D> {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
+        let guard = self.guard_unless(request.ignores_history());
         for _ in 0..MAX_TRIES {
-            if let Some(granted) = self.advance(request).await? {
+            let is_intact = condition_of(guard).await?;
+            if let Some(granted) = self.advance(request, is_intact.as_deref()).await? {
                 return Ok(granted);
             }
             let key = request.key();
-            let counter = self.get(key).await?.ok_or_else(|| Error::unknown_key(key))?;
+            let counter = only_result(self.read(slice::from_ref(key), guard).await)?;
+            let counter = counter.ok_or_else(|| Error::unknown_key(key))?;
             let answer = request.try_against(&counter)?;
             if answer.range().is_none() {
                 return Ok(answer);
@@ -89,7 +94,12 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        Ok(self.rows.pool.audit().await?)
+        let answers = self.rows.pool.audit_answers().await?;
+        let audit = self.rows.pool.judge(&answers).with_all(self.rows.table.ignores_a_version());
+        match &self.guard {
+            Some(guard) => Ok(audit.with_all(guard.findings(answers).await?)),
+            None => Ok(audit),
+        }
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
@@ -99,7 +109,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
                 [request] if !self.rows.takes_batches() => {
                     Ok(vec![Ok(self.reserve(request).await?)])
                 }
-                part => batches::reserve(&self.rows, part).await,
+                part => batches::reserve(self, part).await,
             }
         })
         .await
@@ -107,7 +117,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         let most = self.limits().max_batch_keys();
-        in_parts(keys, most, |part| async move { self.rows.create(&part).await }).await
+        in_parts(keys, most, |part| async move { self.create_part(&part).await }).await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
@@ -116,6 +126,37 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         neighbours(&self.rows.pool).await
+    }
+
+    async fn history(&self) -> Result<History> {
+        match &self.guard {
+            Some(guard) => guard.history().await,
+            None => Ok(History::Unguarded),
+        }
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        match &self.guard {
+            Some(guard) => guard.renew().await,
+            None => Ok(()),
+        }
+    }
+
+    /// By the server's clock, which wrote the times.
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        if let Some(guard) = &self.guard
+            && let Some(age) = guard.age_of_mark().await?
+        {
+            return Ok(Some(age));
+        }
+        self.rows.look_for_table().await?;
+        let Some(column) = self.rows.table.timestamp() else { return Ok(None) };
+        let age = D::milliseconds_since(&format!("MAX({column})"));
+        let rows =
+            self.rows.pool.query(format!("SELECT {age} FROM {}", self.rows.table.name)).await;
+        let age =
+            no_rows_on(rows, &[Fault::MissingTable])?.first().and_then(|row| row.first().int());
+        Ok(age.and_then(|age| u64::try_from(age).ok()).map(Duration::from_millis))
     }
 
     fn limits(&self) -> Limits {
@@ -128,7 +169,7 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
 impl<D: Dialect> SqlStore<D> {
     pub async fn open(driver: D, config: Config) -> Result<Self> {
         check_version_column(&config)?;
-        let rows = Rows::new(driver, config);
+        let rows = Arc::new(Rows::new(driver, config));
         // This names a wrong table or column now, and not as an unknown key later.
         let probe = match rows.look_for_table().await {
             // The probe's own error says more about a column that is missing.
@@ -143,22 +184,65 @@ impl<D: Dialect> SqlStore<D> {
         if !(rows.table.is_leaf_alloc && is(&probe, Fault::MissingTable)) {
             probe?;
         }
-        Ok(Self { rows })
+        Ok(Self { guard: Guard::new(&rows), rows })
+    }
+
+    pub(crate) fn guard_unless(&self, ignores_history: bool) -> Option<&Arc<Guard<D>>> {
+        self.guard.as_ref().filter(|_| !ignores_history)
+    }
+
+    /// The read that goes with a write. With a `guard`, it fails if the store has stopped.
+    pub(crate) async fn read(
+        &self,
+        keys: &[Key],
+        guard: Option<&Arc<Guard<D>>>,
+    ) -> BatchResult<Option<Counter>> {
+        match guard {
+            Some(guard) => guard.read_keys(keys).await,
+            None => self.rows.read(keys).await,
+        }
+    }
+
+    /// The mark is checked with the read. A key that slips in as the store stops gives no ID, since
+    /// each reservation has the check in it.
+    async fn create_part(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
+        let guard = self.guard_unless(keys.iter().all(|(_, new)| new.ignores_history()));
+        let names: Vec<Key> = keys.iter().map(|(key, _)| key.clone()).collect();
+        let created = self.rows.create(keys, self.read(&names, guard).await?).await?;
+        // If the table was made just now, this makes its mark. A failure is left to the next write.
+        let _ = condition_of(guard).await;
+        Ok(created)
     }
 
     /// `None` if no row passed the guard, for whatever reason.
-    async fn advance(&self, request: &Request) -> Result<Option<Reservation>> {
+    async fn advance(
+        &self,
+        request: &Request,
+        is_intact: Option<&str>,
+    ) -> Result<Option<Reservation>> {
         let Some(by) = self.rows.advance_for(request) else { return Ok(None) };
-        match D::advance(&self.rows.pool, &self.rows.table, &by).await {
+        match D::advance(&self.rows.pool, &self.rows.table, &by, is_intact).await {
             Err(failure) if failure.fault == Fault::Locked => {
                 Err(Error::busy(by.key).with_source(failure.error))
             }
             changed => {
                 let changed = changed.map_err(|failure| failure.about(by.key));
-                let changed = no_rows_on(changed, &[Fault::MissingTable, Fault::OutOfRange])?;
+                let changed = no_rows_on(
+                    changed,
+                    &[Fault::MissingTable, Fault::OutOfRange, Fault::UnknownSetting],
+                )?;
                 self.rows.granted(request, &changed.iter().collect::<Vec<_>>())
             }
         }
+    }
+}
+
+pub(crate) async fn condition_of<D: Dialect>(
+    guard: Option<&Arc<Guard<D>>>,
+) -> Result<Option<Arc<str>>> {
+    match guard {
+        Some(guard) => guard.condition().await,
+        None => Ok(None),
     }
 }
 

@@ -1,7 +1,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use leaf_core::{
-    Error, ErrorKind, Key, NewKey, Result,
+    Error, ErrorKind, NewKey, Result,
     backend::{Config, CounterHolds, Finding, Layout},
 };
 use leaf_driver::LayoutColumns;
@@ -128,7 +128,7 @@ impl Table {
     /// The columns of a new row, and its values with texts as `literal` spells them.
     pub(crate) fn new_row(
         &self,
-        key: &Key,
+        key: &str,
         new: &NewKey,
         literal: fn(&str) -> String,
     ) -> (String, String) {
@@ -136,7 +136,7 @@ impl Table {
         let blank = (shape.description == Some(Nulls::Refused)).then_some("");
         let description = new.description().or(blank).map_or("NULL".to_owned(), literal);
         let cells = [
-            self.key.as_deref().map(|column| (column, literal(key.as_str()))),
+            self.key.as_deref().map(|column| (column, literal(key))),
             Some((&*self.counter, (new.first_id() - self.holds.offset()).to_string())),
             self.step.as_deref().map(|column| (column, new.step().to_string())),
             shape.description.map(|_| ("description", description)),
@@ -165,6 +165,11 @@ impl Table {
             .as_ref()
             .map(|version| format!(", {version} = COALESCE({version}, 0) + 1"))
             .unwrap_or_default()
+    }
+
+    /// The column that says when a row last changed, if it is a timestamp.
+    pub(crate) fn timestamp(&self) -> Option<&'static str> {
+        self.time.filter(|_| self.shape().time == Some(Time::Timestamp))
     }
 
     fn now(&self, time: Time) -> Option<&str> {

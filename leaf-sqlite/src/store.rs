@@ -11,6 +11,10 @@ impl Dialect for Sqlite {
     const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "unixepoch()";
 
+    fn milliseconds_since(timestamp: &str) -> String {
+        format!("CAST((julianday() - julianday({timestamp})) * 86400000 AS INTEGER)")
+    }
+
     fn is_key(column: &str) -> String {
         format!("{column} = ?1 AND {column} = ?1 COLLATE BINARY")
     }
@@ -27,7 +31,12 @@ impl Dialect for Sqlite {
         format!("CAST({column} AS TEXT) COLLATE BINARY")
     }
 
-    async fn advance(pool: &Pool<Self>, table: &Table, by: &Advance) -> Result<Vec<Row>, Failure> {
+    async fn advance(
+        pool: &Pool<Self>,
+        table: &Table,
+        by: &Advance,
+        _is_intact: Option<&str>,
+    ) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
         // Any column can hold text or a real, and adding to those loses count silently.
         let sql = format!(
@@ -44,6 +53,7 @@ impl Dialect for Sqlite {
         pool: &Pool<Self>,
         table: &Table,
         all: &[Advance],
+        _is_intact: Option<&str>,
     ) -> Result<Vec<Row>, Failure> {
         let Table { name, counter, .. } = table;
         let key = table.key_or_constant();

@@ -54,7 +54,7 @@ pub async fn replica_of(primary: &Process, id: u32) -> Process {
 }
 
 /// Applies what it has received, and only then takes writes.
-async fn promote(replica: &Process) {
+pub async fn promote(replica: &Process) {
     let status = run(&replica.url(), "STOP REPLICA IO_THREAD; SHOW REPLICA STATUS").await;
     let received: String = status[0].get_unchecked("Retrieved_Gtid_Set");
     wait_until_applied(replica, &received).await;

@@ -137,14 +137,16 @@ async fn cosid_table_is_shared(database: Database) {
 async fn write_by_version(old: &mut MySqlConnection, table: &str) -> i64 {
     loop {
         let row = old
-            .fetch_one(AssertSqlSafe(format!("SELECT max_id, version FROM {table} LIMIT 1")))
+            .fetch_one(AssertSqlSafe(format!(
+                "SELECT max_id, version FROM {table} ORDER BY max_id LIMIT 1"
+            )))
             .await
             .unwrap();
         let (stored, version): (i64, i64) = (row.get(0), row.get(1));
         // Room for the other side to write in between.
         tokio::time::sleep(std::time::Duration::from_millis(2)).await;
         let sql = format!(
-            "UPDATE {table} SET max_id = {stored} + 10, version = version + 1 WHERE version = {version} LIMIT 1"
+            "UPDATE {table} SET max_id = {stored} + 10, version = version + 1 WHERE version = {version} AND max_id = {stored}"
         );
         if old.execute(AssertSqlSafe(sql)).await.unwrap().rows_affected() == 1 {
             return stored;

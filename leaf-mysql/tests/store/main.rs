@@ -2,6 +2,7 @@
 
 mod audits;
 mod failover;
+mod history;
 mod layouts;
 mod traps;
 mod urls;

@@ -62,7 +62,7 @@ async fn each_new_connection_is_audited() {
                    WHERE datname = current_database() AND pid <> pg_backend_pid()";
     run(&url, format!("ALTER TABLE leaf_alloc SET UNLOGGED; {hang_up}")).await;
     assert_fails(store.reserve(&request).await, UnsafeStore, "SET LOGGED");
-    run(&url, "ALTER TABLE leaf_alloc SET LOGGED").await;
+    crate::rewrite(&url, "ALTER TABLE leaf_alloc SET LOGGED").await;
     assert_eq!(store.reserve(&request).await.unwrap().range(), Some(1..2));
 }
 

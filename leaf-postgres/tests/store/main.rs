@@ -2,11 +2,12 @@
 
 mod audits;
 mod failover;
+mod history;
 mod layouts;
 mod traps;
 mod urls;
 
-use leaf_postgres::{Key, PostgresStore};
+use leaf_postgres::{Key, PostgresStore, backend::SegmentStore};
 use leaf_testkit::{
     Edit, fresh_name,
     servers::{Database, Recipe, shared_url},
@@ -27,6 +28,12 @@ async fn fresh_database() -> String {
     let name = fresh_name();
     run(&url, format!("CREATE DATABASE {name}")).await;
     leaf_testkit::with_options(&url, &format!("dbname={name}"))
+}
+
+/// To the guard, a statement that rewrites every row looks like a restore.
+async fn rewrite(url: &str, sql: &str) {
+    run(url, sql).await;
+    PostgresStore::connect(url).await.unwrap().renew_mark().await.unwrap();
 }
 
 async fn connect() -> PostgresStore {
@@ -82,26 +89,22 @@ mod pgbouncer {
         }
     }
 
+    pub fn pooler(server_port: u16, user: &str) -> Process {
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={server_port} user={user} password={PASSWORD}\n\
+             [pgbouncer]\nlisten_addr = {{bind}}\nlisten_port = {{port}}\nunix_socket_dir =\n\
+             auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nmax_client_conn = 500\n\
+             ignore_startup_parameters = options\nserver_login_retry = 1"
+        );
+        let pooler = Recipe::new(Database::Postgres).without_setup().command("pgbouncer ini");
+        pooler.setup(format!("echo '{settings}' > ini")).ready("process up").start().unwrap()
+    }
+
     /// The pooler, and the server behind it.
     fn servers() -> &'static [Process; 2] {
         static SERVERS: LazyLock<[Process; 2]> = LazyLock::new(|| {
             let server = Recipe::new(Database::Postgres).start().unwrap();
-            let settings = format!(
-                "[databases]\npostgres = host=127.0.0.1 port={} user=leaf password={PASSWORD}\n\
-                 [pgbouncer]\nlisten_addr = {{bind}}\nlisten_port = {{port}}\nunix_socket_dir =\n\
-                 auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nmax_client_conn = 500\n\
-                 ignore_startup_parameters = options",
-                server.port()
-            );
-            let pooler = Recipe::new(Database::Postgres).without_setup().command("pgbouncer ini");
-            [
-                pooler
-                    .setup(format!("echo '{settings}' > ini"))
-                    .ready("process up")
-                    .start()
-                    .unwrap(),
-                server,
-            ]
+            [pooler(server.port(), "leaf"), server]
         });
         &SERVERS
     }

@@ -88,7 +88,10 @@ async fn retries_behind_a_held_lock_do_not_pile_up_in_the_server() {
     let key = new_counter(&PostgresStore::connect(&url).await.unwrap(), 1, 1).await;
     let store = PostgresStore::connect(with_options(&url, "leaf_timeout_ms=1000")).await.unwrap();
     let mut holder = client(&url).await;
-    holder.execute("BEGIN; UPDATE leaf_alloc SET step = 2").await.unwrap();
+    holder
+        .execute("BEGIN; UPDATE leaf_alloc SET step = 2 WHERE biz_tag NOT LIKE '~%'")
+        .await
+        .unwrap();
     for _ in 0..3 {
         assert!(store.reserve(&Request::new(key.clone(), 1)).await.unwrap_err().is_retryable());
     }
@@ -226,11 +229,11 @@ async fn a_batch_notices_a_column_that_is_narrowed_or_widened() {
     let keys = [new_counter(&store, last - 4, 1).await, new_counter(&store, last - 4, 1).await];
     store.get(&keys[0]).await.unwrap();
     let requests = keys.map(|key| Request::new(key, 10));
-    run(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE int").await;
+    crate::rewrite(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE int").await;
     for answer in store.reserve_many(&requests).await.unwrap() {
         assert_eq!(answer.unwrap().left(), 5);
     }
-    run(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE bigint").await;
+    crate::rewrite(&url, "ALTER TABLE leaf_alloc ALTER max_id TYPE bigint").await;
     for counter in
         store.get_many(&requests.each_ref().map(|request| request.key().clone())).await.unwrap()
     {

@@ -9,7 +9,7 @@ use super::Pool;
 use crate::{Answer, Driver, Failure, Fault, Row, Statement};
 
 impl<D: Driver> Pool<D> {
-    pub async fn audit(&self) -> Result<Audit, Failure> {
+    pub(crate) async fn audit_answers(&self) -> Result<Vec<Answer>, Failure> {
         let mut answers: Vec<Answer> = Vec::new();
         for sql in D::audit_queries(&self.table) {
             let rows = self.query(sql).await;
@@ -19,7 +19,11 @@ impl<D: Driver> Pool<D> {
             }
             answers.push(none_if_refused(rows)?);
         }
-        Ok(self.driver.judge(&self.table, &answers).with_all(self.table.ignores_a_version()))
+        Ok(answers)
+    }
+
+    pub(crate) fn judge(&self, answers: &[Answer]) -> Audit {
+        self.config.fit_to_the_guard(&self.driver.judge(&self.table, answers))
     }
 
     /// A restart or a failover can have changed the server, so each connection is audited.
@@ -30,7 +34,7 @@ impl<D: Driver> Pool<D> {
             let rows = self.driver.run(&mut connection, &Statement::new(sql)).await;
             answers.push(none_if_refused(rows.map_err(|error| self.failure(error)))?);
         }
-        self.config.admit(&self.driver.judge(&self.table, &answers))?;
+        self.config.admit(&self.judge(&answers))?;
         Ok(connection)
     }
 
@@ -55,7 +59,7 @@ impl<D: Driver> Pool<D> {
 
 fn none_if_refused(rows: Result<Vec<Row>, Failure>) -> Result<Answer, Failure> {
     match rows {
-        Err(Failure { fault: Fault::MissingTable, .. }) => Ok(None),
+        Err(Failure { fault: Fault::MissingTable | Fault::UnknownSetting, .. }) => Ok(None),
         Err(Failure {
             fault: Fault::Other(ErrorKind::Denied | ErrorKind::InvalidInput), ..
         }) => Ok(None),
