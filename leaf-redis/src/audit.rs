@@ -14,6 +14,13 @@ use crate::{
     info::{Info, Settings},
 };
 
+const LAGGING: &str = "a replica may lack a reservation when it is promoted";
+const UNSEEN: &str = "the audit cannot see which replicas exist";
+
+pub(crate) fn is_about_a_lagging_replica(finding: &Finding) -> bool {
+    [LAGGING, UNSEEN].contains(&finding.fact())
+}
+
 pub(crate) struct Auditor<'a> {
     pub config: &'a Config,
     pub dialer: &'a Dialer,
@@ -32,7 +39,7 @@ impl Auditor<'_> {
             let mut probe = redis::cmd("EXISTS");
             probe.arg(format!("{}:", self.config.table()));
             self.connection.clone().ask::<bool>(&None, &probe).await.map_err(failed)?;
-            let fact = "this user cannot see whether the server keeps its data";
+            let fact = "this user cannot see whether the server keeps its data, or has failed over";
             return Ok(Audit::new("Redis").with(Finding::at_risk(fact, "grant it +info")));
         };
         if let Connection::Cluster(_, run_ids) = &self.connection {
@@ -49,7 +56,7 @@ impl Auditor<'_> {
                 audit = audit.with(finding);
             }
         }
-        Ok(audit)
+        Ok(self.config.fit_to_the_guard(&audit))
     }
 
     /// `None` if this user may not ask.
@@ -92,7 +99,7 @@ impl Auditor<'_> {
         else {
             let remedy =
                 "grant this user +cluster|nodes, or the sentinels' user +sentinel|replicas";
-            return failover_risk("the audit cannot see which replicas exist", remedy);
+            return Finding::at_risk_of_a_stop(UNSEEN, remedy);
         };
         let count = known.len();
         let waited = usize::from(self.wait_replicas);
@@ -101,8 +108,10 @@ impl Auditor<'_> {
             self.dialer.watched_name().is_some() || info.get("repl_backlog_active") == Some("1");
         let needed = count.max(may_have_one.into());
         if waited < needed {
-            let fact = "a replica may lack a reservation when it is promoted";
-            return failover_risk(fact, &format!("set leaf_wait_replicas={needed}"));
+            return Finding::at_risk_of_a_stop(
+                LAGGING,
+                &format!("set leaf_wait_replicas={needed}"),
+            );
         }
         let weakness = async |(host, port): (String, u16)| {
             let ask = async {

@@ -4,6 +4,7 @@ mod audit;
 mod connection;
 mod dialer;
 mod errors;
+mod guard;
 mod info;
 mod listing;
 mod neighbours;
@@ -48,6 +49,7 @@ impl Backend for RedisStore {
     ];
     const LAYOUTS: &'static [&'static str] = &["leaf_alloc", "cosid"];
     const OPTIONS: &'static [&'static str] = &[
+        "leaf_failovers",
         "leaf_password_file",
         "leaf_sentinel_password",
         "leaf_sentinel_user",

@@ -65,6 +65,10 @@ impl Server {
         self.link.connector().is_cluster
     }
 
+    pub fn waits_for_replicas(&self) -> bool {
+        self.link.connector().wait_replicas > 0
+    }
+
     pub fn config(&self) -> &Config {
         self.link.config()
     }
@@ -99,7 +103,7 @@ impl Server {
     pub async fn one<T: FromRedisValue>(
         &self,
         access: Access,
-        key: &Key,
+        key: &str,
         command: Cmd,
     ) -> Result<T> {
         let reply = self.pipeline(access, key, [command]).await?.pop();
@@ -116,12 +120,13 @@ impl Server {
         if self.is_cluster() {
             // Only the driver knows each key's node. It still sends what it has for one together.
             return Ok(join_all(
-                commands.into_iter().map(|(key, command)| self.one(access, key, command)),
+                commands.into_iter().map(|(key, command)| self.one(access, key.as_str(), command)),
             )
             .await);
         }
-        let replies =
-            self.pipeline(access, first, commands.into_iter().map(|(_, command)| command)).await?;
+        let replies = self
+            .pipeline(access, first.as_str(), commands.into_iter().map(|(_, command)| command))
+            .await?;
         Ok(replies.into_iter().map(|reply| self.parse(reply)).collect())
     }
 
@@ -129,11 +134,11 @@ impl Server {
     async fn pipeline(
         &self,
         access: Access,
-        key: &Key,
+        key: &str,
         commands: impl IntoIterator<Item = Cmd>,
     ) -> Result<Vec<Value>> {
         let config = self.config();
-        let name = self.shape.name(key.as_str());
+        let name = self.shape.name(key);
         let wanted = if access == Access::Write { self.link.connector().wait_replicas } else { 0 };
         let mut pipeline = Pipeline::new();
         for command in commands {

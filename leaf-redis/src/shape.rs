@@ -51,17 +51,34 @@ impl Shape {
         name.strip_prefix(&self.affixes.0)?.strip_suffix(self.affixes.1)
     }
 
-    pub fn reserve(&self, request: &Request) -> Cmd {
+    /// With `accepted` histories, the script first checks that the server has one of them.
+    pub fn reserve(&self, request: &Request, accepted: Option<&str>) -> Cmd {
         let lowest = (request.floor() - self.offset).max(0);
         let highest = Some(request.highest_start().saturating_sub(self.offset))
             .filter(|highest| *highest >= 0);
-        let script = script!(self, "scripts/at_most.lua", "scripts/reserve.lua");
-        self.run(script, request.key(), (request.size(), lowest, number_or_blank(highest)))
+        let script = match accepted {
+            Some(_) => {
+                script!(self, "scripts/guard.lua", "scripts/at_most.lua", "scripts/reserve.lua")
+            }
+            None => script!(self, "scripts/at_most.lua", "scripts/reserve.lua"),
+        };
+        self.run(
+            script,
+            request.key(),
+            (request.size(), lowest, number_or_blank(highest), accepted),
+        )
     }
 
-    pub fn create(&self, key: &Key, new: &NewKey) -> Cmd {
-        let values = (new.first_id() - self.offset, new.step(), new.description());
-        self.run(script!(self, "scripts/create.lua"), key, values)
+    pub fn create(&self, key: &Key, new: &NewKey, accepted: Option<&str>) -> Cmd {
+        let script = match accepted {
+            Some(_) => script!(self, "scripts/guard.lua", "scripts/create.lua"),
+            None => script!(self, "scripts/create.lua"),
+        };
+        self.run(
+            script,
+            key,
+            (new.first_id() - self.offset, new.step(), new.description(), accepted),
+        )
     }
 
     pub fn update(&self, key: &Key, change: &Change) -> Result<Cmd> {

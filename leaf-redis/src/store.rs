@@ -1,15 +1,16 @@
-use std::slice;
+use std::{slice, sync::Arc, time::Duration};
 
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait, only_result,
+        Audit, BatchResult, Change, Config, Counter, History, Limits, Neighbour, Page, PageRequest,
+        Request, Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::in_parts;
 
 use crate::{
+    guard::{Checked, Guard, write_guarded},
     listing::Listings,
     neighbours::{check_place, neighbours},
     server::{Access, Server},
@@ -22,16 +23,15 @@ const BATCH_KEYS: usize = 500;
 const CLUSTER_BATCH_KEYS: usize = 100;
 
 pub(crate) struct Store {
-    server: Server,
+    server: Arc<Server>,
+    guard: Option<Arc<Guard>>,
     listings: Listings,
 }
 
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        let command = self.shape().reserve(request);
-        self.shape()
-            .reservation(request, self.server.one(Access::Write, request.key(), command).await?)
+        only_result(self.reserve_part(slice::from_ref(request)).await)
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -51,20 +51,14 @@ impl SegmentStore for Store {
 
     async fn update(&self, key: &Key, change: &Change) -> Result<Counter> {
         change.validate()?;
-        let fields = self.server.one(Access::Write, key, self.shape().update(key, change)?);
+        let fields =
+            self.server.one(Access::Write, key.as_str(), self.shape().update(key, change)?);
         self.shape().counter(key, fields.await?)?.ok_or_else(|| Error::unknown_key(key))
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         in_parts(requests, self.limits().max_batch_keys(), |part| async move {
-            let commands =
-                part.iter().map(|request| (request.key(), self.shape().reserve(request)));
-            let replies = self.server.each(Access::Write, commands.collect()).await?;
-            Ok(part
-                .iter()
-                .zip(replies)
-                .map(|(request, reply)| self.shape().reservation(request, reply?))
-                .collect())
+            self.reserve_part(&part).await
         })
         .await
     }
@@ -74,8 +68,19 @@ impl SegmentStore for Store {
             part.iter().try_for_each(|(_, new)| new.validate())?;
             let keys: Vec<&Key> = part.iter().map(|(key, _)| key).collect();
             check_place(&self.server, &keys).await?;
-            let commands = part.iter().map(|(key, new)| (key, self.shape().create(key, new)));
-            self.server.each(Access::Write, commands.collect()).await
+            let ignores_history = part.iter().all(|(_, new)| new.ignores_history());
+            let command = |index: usize, accepted: Option<&str>| {
+                let (key, new) = &part[index];
+                self.shape().create(key, new, accepted)
+            };
+            write_guarded(
+                &self.server,
+                self.guard_unless(ignores_history),
+                &keys,
+                command,
+                Checked::Each,
+            )
+            .await
         })
         .await
     }
@@ -105,13 +110,58 @@ impl SegmentStore for Store {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        self.server.link.audit().await
+        let audit = self.server.link.audit().await?;
+        Ok(audit.with_all(self.history().await?.finding()))
+    }
+
+    async fn history(&self) -> Result<History> {
+        match &self.guard {
+            Some(guard) => guard.history().await,
+            None => Ok(History::Unguarded),
+        }
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        match &self.guard {
+            Some(guard) => guard.renew().await,
+            None => Ok(()),
+        }
+    }
+
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        match &self.guard {
+            Some(guard) => guard.age_of_mark().await,
+            None => Ok(None),
+        }
     }
 }
 
 impl Store {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { server: Server::new(config)?, listings: Listings::default() })
+        let server = Arc::new(Server::new(config)?);
+        Ok(Self { guard: Guard::new(&server), server, listings: Listings::default() })
+    }
+
+    async fn reserve_part(&self, requests: &[Request]) -> BatchResult<Reservation> {
+        let keys: Vec<&Key> = requests.iter().map(Request::key).collect();
+        let command =
+            |index: usize, accepted: Option<&str>| self.shape().reserve(&requests[index], accepted);
+        let checked = if self.server.is_cluster() { Checked::Each } else { Checked::Last };
+        let ignores_history = requests.iter().all(Request::ignores_history);
+        let replies = write_guarded(
+            &self.server,
+            self.guard_unless(ignores_history),
+            &keys,
+            command,
+            checked,
+        )
+        .await?;
+        let answers = requests.iter().zip(replies);
+        Ok(answers.map(|(request, reply)| self.shape().reservation(request, reply?)).collect())
+    }
+
+    fn guard_unless(&self, ignores_history: bool) -> Option<&Arc<Guard>> {
+        self.guard.as_ref().filter(|_| !ignores_history)
     }
 
     pub fn config(&self) -> &Config {

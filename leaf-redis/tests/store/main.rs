@@ -2,6 +2,7 @@
 
 mod audits;
 mod clusters;
+mod history;
 mod traps;
 
 use leaf_redis::{Key, RedisStore};
