@@ -87,7 +87,7 @@ pub(crate) async fn audit(mongo: &Mongo, shape: &Shape) -> Result<Audit> {
     };
     audit = match if_allowed(specification(mongo).await)? {
         Some(collection) => audit.with_all(collection.and_then(odd_kind)),
-        None => audit.with(hidden("kind", "listCollections")),
+        None => audit.with(hidden("kind, or whether it was restored", "listCollections")),
     };
     Ok(match if_allowed(indexes(mongo).await)? {
         Some(indexes) => audit.with_all(index_findings(shape, &indexes)),

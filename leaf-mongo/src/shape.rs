@@ -14,6 +14,9 @@ use mongodb::bson::{Bson, DateTime, Document, RawBson, RawDocumentBuf, rawbson, 
 /// Past this a double no longer counts by ones.
 pub(crate) const DOUBLE_CEILING: i64 = (1 << 53) - 1;
 
+pub(crate) const UUID_FIELD: &str = "collection_uuid";
+pub(crate) const TIME_FIELD: &str = "marked_at";
+
 pub(crate) struct Shape {
     pub key_field: String,
     pub counter_field: String,
@@ -36,8 +39,8 @@ impl Shape {
         }
     }
 
-    pub fn filter(&self, key: &Key) -> RawDocumentBuf {
-        document([(&*self.key_field, key.as_str().into())])
+    pub fn filter(&self, key: &str) -> RawDocumentBuf {
+        document([(&*self.key_field, key.into())])
     }
 
     /// Adds to a counter that has room, and leaves one that is full, missing or below the floor.
@@ -96,6 +99,22 @@ impl Shape {
 
     /// Fills a new document, and leaves an old one alone.
     pub fn create(&self, new: &NewKey) -> RawBson {
+        rawbson!({ "$setOnInsert": document(self.new_fields(new)) })
+    }
+
+    /// Makes or dates the mark of history, in the shape of a counter so that other programs can read it.
+    pub fn mark(&self, uuid: &str, replaces_uuid: bool) -> RawBson {
+        let fields = self.new_fields(&NewKey::default());
+        let uuid = (UUID_FIELD, RawBson::from(uuid));
+        let time = (TIME_FIELD, RawBson::from(DateTime::now()));
+        let (if_new, always) = if replaces_uuid { (None, Some(uuid)) } else { (Some(uuid), None) };
+        rawbson!({
+            "$setOnInsert": document(fields.into_iter().chain(if_new)),
+            "$set": document(always.into_iter().chain([time])),
+        })
+    }
+
+    fn new_fields(&self, new: &NewKey) -> Vec<(&str, RawBson)> {
         let description = new.description().map_or(RawBson::Null, RawBson::from);
         let fields: [Option<(&str, RawBson)>; 5] = [
             Some((&self.counter_field, (new.first_id() - self.holds.offset()).into())),
@@ -104,7 +123,7 @@ impl Shape {
             self.time(),
             self.version_field.as_deref().map(|name| (name, 0i64.into())),
         ];
-        rawbson!({ "$setOnInsert": document(fields.into_iter().flatten()) })
+        fields.into_iter().flatten().collect()
     }
 
     /// Even an empty change sets the counter, to itself, so that it fails where a write would.

@@ -1,4 +1,5 @@
 mod create;
+mod guard;
 mod reserve;
 
 use std::{collections::HashMap, slice, sync::atomic::AtomicBool, time::Duration};
@@ -7,8 +8,8 @@ use futures_util::TryStreamExt;
 use leaf_core::{
     Error, Key, NewKey, Result,
     backend::{
-        Audit, BatchResult, Change, Config, Counter, Limits, Neighbour, Page, PageRequest, Request,
-        Reservation, SegmentStore, async_trait, only_result,
+        Audit, BatchResult, Change, Config, Counter, History, Limits, Neighbour, Page, PageRequest,
+        Request, Reservation, SegmentStore, async_trait, only_result,
     },
 };
 use leaf_driver::in_parts;
@@ -18,6 +19,7 @@ use mongodb::{
     options::{Collation, FindOptions},
 };
 
+use self::guard::Guard;
 use crate::{
     audit::{Admission, audit},
     catalog::{if_allowed, indexes},
@@ -35,6 +37,7 @@ pub(crate) struct Store {
     shape: Shape,
     locks: Locks,
     admission: Admission,
+    guard: Guard,
     /// Overriding a collation is slow, so it is left out for a collection seen to have none.
     may_be_collated: bool,
     /// Telling doubles from integers is slow, so it starts once a range has to pass 2^53.
@@ -44,7 +47,8 @@ pub(crate) struct Store {
 #[async_trait]
 impl SegmentStore for Store {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
-        self.reserve_one(request, self.lock_limit()).await
+        self.guarded(request.ignores_history(), || self.reserve_one(request, self.lock_limit()))
+            .await
     }
 
     async fn create(&self, key: &Key, new: &NewKey) -> Result<bool> {
@@ -80,18 +84,24 @@ impl SegmentStore for Store {
     }
 
     async fn audit(&self) -> Result<Audit> {
-        audit(&self.mongo, &self.shape).await
+        let audit = audit(&self.mongo, &self.shape).await?;
+        Ok(audit.with_all(self.history_now().await?.finding()))
     }
 
     async fn reserve_many(&self, requests: &[Request]) -> BatchResult<Reservation> {
         in_parts(requests, BATCH_KEYS, |part| async move {
-            self.if_admitted(self.reserve_part(&part)).await
+            let ignores_history = part.iter().all(Request::ignores_history);
+            self.guarded(ignores_history, || self.if_admitted(self.reserve_part(&part))).await
         })
         .await
     }
 
     async fn create_many(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
-        in_parts(keys, BATCH_KEYS, |part| async move { self.create_part(&part).await }).await
+        in_parts(keys, BATCH_KEYS, |part| async move {
+            let ignores_history = part.iter().all(|(_, new)| new.ignores_history());
+            self.guarded(ignores_history, || self.create_part(&part)).await
+        })
+        .await
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
@@ -100,6 +110,18 @@ impl SegmentStore for Store {
 
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         neighbours(&self.mongo).await
+    }
+
+    async fn history(&self) -> Result<History> {
+        self.history_now().await
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        self.renew().await
+    }
+
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        self.age_of_mark().await
     }
 
     fn limits(&self) -> Limits {
@@ -125,6 +147,7 @@ impl Store {
             mongo,
             locks: Locks::default(),
             admission: Admission::default(),
+            guard: Guard::default(),
             may_be_collated,
             has_large_counters: false.into(),
         })
@@ -181,7 +204,12 @@ impl Store {
 
     fn write(&self, key: &Key, update: RawBson) -> Write {
         let overrides_collation = self.may_be_collated;
-        Write { filter: self.shape.filter(key), update, may_insert: false, overrides_collation }
+        Write {
+            filter: self.shape.filter(key.as_str()),
+            update,
+            may_insert: false,
+            overrides_collation,
+        }
     }
 
     async fn find(&self, filter: Document, options: FindOptions) -> Result<Vec<Document>> {

@@ -3,6 +3,7 @@
 mod audits;
 mod clusters;
 mod errors;
+mod history;
 mod journal;
 mod layouts;
 mod races;
@@ -34,8 +35,11 @@ async fn fresh_collection() -> (Collection<Document>, String) {
     (database(&url).await.collection(&name), with_options(&url, &format!("leaf_table={name}")))
 }
 
+/// A batch that outlasts a third of the timeout leaves gaps, which a busy machine must not cause.
+const PATIENT: &str = "leaf_timeout_ms=30000";
+
 async fn connect() -> MongoStore {
-    MongoStore::connect(shared_url(Database::Mongo)).await.unwrap()
+    MongoStore::connect(with_options(&shared_url(Database::Mongo), PATIENT)).await.unwrap()
 }
 
 async fn tamper(key: Key, edit: Edit) {
@@ -54,13 +58,13 @@ async fn tamper(key: Key, edit: Edit) {
 
 leaf_testkit::conformance_tests!(connect, tamper);
 leaf_testkit::fault_tests!(MongoStore, Recipe::new(Database::Mongo));
-leaf_testkit::round_trip_tests!(MongoStore, Recipe::new(Database::Mongo));
+leaf_testkit::round_trip_tests!(MongoStore, Recipe::new(Database::Mongo), per_reservation = 2);
 
 mod guid {
     use super::*;
 
     async fn connect() -> MongoStore {
-        let options = "leaf_layout=guid&leaf_table=conformance";
+        let options = &format!("leaf_layout=guid&leaf_table=conformance&{PATIENT}");
         MongoStore::connect(with_options(&shared_url(Database::Mongo), options)).await.unwrap()
     }
 
