@@ -62,8 +62,8 @@ impl fmt::Display for Restart {
     }
 }
 
-/// The span of time that has one counter. What the restart ignores is zero.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+/// The span of time that has one counter. What the restart ignores is zero, and later ones sort higher.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Period {
     restart: u8,
     year: i16,
@@ -106,12 +106,19 @@ pub(crate) enum DateField {
     Second,
 }
 
+/// In the order of [`DateField`].
+const DATE_LETTERS: &str = "YymdjHMS";
+
 impl DateField {
     /// By its letter in `strftime`.
     pub fn named(letter: char) -> Option<Self> {
         use DateField::*;
         let all = [Year, ShortYear, Month, Day, DayOfYear, Hour, Minute, Second];
-        "YymdjHMS".find(letter).map(|at| all[at])
+        DATE_LETTERS.find(letter).map(|at| all[at])
+    }
+
+    pub fn letter(self) -> char {
+        char::from(DATE_LETTERS.as_bytes()[self as usize])
     }
 
     pub fn width(self) -> usize {

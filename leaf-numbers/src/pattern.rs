@@ -53,6 +53,20 @@ impl Counter {
         self.width.map(|_| highest.unwrap_or(MAX_ID))
     }
 
+    pub fn is_too_small_to_hide(&self) -> bool {
+        self.is_opaque
+            && (self.width.is_none() || self.values().is_some_and(|values| values < MIN_VALUES))
+    }
+
+    fn canonical(&self) -> String {
+        let name = if self.is_opaque { "opaque" } else { "n" };
+        let width = self.width.map(|width| format!(":{width}")).unwrap_or_default();
+        match self.alphabet {
+            Alphabet::Decimal => format!("{{{name}{width}}}"),
+            other => format!("{{{name}{width}:base{}}}", other.radix()),
+        }
+    }
+
     fn parse(is_opaque: bool, arguments: Option<&str>) -> Result<Self, Fault> {
         let example = if is_opaque { "{opaque:8:base32}" } else { "{n:6:base32}" };
         let mut words = arguments
@@ -78,9 +92,7 @@ impl Counter {
                 }
             };
         let counter = Self { alphabet, width: width.transpose()?, is_opaque };
-        let is_small =
-            counter.width.is_none() || counter.values().is_some_and(|values| values < MIN_VALUES);
-        if is_opaque && is_small {
+        if counter.is_too_small_to_hide() {
             let why = "an opaque field needs a width with room for a million values";
             return Err((why.into(), "{opaque:6} or {opaque:4:base32}"));
         }
@@ -125,6 +137,30 @@ impl Pattern {
             return Err(refuse(&why, &format!("{{date:{date}}}-{{n:6}}")));
         }
         Ok(pattern)
+    }
+
+    /// One spelling for all the patterns that give the same texts.
+    pub fn canonical(&self) -> String {
+        let mut text = String::new();
+        let are_dates = |a: &Part, b: &Part| matches!((a, b), (Part::Date(_), Part::Date(_)));
+        for run in self.parts.chunk_by(are_dates) {
+            match run[0] {
+                Part::Literal(brace @ ('{' | '}')) => text.extend([brace, brace]),
+                Part::Literal(character) => text.push(character),
+                Part::Counter => text += &self.counter.canonical(),
+                Part::Check => text += "{check}",
+                Part::Date(_) => {
+                    text += "{date:";
+                    for part in run {
+                        if let Part::Date(field) = part {
+                            text.extend(['%', field.letter()]);
+                        }
+                    }
+                    text += "}";
+                }
+            }
+        }
+        text
     }
 
     pub fn date_fields(&self) -> impl Iterator<Item = DateField> {

@@ -6,7 +6,7 @@ use crate::{
     alphabet::value_of,
     calendar::{DateField, time_with},
     check::check_digit,
-    pattern::{MAX_WIDTH, Part, Pattern},
+    pattern::{Counter, MAX_WIDTH, Part, Pattern},
 };
 
 impl Pattern {
@@ -44,8 +44,44 @@ impl Pattern {
 
     /// Gives a time that fits the text, and the counter's digits. The error is the reason.
     pub fn read(&self, text: &str) -> Result<(DateTime, Vec<u16>), String> {
-        let typed: Vec<_> = text.trim().chars().map(plain).collect();
-        let counter_width = self.counter_width(typed.len())?;
+        let typed: Vec<char> = text.trim().chars().map(plain).collect();
+        let others: usize = self.parts.iter().map(|part| part.width(0)).sum();
+        let most = self.counter.width.unwrap_or(MAX_WIDTH);
+        let wrong_length = || {
+            let least = others + self.counter.width.unwrap_or(1);
+            let upper = if least < others + most {
+                format!(" to {}", others + most)
+            } else {
+                String::new()
+            };
+            format!("it has {} characters, and should have {least}{upper}", typed.len())
+        };
+        let width = typed.len().checked_sub(others).filter(|width| (1..=most).contains(width));
+        let width = width.ok_or_else(wrong_length)?;
+        if self.counter.width.is_none_or(|full| full == width) {
+            return self.read_with_width(&typed, width);
+        }
+
+        // A spreadsheet drops the zeros at the start of a text that is all digits.
+        let may_lack_zeros = self.parts[0] == Part::Counter
+            && typed[0] != '0'
+            && typed.iter().all(char::is_ascii_digit);
+        let narrower = Counter { width: Some(width), ..self.counter };
+        let read = if may_lack_zeros {
+            self.read_with_width(&[vec!['0'; most - width], typed.clone()].concat(), most)
+        } else if narrower.is_too_small_to_hide() {
+            return Err(wrong_length());
+        } else {
+            self.read_with_width(&typed, width)
+        };
+        read.map_err(|_| wrong_length())
+    }
+
+    fn read_with_width(
+        &self,
+        typed: &[char],
+        counter_width: usize,
+    ) -> Result<(DateTime, Vec<u16>), String> {
         let alphabet = self.counter.alphabet;
         let mut checked: Vec<u16> = Vec::new();
         let mut counter: Vec<u16> = Vec::new();
@@ -80,15 +116,6 @@ impl Pattern {
             return Err("its counter starts with 0".into());
         }
         Ok((time_with(&values).ok_or("there is no such date")?, counter))
-    }
-
-    fn counter_width(&self, length: usize) -> Result<usize, String> {
-        let others: usize = self.parts.iter().map(|part| part.width(0)).sum();
-        let (least, most) = self.counter.width.map_or((1, MAX_WIDTH), |width| (width, width));
-        length.checked_sub(others).filter(|width| (least..=most).contains(width)).ok_or_else(|| {
-            let upper = if least < most { format!(" to {}", others + most) } else { String::new() };
-            format!("it has {length} characters, and should have {}{upper}", others + least)
-        })
     }
 }
 

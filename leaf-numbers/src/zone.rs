@@ -31,6 +31,21 @@ impl Zone {
         self.rules.iana_name().unwrap_or("UTC")
     }
 
+    /// Whether the two have the same offsets from now on, as two names for one zone do.
+    pub fn keeps_time_with(&self, other: &Self) -> bool {
+        const TRANSITIONS_COMPARED: usize = 40;
+        let now = Timestamp::now();
+        let offsets = |rules: &TimeZone| -> Vec<(Timestamp, Offset)> {
+            let later = rules.following(now).map(|change| (change.timestamp(), change.offset()));
+            [(now, rules.to_offset(now))]
+                .into_iter()
+                .chain(later)
+                .take(TRANSITIONS_COMPARED)
+                .collect()
+        };
+        offsets(&self.rules) == offsets(&other.rules)
+    }
+
     #[inline]
     pub fn wall_clock(&self, time: Timestamp) -> DateTime {
         let second = time.as_second();

@@ -3,10 +3,15 @@
 use std::{
     collections::HashMap,
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    time::Duration,
 };
 
-use leaf_core::{Allocator, NewKey, Options, Policy, Result, Sequence};
+use leaf_core::{
+    Allocator, Error, ErrorKind, Key, NewKey, Options, Policy, Result, Sequence,
+    backend::StoreQueue,
+};
 
+use super::starting;
 use crate::{Restart, Series, calendar::Period};
 
 pub(super) type Tenant = Option<Arc<str>>;
@@ -59,15 +64,20 @@ impl Counters {
         }
         let series = &self.series.0;
         let key = series.key(tenant, period)?;
-        let mut options = Options::default().policy(series.policy);
+        // The allocator's floor is for its IDs, and a series counts from 1.
+        let mut options = Options::default().policy(series.policy).floor(1);
         if let Some(ceiling) = series.pattern.counter.ceiling() {
             options = options.ceiling(ceiling);
         }
-        let sequence = if tenant.is_none() && series.restart == Restart::Never {
-            self.allocator.sequence_with(key, options).await?
-        } else {
-            // The allocator's floor is for keys that go on counting, and this one starts at 1.
-            self.allocator.sequence_or_create_with(key, NewKey::default(), options.floor(1)).await?
+        let sequence = match (tenant, series.restart) {
+            (None, Restart::Never) => self.allocator.sequence_with(key, options).await?,
+            (Some(_), Restart::Never) => {
+                self.allocator.sequence_or_create_with(key, NewKey::default(), options).await?
+            }
+            _ => {
+                self.create_for_period(&key, period).await?;
+                self.allocator.sequence_with(key, options).await?
+            }
         };
         let mut periods = self.write();
         let at = periods.iter().position(|open| open.period == period).unwrap_or_else(|| {
@@ -78,6 +88,48 @@ impl Counters {
             None => periods[at].own.get_or_insert(sequence).clone(),
             Some(tenant) => periods[at].tenants.entry(tenant.into()).or_insert(sequence).clone(),
         })
+    }
+
+    /// Makes an open counter again if `error` says that it is lost, and a recovery says where it
+    /// starts. Otherwise gives the error back.
+    pub async fn create_again(
+        &self,
+        sequence: &Sequence,
+        period: Period,
+        error: Error,
+    ) -> Result<()> {
+        let queue = self.allocator.queue();
+        if error.kind() != ErrorKind::UnknownKey
+            || starting::first_after_a_recovery(queue, &self.series.0, period).await?.is_none()
+        {
+            return Err(error);
+        }
+        self.create_for_period(sequence.key(), period).await
+    }
+
+    async fn create_for_period(&self, key: &Key, period: Period) -> Result<()> {
+        let series = self.series.clone();
+        let create = move |queue: StoreQueue, key: Key| {
+            let series = series.clone();
+            async move { starting::create(&queue, &series.0, &key, period).await }
+        };
+        self.allocator.retrying(key, create).await
+    }
+
+    /// Tells each open counter how long it is of use, unless its tenant's next one is open too.
+    pub fn end_headrooms(&self, current: Period, time_left: Duration) {
+        let periods = self.read();
+        let next = periods.iter().find(|open| open.period > current);
+        for open in periods.iter().filter(|open| open.period <= current) {
+            let own = open.own.iter().map(|own| (own, next.is_some_and(|next| next.own.is_some())));
+            let tenants = open.tenants.iter().map(|(tenant, sequence)| {
+                (sequence, next.is_some_and(|next| next.tenants.contains_key(tenant)))
+            });
+            for (sequence, has_next) in own.chain(tenants) {
+                let time = if open.period < current { Duration::ZERO } else { time_left };
+                sequence.end_headroom_in(Some(time).filter(|time| time.is_zero() || !has_next));
+            }
+        }
     }
 
     /// The tenants who have had a number in this period, and whose `next` one is not open.

@@ -11,12 +11,15 @@ use futures_util::{StreamExt, stream};
 use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::counters::{Counters, Tenant};
-use crate::calendar::Period;
+use crate::{calendar::Period, series::Definition};
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// Each counter opens at its own moment between these, so that processes do not all ask at once.
-const MAX_LEAD: Duration = Duration::from_secs(300);
-const MIN_LEAD: Duration = Duration::from_secs(60);
+/// The next period opens the policy's whole headroom ahead, so that an outage across its start is
+/// ridden out like any other. Each counter adds a time of its own between these, so that processes
+/// do not all ask at once.
+const MAX_EXTRA_LEAD: Duration = Duration::from_secs(300);
+const MIN_EXTRA_LEAD: Duration = Duration::from_secs(60);
+const LONGEST_PERIOD: Duration = Duration::from_secs(367 * 86_400);
 /// A clock that is corrected just after a restart finds the last period still open.
 const GRACE: Duration = Duration::from_secs(60);
 const OPENS_AT_ONCE: usize = 500;
@@ -36,6 +39,11 @@ impl Keeper {
     }
 }
 
+/// How early a period's counter can be opened.
+pub(super) fn longest_lead(series: &Definition) -> Duration {
+    series.policy.headroom_wanted().min(LONGEST_PERIOD) + MAX_EXTRA_LEAD
+}
+
 async fn keep(counters: Weak<Counters>) {
     let jitter = RandomState::new();
     loop {
@@ -45,24 +53,38 @@ async fn keep(counters: Weak<Counters>) {
     }
 }
 
+/// How long the period of `now` goes on, to the second. It is searched for on the wall clock, so a
+/// skipped hour or day needs no care.
+fn time_left(series: &Definition, now: SystemTime, current: Period) -> Duration {
+    let mut seconds = 0..LONGEST_PERIOD.as_secs();
+    while seconds.end - seconds.start > 1 {
+        let middle = seconds.start.midpoint(seconds.end);
+        let period = series.period_at(now + Duration::from_secs(middle));
+        if period.is_ok_and(|period| period <= current) {
+            seconds.start = middle;
+        } else {
+            seconds.end = middle;
+        }
+    }
+    Duration::from_secs(seconds.end)
+}
+
 async fn visit(counters: &Counters, jitter: &RandomState) -> Option<()> {
     let series = &counters.series.0;
     let now = series.now();
-    // By the wall clock of a later moment, so a skipped hour or day needs no care.
-    let period_at =
-        |time: Option<SystemTime>| Some(Period::of(series.wall_clock(time?).ok()?, series.restart));
-    let current = period_at(Some(now))?;
-    let next = period_at(now.checked_add(MAX_LEAD))?;
-    counters.close_periods(&[period_at(now.checked_sub(GRACE))?, current, next]);
+    let current = series.period_at(now).ok()?;
+    let time_left = time_left(series, now, current);
+    let next = series.period_at(now + time_left).ok()?;
+    counters.close_periods(&[series.period_at(now.checked_sub(GRACE)?).ok()?, current, next]);
+    counters.end_headrooms(current, time_left);
     // Without a buffer, opening early would spare no wait and could waste a number.
-    if next == current || !counters.is_buffered() {
+    if time_left > longest_lead(series) || !counters.is_buffered() {
         return None;
     }
     let mut due: Vec<Tenant> = counters.to_prepare(current, next);
     due.retain(|tenant| {
-        let lead =
-            MIN_LEAD + (MAX_LEAD - MIN_LEAD) * u32::from(jitter.hash_one(tenant) as u8) / 256;
-        period_at(now.checked_add(lead)) == Some(next)
+        let share = u32::from(jitter.hash_one(tenant) as u8);
+        time_left + (MAX_EXTRA_LEAD - MIN_EXTRA_LEAD) * share / 256 <= longest_lead(series)
     });
     let open = |tenant: Tenant| async move { counters.open(tenant.as_deref(), next).await };
     let mut opens = stream::iter(due).map(open).buffer_unordered(OPENS_AT_ONCE);

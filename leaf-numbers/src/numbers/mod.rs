@@ -2,11 +2,12 @@
 
 mod counters;
 mod keeper;
+mod starting;
 
 use std::{fmt, sync::Arc};
 
 use jiff::civil::DateTime;
-use leaf_core::{Allocator, Error, Result, Sequence};
+use leaf_core::{Allocator, Error, Ids, Result, Sequence, backend::History};
 
 use self::{counters::Counters, keeper::Keeper};
 use crate::{Restart, Series, calendar::Period, fingerprint};
@@ -58,12 +59,54 @@ impl Numbers {
         Self::start(allocator, series, true).await
     }
 
+    /// Makes the next number of the current period at least `first`, for the series itself or for a
+    /// tenant, as when it takes over from another system. It creates the series if need be, also
+    /// in a store that has stopped. Numbers
+    /// that processes have buffered are still issued. Cancelling is safe, and so is a repeat.
+    ///
+    /// ```
+    /// # use leaf_core::{Allocator, MemoryStore};
+    /// # use leaf_numbers::{Numbers, Restart, Series};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// # let allocator = Allocator::new(MemoryStore::new());
+    /// let series = Series::builder("inv", "INV{date:%y}-{n:4}").restart(Restart::Year).build()?;
+    /// Numbers::start_at(&allocator, &series, None, 3047).await?;
+    /// assert!(Numbers::open(&allocator, &series).await?.next().await?.ends_with("-3047"));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidInput` if the width has no room for `first`, or as [`open`](Self::open).
+    pub async fn start_at(
+        allocator: &Allocator,
+        series: &Series,
+        tenant: Option<&str>,
+        first: i64,
+    ) -> Result<()> {
+        let definition = &series.0;
+        let key = definition.key(tenant, definition.period_at(definition.now())?)?;
+        series.format(definition.now(), first)?;
+        // A lost counter must be made again before the store is recovered, or a process may be first.
+        let store = match allocator.queue().history().await? {
+            History::Changed(_) => allocator.queue().ignoring_history(),
+            _ => allocator.queue().clone(),
+        };
+        fingerprint::agree(&store, definition, true).await?;
+        starting::record_width(&store, definition).await?;
+        starting::start_at(&store, &key, first).await
+    }
+
     pub(crate) async fn start(
         allocator: &Allocator,
         series: &Series,
         may_create: bool,
     ) -> Result<Self> {
-        fingerprint::agree(allocator.queue(), &series.0, may_create).await?;
+        let store = allocator.queue();
+        if may_create && !fingerprint::exists(store, &series.0).await? {
+            starting::refuse_a_namesake(store, &series.0).await?;
+        }
+        fingerprint::agree(store, &series.0, may_create).await?;
+        starting::record_width(store, &series.0).await?;
         let counters = Counters::new(allocator.clone(), series.clone());
         if may_create {
             counters.create_lasting().await?;
@@ -130,7 +173,10 @@ impl Numbers {
         }
         let (time, period) = self.now()?;
         let sequence = self.sequence(tenant, period).await?;
-        let ids = sequence.next_ids(count).await.map_err(|error| self.explain(error))?;
+        let ids = match sequence.next_ids(count).await {
+            Ok(ids) => ids,
+            Err(error) => self.after_a_failure(&sequence, period, count, error).await?,
+        };
         ids.map(|id| self.series().0.write(sequence.key(), time, id)).collect()
     }
 
@@ -142,7 +188,13 @@ impl Numbers {
             Some(sequence) => sequence,
             None => Box::pin(self.sequence(tenant, period)).await?,
         };
-        let id = sequence.next_id().await.map_err(|error| self.explain(error))?;
+        let id = match sequence.next_id().await {
+            Ok(id) => id,
+            Err(error) => {
+                let mut ids = Box::pin(self.after_a_failure(&sequence, period, 1, error)).await?;
+                ids.next().ok_or_else(|| Error::unknown_key(sequence.key()))?
+            }
+        };
         self.series().0.write(sequence.key(), time, id)
     }
 
@@ -153,6 +205,21 @@ impl Numbers {
         let (time, period) = self.now().ok().filter(|_| self.counters.is_buffered())?;
         let sequence = self.counters.find(tenant, period)?;
         Some(self.series().0.write(sequence.key(), time, sequence.try_next_id()?))
+    }
+
+    /// Tries once more if the failure was that a restored backup lacks this period's counter.
+    async fn after_a_failure(
+        &self,
+        sequence: &Sequence,
+        period: Period,
+        count: u64,
+        error: Error,
+    ) -> Result<Ids> {
+        let again = async {
+            self.counters.create_again(sequence, period, error).await?;
+            sequence.next_ids(count).await
+        };
+        again.await.map_err(|error| self.explain(error))
     }
 
     /// The allocator's advice is to raise a ceiling, which here is the pattern's width.

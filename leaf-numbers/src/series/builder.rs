@@ -7,7 +7,7 @@ use std::{
 use leaf_core::{Error, Key, Options, Policy, Result};
 
 use super::{Clock, Definition, Series};
-use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, secret::hmac, zone::Zone};
+use crate::{Restart, Secret, cipher::Cipher, pattern::Pattern, zone::Zone};
 
 /// Leaves room in a key for a period and a tenant.
 const MAX_NAME_BYTES: usize = 64;
@@ -82,7 +82,10 @@ impl SeriesBuilder {
     /// `InvalidInput`, which names what is wrong and gives an example that works.
     pub fn build(self) -> Result<Series> {
         let Self { name, pattern, restart, time_zone, secret, policy, clock } = self;
-        if Key::new(&name).is_err() || name.len() > MAX_NAME_BYTES || name.contains(['/', '@', '#'])
+        if Key::new(&name).is_err()
+            || name == "~leaf"
+            || name.len() > MAX_NAME_BYTES
+            || name.contains(['/', '@', '#'])
         {
             return Err(Error::invalid(format!(
                 "a series' name is 1 to {MAX_NAME_BYTES} bytes, as in \"orders\", with no /, @, # or \
@@ -108,9 +111,6 @@ impl SeriesBuilder {
         let policy = policy.unwrap_or_else(|| policy_for(pattern.counter.values()));
         Options::default().policy(policy).validate()?;
         let summary = format!("{restart} {} {}", zone.name(), pattern.source);
-        let message = format!("leaf-numbers series {summary}");
-        let digest = secret.map_or_else(|| hmac("", &message), |secret| secret.derive(&message));
-        let fingerprint = hex::encode(&digest[..8]);
         Ok(Series(Arc::new(Definition {
             name,
             pattern,
@@ -120,7 +120,7 @@ impl SeriesBuilder {
             policy,
             clock,
             summary,
-            fingerprint,
+            secret,
         })))
     }
 }

@@ -9,7 +9,7 @@ use leaf_core::{Error, Key, MAX_ID, Policy, Result};
 
 pub use self::builder::SeriesBuilder;
 use crate::{
-    Restart,
+    Restart, Secret,
     alphabet::{value_of, write_digits},
     calendar::Period,
     cipher::Cipher,
@@ -48,14 +48,13 @@ pub(crate) struct Definition {
     pub name: String,
     pub pattern: Pattern,
     pub restart: Restart,
-    zone: Zone,
+    pub zone: Zone,
     cipher: Option<Cipher>,
     pub policy: Policy,
     clock: Option<Clock>,
     /// The restart, the zone and the pattern.
     pub summary: String,
-    /// Of the summary and the secret.
-    pub fingerprint: String,
+    pub secret: Option<Secret>,
 }
 
 /// What a number says.
@@ -113,7 +112,8 @@ impl Series {
     }
 
     /// Reads a number as people retype it: with spaces around it, in either case unless the counter
-    /// is in base 62, and in base 32 with O for 0, and I or L for 1.
+    /// is in base 62, and in base 32 with O for 0, and I or L for 1. A shorter counter is taken to be
+    /// from before a widening. If it begins the number, and not with 0, it has lost leading zeros.
     ///
     /// That a number parses does not show that it was ever issued.
     ///
@@ -149,6 +149,10 @@ impl Definition {
         time.filter(fits).ok_or_else(|| {
             Error::invalid("the clock shows a year that the pattern cannot: %y is for 2000 to 2099")
         })
+    }
+
+    pub fn period_at(&self, time: SystemTime) -> Result<Period> {
+        Ok(Period::of(self.wall_clock(time)?, self.restart))
     }
 
     pub fn key(&self, tenant: Option<&str>, period: Period) -> Result<Key> {
@@ -235,7 +239,7 @@ impl Parsed {
 impl PartialEq for Series {
     fn eq(&self, other: &Self) -> bool {
         let (a, b) = (&self.0, &other.0);
-        (&a.name, &a.fingerprint, a.policy) == (&b.name, &b.fingerprint, b.policy)
+        (&a.name, &a.secret, a.policy) == (&b.name, &b.secret, b.policy) && a.means(&b.summary)
     }
 }
 

@@ -47,9 +47,9 @@ async fn the_next_period_opens_early_and_in_turn_for_those_in_use() {
         tokio::time::sleep(Duration::from_secs(2)).await;
         allocator.stats().iter().filter(|stats| stats.key().as_str().ends_with(day)).count()
     };
-    assert_eq!(open_at("2011-12-30T09:54:00Z", "12-31").await, 0);
-    assert!((50..150).contains(&open_at("2011-12-30T09:57:00Z", "12-31").await));
-    assert_eq!(open_at("2011-12-30T09:59:00Z", "12-31").await, 200);
+    assert_eq!(open_at("2011-12-30T09:53:00Z", "12-31").await, 0);
+    assert!((50..150).contains(&open_at("2011-12-30T09:56:00Z", "12-31").await));
+    assert_eq!(open_at("2011-12-30T09:58:00Z", "12-31").await, 200);
     assert_eq!(open_at("2011-12-30T10:02:00Z", "12-29").await, 0);
     assert_eq!(numbers.next_for("7").await.unwrap(), "2011-12-31/000001");
     assert_eq!(open_at("2011-12-31T09:59:30Z", "01-01").await, 1);

@@ -4,6 +4,7 @@ mod issuing;
 mod opaque;
 mod patterns;
 mod restore;
+mod settings;
 
 use std::{
     sync::{Arc, Mutex},

@@ -146,7 +146,8 @@ fn numbers_parse_as_people_retype_them() {
         assert_eq!(series.parse(typed).unwrap().text(), "ORD-261201-01AZ");
     }
     for (typed, cause) in [
-        ("ORD-261201-01A", "14 characters, and should have 15"),
+        ("ORD-261201-01AZZ", "16 characters, and should have 15"),
+        ("ORD-26121-01AZ", "14 characters, and should have 15"),
         ("ORX-261201-01AZ", "character 3 should be 'D'"),
         ("ORD-261201-01AU", "character 15"),
         ("ORD-26120A-01AZ", "character 10"),
