@@ -5,6 +5,7 @@ use leaf_core::{
     backend::Side,
     figures::{
         Figure, HEALED, KEY_COUNTERS, KEY_GAUGES, MAX_KEY_LABELS, RESERVATION_SECONDS, SEGMENT_IDS,
+        STORE_STOPPED,
     },
 };
 use prometheus_client::{
@@ -52,8 +53,11 @@ impl Metrics {
 }
 
 /// The figures of these keys, and the `totals` if the caller may see those.
-pub(crate) fn render(keys: &[Stats], totals: Option<&Metrics>) -> String {
+pub(crate) fn render(keys: &[Stats], totals: Option<&Metrics>, has_store_stopped: bool) -> String {
     let mut registry = Registry::default();
+    let stopped: Gauge = Gauge::default();
+    stopped.set(has_store_stopped.into());
+    register(&mut registry, STORE_STOPPED, stopped);
     if let Some(totals) = totals {
         totals.register(&mut registry);
     }

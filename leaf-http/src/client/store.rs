@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use bytes::Bytes;
 use leaf_core::{
     Error, ErrorKind, Key, NewKey, Result,
     backend::{
-        Audit, BatchResult, Change, Config, Counter, Limits, Page, PageRequest, Request,
+        Audit, BatchResult, Change, Config, Counter, History, Limits, Page, PageRequest, Request,
         Reservation, SegmentStore, async_trait, only_result,
     },
 };
@@ -76,6 +78,22 @@ impl SegmentStore for Store {
         let found: Vec<Result<Option<wire::Counter>>> =
             self.in_parts::<_, Option<wire::Counter>, _, _>("get", keys, body).await?;
         Ok(found.into_iter().map(|found| Ok(found?.map(Counter::from))).collect())
+    }
+
+    async fn history(&self) -> Result<History> {
+        match self.call::<wire::History>("history", &wire::Nothing {}).await {
+            // A service that lacks the route has no guard.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(History::Unguarded),
+            history => history.map(History::from),
+        }
+    }
+
+    async fn renew_mark(&self) -> Result<()> {
+        self.call::<wire::Nothing>("renew", &wire::Nothing {}).await.map(drop)
+    }
+
+    async fn time_since_last_write(&self) -> Result<Option<Duration>> {
+        self.call::<wire::LastWrite>("last-write", &wire::Nothing {}).await.map(Into::into)
     }
 
     fn limits(&self) -> Limits {

@@ -15,12 +15,14 @@
 //! ```
 
 mod error;
+mod history;
 mod replies;
 mod requests;
 mod text;
 
 pub use self::{
     error::{Error, Refusal},
+    history::{History, LastWrite},
     replies::{Audit, Counter, Outcome, Page, Reservation, Results, Unreadable},
     requests::{Create, Get, List, MAX_KEYS, NewKey, Nothing, Request, Reserve, Update},
     text::Text,

@@ -32,6 +32,9 @@ pub struct Request {
     size: Text<NonZeroU64>,
     floor: Option<Text<i64>>,
     ceiling: Option<Text<i64>>,
+    /// Whether it passes a store that has stopped. That takes the right `admin`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ignores_history: bool,
 }
 
 impl From<&backend::Request> for Request {
@@ -41,15 +44,17 @@ impl From<&backend::Request> for Request {
             size: Text(NonZeroU64::new(request.size()).unwrap_or(NonZeroU64::MIN)),
             floor: Some(Text(request.floor())),
             ceiling: Some(Text(request.ceiling())),
+            ignores_history: request.ignores_history(),
         }
     }
 }
 
 impl From<Request> for backend::Request {
-    fn from(Request { key, size, floor, ceiling }: Request) -> Self {
-        Self::new(key.0, size.0.get())
+    fn from(Request { key, size, floor, ceiling, ignores_history }: Request) -> Self {
+        let request = Self::new(key.0, size.0.get())
             .with_floor(floor.map_or(0, |floor| floor.0))
-            .with_ceiling(ceiling.map_or(i64::MAX, |ceiling| ceiling.0))
+            .with_ceiling(ceiling.map_or(i64::MAX, |ceiling| ceiling.0));
+        if ignores_history { request.ignoring_history() } else { request }
     }
 }
 
@@ -83,6 +88,9 @@ pub struct NewKey {
     #[cfg_attr(feature = "schemars", schemars(range(min = 1, max = leaf_core::MAX_BATCH)))]
     step: i64,
     description: Option<String>,
+    /// Whether it passes a store that has stopped. That takes the right `admin`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ignores_history: bool,
 }
 
 impl From<&(Key, leaf_core::NewKey)> for NewKey {
@@ -92,17 +100,18 @@ impl From<&(Key, leaf_core::NewKey)> for NewKey {
             first_id: Text(new.first_id()),
             step: new.step(),
             description: new.description().map(str::to_owned),
+            ignores_history: new.ignores_history(),
         }
     }
 }
 
 impl From<NewKey> for (Key, leaf_core::NewKey) {
-    fn from(NewKey { key, first_id, step, description }: NewKey) -> Self {
+    fn from(NewKey { key, first_id, step, description, ignores_history }: NewKey) -> Self {
         let mut new = leaf_core::NewKey::default().with_first_id(first_id.0).with_step(step);
         if let Some(description) = description {
             new = new.with_description(description);
         }
-        (key.0, new)
+        (key.0, if ignores_history { new.ignoring_history() } else { new })
     }
 }
 
@@ -148,7 +157,7 @@ pub struct List {
     pub limit: usize,
 }
 
-/// The body of `/v1/store/audit`.
+/// The body of a route that needs no input, such as `/v1/store/audit`.
 #[derive(Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(rename = "StoreNothing"))]
 #[serde(deny_unknown_fields)]

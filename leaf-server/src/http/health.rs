@@ -27,7 +27,7 @@ pub(super) const ROUTES: &[Route] = &[
     )
     .login(Login::NotNeeded)
     .gives(&[
-        Reply(200, "ok", &[Content::text(TEXT)]),
+        Reply(200, "ok, or that the store has stopped", &[Content::text(TEXT)]),
         Reply(503, "Neither", &[Content::text(TEXT)]),
     ]),
     Route::new(&[("GET", "metrics")], "/metrics", "Figures for Prometheus", |call| {
@@ -37,15 +37,22 @@ pub(super) const ROUTES: &[Route] = &[
 ];
 
 async fn ready(call: Call) -> Answer {
-    if call.service.can_serve().await {
-        return Ok("ok".into_response());
-    }
-    let why = "no IDs are buffered, and the store is away or cannot write";
-    Ok((StatusCode::SERVICE_UNAVAILABLE, why).into_response())
+    let stop = call.service.stop().await;
+    let can_serve = call.service.can_serve(stop.is_some()).await;
+    // Anyone may ask, so the answer does not say what changed.
+    let text = match (can_serve, stop) {
+        (true, None) => "ok",
+        (true, Some(_)) => "IDs are still buffered, but the store has stopped: run leaf recover",
+        (false, Some(_)) => "no IDs are buffered, and the store has stopped: run leaf recover",
+        (false, None) => "no IDs are buffered, and the store is away or cannot write",
+    };
+    let status = if can_serve { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    Ok((status, text).into_response())
 }
 
 async fn scrape(call: Call) -> Answer {
     let caller = call.caller()?;
-    let text = metrics::render(&caller.open_keys()?, caller.totals());
+    let keys = caller.open_keys()?;
+    let text = metrics::render(&keys, caller.totals(), call.service.stop().await.is_some());
     Ok(([(CONTENT_TYPE, format!("{METRICS}; version=1.0.0; charset=utf-8"))], text).into_response())
 }

@@ -60,6 +60,30 @@ pub(super) const ROUTES: &[Route] = &[
     )
     .takes_json::<wire::Nothing>()
     .gives(&[Reply(200, "The findings", &[Content::json::<wire::Audit>()])]),
+    Route::new(
+        &[("POST", "storeHistory")],
+        "/v1/store/history",
+        "Ask whether the store was set back",
+        |call| Box::pin(history(call)),
+    )
+    .takes_json::<wire::Nothing>()
+    .gives(&[Reply(200, "Its history", &[Content::json::<wire::History>()])]),
+    Route::new(
+        &[("POST", "storeLastWrite")],
+        "/v1/store/last-write",
+        "Ask when a counter was last written, for a recovery",
+        |call| Box::pin(last_write(call)),
+    )
+    .takes_json::<wire::Nothing>()
+    .gives(&[Reply(200, "How long ago", &[Content::json::<wire::LastWrite>()])]),
+    Route::new(
+        &[("POST", "storeRenew")],
+        "/v1/store/renew",
+        "Renew the mark of history, as the last step of a recovery",
+        |call| Box::pin(renew(call)),
+    )
+    .takes_json::<wire::Nothing>()
+    .gives(&[Reply(200, "The store runs again", &[Content::json::<wire::Nothing>()])]),
 ];
 
 async fn reserve(call: Call) -> Answer {
@@ -99,6 +123,22 @@ async fn list(call: Call) -> Answer {
 async fn audit(call: Call) -> Answer {
     let wire::Nothing {} = body(&call)?;
     Ok(Json(wire::Audit::from(call.caller()?.audit().await?)).into_response())
+}
+
+async fn history(call: Call) -> Answer {
+    let wire::Nothing {} = body(&call)?;
+    Ok(Json(wire::History::from(call.caller()?.history().await?)).into_response())
+}
+
+async fn last_write(call: Call) -> Answer {
+    let wire::Nothing {} = body(&call)?;
+    Ok(Json(wire::LastWrite::from(call.caller()?.time_since_last_write().await?)).into_response())
+}
+
+async fn renew(call: Call) -> Answer {
+    let nothing: wire::Nothing = body(&call)?;
+    call.caller()?.renew_mark().await?;
+    Ok(Json(nothing).into_response())
 }
 
 fn body<T: DeserializeOwned>(call: &Call) -> Result<T, Problem> {

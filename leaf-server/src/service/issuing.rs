@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use leaf_core::{Error, ErrorKind, Options, Sequence};
+use leaf_core::{
+    Error, ErrorKind, Key, Options, Sequence,
+    backend::{SeriesWidth, StoreQueue},
+};
 
 use super::{Caller, Service, parse_key};
 use crate::{access::Right, problem::Problem};
@@ -21,17 +24,25 @@ impl Service {
 
     async fn open(&self, key: &str) -> Result<Sequence, Problem> {
         let _settings_stay = self.opening.read().await;
-        Ok(self.allocator.sequence_with(key, self.options_for(key)?).await?)
+        Ok(self.allocator.sequence_with(key, self.options_for(key).await?).await?)
     }
 
     async fn reserve(&self, key: &str, size: u64) -> Result<Range<i64>, Problem> {
         let _settings_stay = self.opening.read().await;
-        Ok(self.allocator.reserve_with(key, size, self.options_for(key)?).await?)
+        Ok(self.allocator.reserve_with(key, size, self.options_for(key).await?).await?)
     }
 
-    fn options_for(&self, key: &str) -> Result<Options, Problem> {
-        self.refuse_a_series_key(parse_key(key)?.as_str())?;
-        Ok(self.current().settings.rule_for(key).options().given_at_every_open())
+    async fn options_for(&self, key: &str) -> Result<Options, Problem> {
+        let key = parse_key(key)?;
+        self.refuse_a_series_key(key.as_str())?;
+        let mut options = self.current().settings.rule_for(key.as_str()).options();
+        // It may be the counter of a series that only other processes have in their settings.
+        let look_up = async |queue: StoreQueue, key: Key| SeriesWidth::of_key(&queue, &key).await;
+        let series = self.allocator.retrying(&key, look_up).await?;
+        if let Some(width) = series.and_then(|series| series.ceiling()) {
+            options = options.ceiling(width.min(self.bounds(key.as_str()).1));
+        }
+        Ok(options.given_at_every_open())
     }
 
     fn refuse_a_series_key(&self, key: &str) -> Result<(), Problem> {

@@ -1,11 +1,13 @@
 //! What the service does, whatever the protocol. A protocol reaches keys only through a
 //! [`Caller`], each of whose methods checks its right.
 
+mod history;
 mod issuing;
 mod listing;
 mod passing_through;
 mod readiness;
 mod reload;
+mod widths;
 
 use std::{
     collections::HashMap,
@@ -18,7 +20,7 @@ use leaf_core::{Allocator, Key, Stats, backend::StoreQueue};
 use leaf_numbers::Numbers;
 
 pub(crate) use self::issuing::{MAX_COUNT, MAX_SIZE};
-use self::readiness::Readiness;
+use self::{history::LastStop, readiness::Readiness, widths::PlainKeys};
 use crate::{
     Settings,
     access::{Digest, Grant, Right},
@@ -38,6 +40,8 @@ pub(crate) struct Service {
     /// The allocator's queue, with a request's deadline.
     queue: StoreQueue,
     readiness: Readiness,
+    last_stop: LastStop,
+    plain_keys: PlainKeys,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +81,8 @@ impl Service {
             opening: Default::default(),
             reloading: Default::default(),
             readiness: Readiness::default(),
+            last_stop: LastStop::default(),
+            plain_keys: PlainKeys::default(),
         }
     }
 
@@ -153,5 +159,5 @@ impl Caller {
 }
 
 pub(crate) fn parse_key(key: &str) -> Result<Key, Problem> {
-    Key::new(key).map_err(Problem::bad_input)
+    Key::of_user(key).map_err(Problem::bad_input)
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use leaf_core::{
     Error, ErrorKind, Key, MAX_BATCH, NewKey, Result,
-    backend::{Audit, BatchResult, Change, Counter, Request, Reservation},
+    backend::{Audit, BatchResult, Change, Counter, Request, Reservation, SeriesWidth},
 };
 
 use super::{Caller, parse_key};
@@ -30,20 +30,34 @@ impl Caller {
 
     async fn reserve_on_store(&self, request: &Request, may_wait: bool) -> Result<Reservation> {
         let queue = &self.service.queue;
-        let allowed = self.limit_request(request)?;
+        let mut allowed = self.limit_request(request)?;
+        let series = self.service.series_width(request.key()).await?;
+        let series = series.filter(|series| series.ceiling() < Some(allowed.ceiling()));
+        if let Some(ceiling) = series.as_ref().and_then(SeriesWidth::ceiling) {
+            allowed = allowed.with_ceiling(ceiling);
+        }
         let answer = if may_wait {
             queue.reserve(allowed).await?
         } else {
             queue.reserve_unless_locked(allowed).await?
         };
-        if let Some(ids) = answer.range() {
-            self.log_range(request.key().as_str(), &ids);
+        match (answer.range(), series) {
+            (Some(ids), _) => self.log_range(request.key().as_str(), &ids),
+            (None, Some(series)) => return Err(series.refusal(request.key())),
+            (None, None) => {}
         }
         Ok(answer)
     }
 
     /// Every right includes this one, since opening or creating a key starts with it.
     async fn get_from_store(&self, key: &Key) -> Result<Option<Counter>> {
+        // A series needs Leaf's own records. A width is for those who may see its series.
+        if key.is_internal()
+            && SeriesWidth::recorded_by(key)
+                .is_none_or(|series| self.grant.covers(&format!("{series}#")))
+        {
+            return self.service.queue.get(key).await;
+        }
         // A refusal names the most modest right that the token has on other keys.
         let held = [Right::Issue, Right::Create].into_iter().find(|right| self.grant.has(*right));
         self.check(held.unwrap_or(Right::Read), key.as_str()).map_err(Problem::into_error)?;
@@ -52,13 +66,41 @@ impl Caller {
 
     /// A key that exists needs no right to create it, since nothing changes.
     async fn create_on_store(&self, key: &Key, new: &NewKey) -> Result<bool> {
+        if key.is_internal() || new.ignores_history() {
+            self.check_record_or_recovery(key, new.ignores_history())?;
+            return self.service.queue.create(key, new).await;
+        }
         let Err(refusal) = self.check_new_key(key, new) else {
+            self.check_width(key, new.first_id()).await?;
             return self.service.queue.create(key, new).await;
         };
         match self.get_from_store(key).await {
             Ok(Some(_)) => Ok(false),
             Err(error) if error.blames_the_store() => Err(error),
             _ => Err(refusal),
+        }
+    }
+
+    /// Only a recovery writes Leaf's own records, except that whoever may create a series may say
+    /// how wide it is.
+    fn check_record_or_recovery(&self, key: &Key, is_a_recovery: bool) -> Result<()> {
+        let allowed = match SeriesWidth::recorded_by(key) {
+            Some(series) if !is_a_recovery => self.check(Right::Create, &format!("{series}#")),
+            _ if is_a_recovery => self.check_may_recover(),
+            _ => parse_key(key.as_str()).map(drop),
+        };
+        allowed.map_err(|problem| problem.into_error().with_key(key))
+    }
+
+    async fn check_width(&self, key: &Key, next_id: i64) -> Result<()> {
+        // No width is that narrow, which spares most new keys a read.
+        const SINGLE_DIGITS: i64 = 9;
+        if next_id <= SINGLE_DIGITS {
+            return Ok(());
+        }
+        match self.service.series_width(key).await? {
+            Some(series) if series.ceiling() < Some(next_id) => Err(series.refusal(key)),
+            _ => Ok(()),
         }
     }
 
@@ -96,15 +138,27 @@ impl Caller {
 
     /// Refuses to pass the key's ceiling, which would use it up for good, unless that is to retire it.
     pub async fn update(&self, key: Key, change: Change) -> Result<Counter, Problem> {
+        if key.is_internal() {
+            self.check_record_or_recovery(&key, SeriesWidth::recorded_by(&key).is_none())
+                .map_err(as_problem)?;
+            return Ok(self.service.queue.update(&key, &change).await?);
+        }
         self.check(Right::Admin, key.as_str())?;
         change.validate().map_err(Problem::bad_input)?;
-        let (_, ceiling) = self.service.bounds(key.as_str());
-        if let Some(to) = change.next_id().filter(|to| *to - 1 > ceiling)
-            && to <= self.get(key.as_str()).await?.ceiling()
-        {
-            return Err(Problem::bad_input(format_args!(
-                "key {key:?} would pass its ceiling, {ceiling}"
-            )));
+        if let Some(to) = change.next_id() {
+            let (_, ceiling) = self.service.bounds(key.as_str());
+            let refusal = match self.check_width(&key, to).await {
+                Ok(()) if to - 1 <= ceiling => None,
+                Ok(()) => Some(Problem::bad_input(format_args!(
+                    "key {key:?} would pass its ceiling, {ceiling}"
+                ))),
+                Err(error) => Some(as_problem(error)),
+            };
+            if let Some(refusal) = refusal
+                && to <= self.get(key.as_str()).await?.ceiling()
+            {
+                return Err(refusal);
+            }
         }
         let counter = self.service.queue.update(&key, &change).await?;
         tracing::info!(
@@ -126,6 +180,10 @@ impl Caller {
     fn limit_request(&self, request: &Request) -> Result<Request> {
         let key = request.key();
         self.check(Right::Issue, key.as_str()).map_err(Problem::into_error)?;
+        Key::of_user(key).map_err(|error| error.with_key(key))?;
+        if request.ignores_history() {
+            self.check(Right::Admin, key.as_str()).map_err(Problem::into_error)?;
+        }
         // One call could otherwise raise a counter as far as it liked.
         if request.size() > MAX_BATCH && !self.grant.has(Right::Admin) {
             let why =
