@@ -17,6 +17,15 @@ impl Progress {
         } else {
             "{msg} keys: {pos}"
         };
+        Self::with_template(template, verb, total)
+    }
+
+    /// For work that does not say how far it is.
+    pub fn waiting(what: &'static str) -> Self {
+        Self::with_template("{msg}", what, None)
+    }
+
+    fn with_template(template: &str, verb: &'static str, total: Option<usize>) -> Self {
         let style =
             ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::with_draw_target(

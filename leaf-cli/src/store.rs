@@ -1,6 +1,6 @@
 use leaf_any::{
     Key,
-    backend::{Counter, PageRequest, StoreQueue},
+    backend::{Counter, PageRequest, Request, Reservation, StoreQueue},
 };
 
 use crate::progress::Progress;
@@ -42,5 +42,14 @@ pub async fn all_counters(store: &StoreQueue, prefix: &str) -> leaf_any::Result<
         progress.add(page.counters().len());
         let Some(cursor) = page.cursor() else { return Ok(listing) };
         request = request.with_cursor(cursor);
+    }
+}
+
+/// Reserves IDs in order to issue none of them, which is safe also in a store that has stopped.
+pub async fn skip(store: &StoreQueue, request: Request) -> leaf_any::Result<Reservation> {
+    // Not at once, because a service takes the right `admin` for that.
+    match store.reserve(request.clone()).await {
+        Err(error) if error.is_history_change() => store.reserve(request.ignoring_history()).await,
+        answer => answer,
     }
 }

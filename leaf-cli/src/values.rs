@@ -1,4 +1,4 @@
-//! The numbers that flags take, and the one such flag that several commands share.
+//! The keys and numbers that commands take, and the one such flag that several commands share.
 
 use std::ffi::OsStr;
 
@@ -16,6 +16,11 @@ impl Ceiling {
     pub fn get(&self) -> i64 {
         self.ceiling.unwrap_or(i64::MAX).min(leaf_any::MAX_ID)
     }
+}
+
+/// Accepts a key, but none of Leaf's own records.
+pub fn key(name: &str) -> leaf_any::Result<leaf_any::Key> {
+    leaf_any::Key::of_user(name)
 }
 
 pub const MAX_STEP: i64 = leaf_any::MAX_BATCH.cast_signed();

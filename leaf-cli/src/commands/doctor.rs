@@ -1,7 +1,13 @@
-use std::io::Write;
+use std::{
+    io::Write,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{anyhow, ensure};
-use leaf_any::backend::{Counter, Lag, Safety};
+use leaf_any::{
+    Error, ErrorKind,
+    backend::{Counter, History, Lag, Safety, SeriesWidths},
+};
 
 use super::lags::{Comparison, compare, describe};
 use crate::{
@@ -23,16 +29,25 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self, urls: &Urls, out: &mut impl Write) -> anyhow::Result<()> {
-        let stores = urls.allowing_unsafe()?.connect().await?;
+        // Allowing an unsafe store turns its guard off, so that is only the second try.
+        let stores = match urls.connect().await {
+            Err(error) if is_unsafe(&error) => urls.allowing_unsafe()?.connect().await?,
+            stores => stores?,
+        };
         let store = stores.queue();
         let Stores { pair, share_a_server, .. } = stores;
         let audit = store.audit().await?;
         let Listing { counters, unreadable } = all_counters(&store, "").await?;
+        let widths = SeriesWidths::among(&store, &counters).await?;
         let mut lines = vec![format!("{}, {} key(s)", audit.server(), counters.len())];
         lines.extend(share_a_server.then(|| format!("{:<8} {SAME_SERVER}", Safety::AtRisk)));
-        lines.extend(
-            audit.findings().iter().map(|finding| format!("{:<8} {finding}", finding.safety())),
-        );
+        for finding in audit.findings() {
+            // To the audit this is routine, since the first write usually makes the mark.
+            let lacks_a_mark =
+                Some(finding) == History::Unmarked.finding().as_ref() && !counters.is_empty();
+            let safety = if lacks_a_mark { Safety::AtRisk } else { finding.safety() };
+            lines.push(format!("{safety:<8} {finding}"));
+        }
 
         if counters.is_empty() && unreadable.0.is_empty() {
             for found in store.neighbours().await? {
@@ -61,17 +76,26 @@ impl Doctor {
         let behind =
             |lag: &Lag| format!("{:<8} key {:?}: {}", "behind", lag.ahead().key(), describe(lag));
         lines.extend(lags.iter().take(MAX_LAGS_SHOWN).map(behind));
-        let low: Vec<String> =
-            in_use.iter().filter_map(|counter| low_on_ids(counter, self.ceiling.get())).collect();
+        let if_low = |counter: &Counter| match widths
+            .of_key(counter.key())
+            .and_then(|series| series.ceiling())
+        {
+            Some(width) if width < counter.ceiling() => low_on_numbers(counter, width),
+            _ => low_on_ids(counter, self.ceiling.get()),
+        };
+        let low: Vec<String> = in_use.iter().filter_map(if_low).collect();
 
         lines.extend(unreadable.0.iter().map(|why| format!("{:<8} {why}", "broken")));
 
         // Last, since on a pair a write heals the key that it touches.
-        let trial = if lags.is_empty() { store.try_writing().await } else { Ok(()) };
+        let stop = if lags.is_empty() { store.history().await?.check() } else { Ok(()) };
+        let trial =
+            if lags.is_empty() && stop.is_ok() { store.try_writing().await } else { Ok(()) };
 
         let printed = (lines.iter().chain(&low))
             .try_for_each(|line| writeln!(out, "{}", line.replace(char::is_control, " ")));
         ensure!(audit.safety() != Safety::Unsafe, "the store is unsafe: it can repeat IDs");
+        stop?;
         trial.map_err(|why| anyhow!("the store cannot write: {why}"))?;
         ensure!(unreadable.0.is_empty(), "{} key(s) cannot be read", unreadable.0.len());
         Comparison::check(&faults)?;
@@ -83,6 +107,30 @@ impl Doctor {
         ensure!(low.is_empty(), "{} key(s) near a ceiling", low.len());
         Ok(printed?)
     }
+}
+
+fn is_unsafe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &Error| error.kind() == ErrorKind::UnsafeStore)
+}
+
+fn low_on_numbers(counter: &Counter, width: i64) -> Option<String> {
+    let key = counter.key();
+    let room = counter.clone().with_ceiling(width).room();
+    ((room as f64) < width as f64 * LOW_SHARE && !is_of_a_past_period(key.as_str())).then(|| {
+        format!(
+            "{:<8} key {key:?} has {room} numbers left under {width}: widen its series' pattern",
+            "low"
+        )
+    })
+}
+
+/// A period is written as the start of a time in ISO 8601, so it sorts as text.
+fn is_of_a_past_period(key: &str) -> bool {
+    const WESTERNMOST_ZONE: Duration = Duration::from_secs(12 * 3600);
+    let now = humantime::format_rfc3339(SystemTime::now() - WESTERNMOST_ZONE).to_string();
+    let period = key.rsplit_once('@').map_or("", |(_, period)| period);
+    period.starts_with(|first: char| first.is_ascii_digit())
+        && now.get(..period.len()) > Some(period)
 }
 
 fn low_on_ids(counter: &Counter, ceiling: i64) -> Option<String> {

@@ -5,9 +5,11 @@ mod create;
 mod doctor;
 mod lags;
 mod list;
+mod logs;
 mod next;
 mod number;
 mod raise;
+mod recover;
 mod retire;
 mod selection;
 mod sync;
@@ -19,7 +21,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{
     connect::Urls,
-    values::{MAX_STEP, up_to},
+    values::{self, MAX_STEP, up_to},
 };
 
 /// The audit's warnings, and not the allocator's, which the one line of an error repeats.
@@ -36,7 +38,9 @@ pub enum OneShot {
     Create(create::Create),
     /// Show every key's counter
     List(list::List),
-    /// Move counters forward, as after a restore
+    /// Bring a store back into service after a restore or a failover
+    Recover(recover::Recover),
+    /// Move counters forward
     Raise(raise::Raise),
     /// Level a store and its witness, by raising whichever is behind on each key
     Sync(sync::Sync),
@@ -45,6 +49,7 @@ pub enum OneShot {
     /// Change the step that is stored with a key
     #[command(allow_negative_numbers = true)]
     SetStep {
+        #[arg(value_parser = values::key)]
         key: Key,
         #[arg(value_name = "N", value_parser = up_to(MAX_STEP))]
         step: i64,
@@ -59,9 +64,9 @@ impl OneShot {
     }
 
     pub async fn run(self, urls: &Urls) -> anyhow::Result<()> {
-        // Two commands print these themselves.
+        // Three commands print these themselves.
         let default: String = match self {
-            Self::Doctor(_) => "off".to_owned(),
+            Self::Doctor(_) | Self::Recover(_) => "off".to_owned(),
             Self::Sync(_) => AUDIT_LOG.to_owned(),
             _ => format!("{AUDIT_LOG},{HEALING_LOG}"),
         };
@@ -76,6 +81,7 @@ impl OneShot {
             Self::Number(number) => number.run(urls, out).await,
             Self::Create(create) => create.run(store.await?, out).await,
             Self::List(list) => list.run(store.await?, out).await,
+            Self::Recover(recover) => recover.run(urls, out).await,
             Self::Raise(raise) => raise.run(store.await?, out).await,
             Self::Sync(_) if !urls.has_witness() => anyhow::bail!(sync::NEEDS_WITNESS),
             Self::Sync(sync) => sync.run(urls.connect().await?, out).await,

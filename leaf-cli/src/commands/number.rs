@@ -4,7 +4,11 @@ use leaf_any::{Allocator, ErrorKind, Policy};
 use leaf_numbers::{Numbers, Restart, Secret, Series};
 use serde_json::json;
 
-use crate::{connect::Urls, values::count_up_to};
+use crate::{
+    complaint,
+    connect::Urls,
+    values::{count_up_to, up_to},
+};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -33,8 +37,11 @@ pub struct Number {
     /// Create the series, if the store does not have it
     #[arg(long)]
     create: bool,
+    /// Make this period's next number at least this, as when taking over from another system
+    #[arg(long, value_name = "N", value_parser = up_to(leaf_any::MAX_ID))]
+    start: Option<i64>,
     /// Print what this number says, as JSON, and issue none. It needs no store
-    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["count", "create"], allow_hyphen_values = true)]
+    #[arg(long, value_name = "NUMBER", conflicts_with_all = ["count", "create", "start"], allow_hyphen_values = true)]
     pub parse: Option<String>,
 }
 
@@ -56,17 +63,28 @@ impl Number {
             return Ok(writeln!(out, "{facts}")?);
         }
         let allocator = Allocator::new(urls.connect().await?.store);
+        let has_no_series = |error: leaf_any::Error| match error.kind() {
+            ErrorKind::UnknownKey => anyhow::anyhow!("{error} with --create"),
+            _ => error.into(),
+        };
+        if let Some(start) = self.start {
+            if !self.create {
+                Numbers::open(&allocator, &series).await.map_err(has_no_series)?;
+            }
+            Numbers::start_at(&allocator, &series, tenant, start).await?;
+            if allocator.queue().history().await?.check().is_err() {
+                complaint::say(&format!(
+                    "the counter is at {start} or above; no number is issued until `leaf recover` is run"
+                ));
+                return Ok(());
+            }
+        }
         let numbers = if self.create {
             Numbers::open_or_create(&allocator, &series).await
         } else {
             Numbers::open(&allocator, &series).await
         };
-        let numbers = match numbers {
-            Err(error) if error.kind() == ErrorKind::UnknownKey => {
-                anyhow::bail!("{error} with --create")
-            }
-            numbers => numbers?,
-        };
+        let numbers = numbers.map_err(has_no_series)?;
         let issued = match tenant {
             Some(tenant) => numbers.next_many_for(tenant, self.count).await?,
             None => numbers.next_many(self.count).await?,

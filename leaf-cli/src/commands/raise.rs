@@ -4,7 +4,7 @@ use anyhow::anyhow;
 use clap::ArgGroup;
 use leaf_any::{
     Error, Key,
-    backend::{Change, Counter, Request, StoreQueue},
+    backend::{Change, Counter, Request, SeriesWidth, SeriesWidths, StoreQueue},
 };
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     complaint,
-    store::Listing,
+    store::{Listing, skip},
     values::{Ceiling, up_to},
 };
 
@@ -44,8 +44,9 @@ impl Raise {
         } else {
             let Listing { mut counters, unreadable } = self.selection.counters(&store).await?;
             counters.retain(|counter| self.selection.key.is_some() || !counter.is_retired());
+            let widths = self.selection.widths(&store, &counters).await?;
             let verb = Verb { doing: "Raising", done: "raised" };
-            let work = async |counter: &Counter| self.raise_by(&store, counter).await;
+            let work = async |counter: &Counter| self.raise_by(&store, counter, &widths).await;
             unreadable.after(for_each_key(&counters, Counter::key, verb, out, work).await)?;
         }
         if !self.dry_run {
@@ -62,6 +63,11 @@ impl Raise {
         if target > ceiling {
             return Err(past_ceiling(key, ceiling));
         }
+        if let Some(series) = SeriesWidth::of_key(store, key).await?
+            && series.ceiling().is_some_and(|width| target > width)
+        {
+            return Err(series.refusal(key).into());
+        }
         if !self.dry_run {
             return Ok(store.update(key, &change).await?.next_id());
         }
@@ -73,21 +79,31 @@ impl Raise {
     }
 
     /// Reserves the IDs and issues none of them, which is atomic and comes in batches.
-    async fn raise_by(&self, store: &StoreQueue, counter: &Counter) -> anyhow::Result<String> {
+    async fn raise_by(
+        &self,
+        store: &StoreQueue,
+        counter: &Counter,
+        widths: &SeriesWidths,
+    ) -> anyhow::Result<String> {
         let key = counter.key();
         let count = self.by.unwrap_or_default().cast_unsigned();
-        let ceiling = counter.ceiling().min(self.ceiling.get());
+        let series = widths.of_key(key);
+        let width = series.and_then(SeriesWidth::ceiling).unwrap_or(i64::MAX);
+        let ceiling = counter.ceiling().min(self.ceiling.get()).min(width);
         // The ceiling itself stays free.
         let request = Request::new(key.clone(), count).with_ceiling(ceiling - 1);
         let expected = request.try_against(counter)?;
-        let answer = if self.dry_run { expected.clone() } else { store.reserve(request).await? };
+        let answer = if self.dry_run { expected.clone() } else { skip(store, request).await? };
         match answer.range() {
             Some(range) => Ok(self.report(key, range.end)),
             // A service can have a lower ceiling than the one that was asked for.
             None if expected.range().is_some() => {
                 Err(anyhow!("key {key:?} would pass its ceiling: {} IDs are left", answer.left()))
             }
-            None => Err(past_ceiling(key, ceiling)),
+            None => match series.filter(|_| ceiling == width) {
+                Some(series) => Err(series.refusal(key).into()),
+                None => Err(past_ceiling(key, ceiling)),
+            },
         }
     }
 

@@ -2,8 +2,8 @@ use std::io::Write;
 
 use anyhow::{anyhow, bail, ensure};
 use leaf_any::{
-    WitnessedStore,
-    backend::{Change, Counter, Request, Side, StoreQueue},
+    ErrorKind, WitnessedStore,
+    backend::{Change, Counter, Request, Reservation, Side, StoreQueue},
 };
 
 use super::{
@@ -11,7 +11,11 @@ use super::{
     lags::{Comparison, compare, describe},
     selection::Selection,
 };
-use crate::{complaint, connect::Urls, store::Listing};
+use crate::{
+    complaint,
+    connect::Urls,
+    store::{Listing, skip},
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -71,7 +75,11 @@ impl Retire {
         }
         // Reserving all that is left comes in batches, but is refused if the counter has moved
         // since it was listed, or if a service has a lower ceiling for it.
-        let answer = store.reserve(Request::new(key.clone(), counter.room())).await?;
+        let answer = match skip(store, Request::new(key.clone(), counter.room())).await {
+            // A service refuses to use up a series in this way.
+            Err(error) if error.kind() == ErrorKind::InvalidInput => Reservation::short(0),
+            answer => answer?,
+        };
         if answer.range().is_none_or(|range| range.end <= counter.ceiling()) {
             let has_moved = store.get(key).await?.is_none_or(|now| now.next_id() != next_id);
             // Twice, since raising can give a MongoDB counter a wider type, and with it a higher limit.

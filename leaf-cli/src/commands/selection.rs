@@ -2,7 +2,10 @@
 
 use anyhow::ensure;
 use clap::{ArgGroup, builder::NonEmptyStringValueParser};
-use leaf_any::{Error, Key, backend::StoreQueue};
+use leaf_any::{
+    Error, Key,
+    backend::{Counter, SeriesWidths, StoreQueue},
+};
 
 use crate::store::{Listing, all_counters};
 
@@ -17,7 +20,7 @@ pub struct Prefix {
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("which").args(["key", "all", "prefix"]).required(true).multiple(true))]
 pub struct Selection {
-    #[arg(conflicts_with_all = ["all", "prefix"])]
+    #[arg(conflicts_with_all = ["all", "prefix"], value_parser = crate::values::key)]
     pub key: Option<Key>,
     /// Take every key
     #[arg(long)]
@@ -27,6 +30,10 @@ pub struct Selection {
 }
 
 impl Prefix {
+    pub fn is_everything(&self) -> bool {
+        self.prefix.is_none()
+    }
+
     pub async fn counters(&self, store: &StoreQueue) -> leaf_any::Result<Listing> {
         all_counters(store, self.prefix.as_deref().unwrap_or_default()).await
     }
@@ -46,6 +53,18 @@ impl Prefix {
 }
 
 impl Selection {
+    /// The series that the selected counters belong to.
+    pub async fn widths(
+        &self,
+        store: &StoreQueue,
+        selected: &[Counter],
+    ) -> leaf_any::Result<SeriesWidths> {
+        match self.key.as_ref().map(Key::as_str).or(self.prefix.prefix.as_deref()) {
+            Some(start) => SeriesWidths::around(store, selected, start).await,
+            None => SeriesWidths::among(store, selected).await,
+        }
+    }
+
     pub async fn counters(&self, store: &StoreQueue) -> anyhow::Result<Listing> {
         match &self.key {
             Some(key) => {

@@ -37,6 +37,12 @@ impl Sync {
         let work = async |lag: &Lag| self.level(pair, lag).await;
         unreadable.after(for_each_key(&lags, Lag::key, verb, out, work).await)?;
         Comparison::check(&faults)?;
+        if !self.dry_run
+            && self.prefix.is_everything()
+            && let Some(side) = pair.level_after_a_loss().await?
+        {
+            writeln!(out, "{side} had been set back, and its mark is renewed")?;
+        }
         if !retired.is_empty() {
             writeln!(
                 out,

@@ -15,6 +15,7 @@ mod moving;
 mod numbers;
 mod operating;
 mod other_client;
+mod recovering;
 mod remote;
 mod rotation;
 mod schema;

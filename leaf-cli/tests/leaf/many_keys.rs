@@ -142,7 +142,11 @@ fn whole_store_commands_take_few_round_trips() {
     assert!(succeeds(proxy.url(), "doctor").contains("5000 key(s)"));
     // Logging in and auditing take five, and the connections that a raise opens do so side by side.
     let calls = proxy.round_trips() - 5 * proxy.accepted();
-    assert!(calls < 45 && proxy.accepted() <= 9, "{calls} calls on {} connections", proxy.accepted());
+    assert!(
+        calls < 45 && proxy.accepted() <= 9,
+        "{calls} calls on {} connections",
+        proxy.accepted()
+    );
 }
 
 #[test]

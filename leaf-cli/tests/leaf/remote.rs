@@ -66,7 +66,7 @@ fn every_command_works_through_a_service() {
     for (url, words, text) in [
         (root, "create orders --start 1e3 --description Orders", "the next ID is 1000"),
         (payments, "next pay:eu --create -n 2", "1\n2\n"),
-        (payments, "number pay:n --pattern P{n:3} --create", "P001"),
+        (payments, "number pay:n --pattern P{n:4} --create", "P0001"),
         (root, "set-step orders 5", "the step is 5"),
         (root, "raise --all --by 1_000", "orders: the next ID is 2000"),
         (root, "list", "Orders"),

@@ -72,6 +72,8 @@ fn rotates(database: Database) {
     let (proxy, file) =
         (Proxy::start(&login_url(database, &server)).unwrap(), NamedTempFile::new().unwrap());
     let url = with_options(proxy.url(), &format!("leaf_password_file={}", file.path().display()));
+    // An unoptimised build takes seconds to hash MongoDB's password on a busy machine.
+    let url = with_options(&url, "leaf_timeout_ms=30000");
     set_password(database, &server, PASSWORDS[0], true);
     fs::write(&file, "wrong-secret").unwrap();
     let line = complains(run(&url, "list"), 1, "the password that the file");
@@ -81,10 +83,14 @@ fn rotates(database: Database) {
     let (runtime, ledger) = (tokio::runtime::Runtime::new().unwrap(), Arc::new(Ledger::default()));
     let sequence = runtime.block_on(async {
         let allocator = Allocator::builder(leaf_any::connect(&url).await.unwrap());
-        let allocator = allocator.policy(Policy::on_demand(5)).build().unwrap();
+        let allocator = allocator
+            .policy(Policy::on_demand(5))
+            .timeout(std::time::Duration::from_secs(60))
+            .build()
+            .unwrap();
         allocator.sequence_or_create("orders", NewKey::default()).await.unwrap()
     });
-    let service = Service::start(&url, "--policy on-demand --step 5");
+    let service = Service::start(&url, "--policy on-demand --step 5 --timeout 60s");
     let load = runtime.spawn({
         let ledger = Arc::clone(&ledger);
         async move {

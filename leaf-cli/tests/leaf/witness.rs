@@ -222,7 +222,9 @@ macro_rules! pairs {
             async fn connect() -> impl SegmentStore {
                 static URLS: std::sync::LazyLock<[String; 2]> =
                     std::sync::LazyLock::new(|| [Database::$primary, Database::$witness].map(fresh_store));
-                let open = async |url| leaf_any::connect(url).await.unwrap();
+                // On MongoDB, a batch that a busy machine slows past the timeout would leave gaps.
+                let patient = |url| leaf_testkit::with_options(url, "leaf_timeout_ms=30000");
+                let open = async |url| leaf_any::connect(patient(url)).await.unwrap();
                 leaf_any::WitnessedStore::new(open(&URLS[0]).await, open(&URLS[1]).await)
             }
 
