@@ -12,6 +12,7 @@ doctests! {
     readme "README.md"
     readme_in_chinese "README.zh-CN.md"
     backends "docs/backends.md"
+    guard "docs/guard.md"
     library "docs/library.md"
     migrating "docs/migrating.md"
     numbers "docs/numbers.md"
