@@ -29,8 +29,12 @@ pub type KeyFigure<T> = (Figure, fn(&Stats) -> T);
 /// Keys past this many share the series whose label is empty, which no key's name is.
 pub const MAX_KEY_LABELS: usize = 500;
 
+// For the lengths of other arrays. Taking `len()` there is a cycle to the compiler, when it optimises.
+pub(crate) const KEY_COUNTER_COUNT: usize = 4;
+pub(crate) const KEY_GAUGE_COUNT: usize = 4;
+
 /// The counters of each key. A shared series has their sum.
-pub const KEY_COUNTERS: [KeyFigure<u64>; 4] = [
+pub const KEY_COUNTERS: [KeyFigure<u64>; KEY_COUNTER_COUNT] = [
     (figure("leaf_ids_issued_total", "IDs issued from the buffer"), Stats::issued),
     (figure("leaf_waits_total", "Requests that found the buffer empty"), Stats::waits),
     (figure("leaf_reservations_total", "Ranges that the store granted"), Stats::reservations),
@@ -39,7 +43,7 @@ pub const KEY_COUNTERS: [KeyFigure<u64>; 4] = [
 
 /// The gauges of each key, or `None` where it has no value now. Each is worse the lower it is, so a
 /// shared series has the least.
-pub const KEY_GAUGES: [KeyFigure<Option<u64>>; 4] = [
+pub const KEY_GAUGES: [KeyFigure<Option<u64>>; KEY_GAUGE_COUNT] = [
     (figure("leaf_ids_buffered", "IDs in memory"), |stats| Some(stats.buffered())),
     (figure("leaf_headroom_seconds", "How long they last at the recent rate"), |stats| {
         stats.headroom().map(|headroom| headroom.as_secs())

@@ -10,12 +10,12 @@ use std::{
 
 use crate::{
     Key, Stats,
-    figures::{KEY_COUNTERS, MAX_KEY_LABELS},
+    figures::{KEY_COUNTER_COUNT, KEY_COUNTERS, MAX_KEY_LABELS},
 };
 
 pub(crate) struct Reported {
     label: Arc<str>,
-    counts: [AtomicU64; KEY_COUNTERS.len()],
+    counts: [AtomicU64; KEY_COUNTER_COUNT],
 }
 
 impl Reported {

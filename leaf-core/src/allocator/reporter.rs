@@ -6,7 +6,12 @@ use std::{
     time::Duration,
 };
 
-use crate::{Sequence, figures::KEY_GAUGES, reported::Reported, sequence::Shared};
+use crate::{
+    Sequence,
+    figures::{KEY_GAUGE_COUNT, KEY_GAUGES},
+    reported::Reported,
+    sequence::Shared,
+};
 
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 /// Keeps the reports to about a hundredth of a core.
@@ -34,14 +39,14 @@ impl Reporter {
     /// Gives how long to wait until the next report.
     pub async fn report(&self) -> Duration {
         let keys = self.lock().clone();
-        let mut least: HashMap<Arc<str>, [f64; KEY_GAUGES.len()]> = HashMap::new();
+        let mut least: HashMap<Arc<str>, [f64; KEY_GAUGE_COUNT]> = HashMap::new();
         for some in keys.chunks(KEYS_BETWEEN_YIELDS) {
             for shared in some.iter().filter_map(Weak::upgrade) {
                 let Some(reported) = shared.reported.get() else { continue };
                 let stats = shared.buffer.stats();
                 let label = reported.catch_up(&stats);
                 // The facade cannot leave a gauge out, so one with no value is as high as can be.
-                let values = least.entry(label).or_insert([f64::MAX; KEY_GAUGES.len()]);
+                let values = least.entry(label).or_insert([f64::MAX; KEY_GAUGE_COUNT]);
                 for (value, (_, read)) in values.iter_mut().zip(KEY_GAUGES) {
                     if let Some(found) = read(&stats) {
                         *value = value.min(found as f64);
