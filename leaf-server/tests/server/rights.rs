@@ -47,6 +47,10 @@ pub const TABLE: &[(&str, &str)] = &[
     ("GET /cache?limit=1", "read admin"),
     ("GET /db?prefix=t", "read admin"),
     ("POST /v1/store/audit {}", ANY),
+    ("POST /v1/store/history {}", ANY),
+    // These take `admin` on every key, which none of the tokens for `ours.*` has.
+    ("POST /v1/store/last-write {}", ""),
+    ("POST /v1/store/renew {}", ""),
     ("GET /openapi.json", ANY),
 ];
 
