@@ -66,7 +66,9 @@ impl LoggedRanges {
     /// Passing over such a line could leave a counter too low.
     fn add_line(&mut self, line: &str) -> Option<()> {
         let messages: usize = MESSAGES.iter().map(|message| line.matches(message).count()).sum();
-        if messages == 0 && !(line.contains(TARGET) && line.contains("end=")) {
+        let has_its_fields =
+            ["range", "key=\"", "start=", "end="].iter().all(|part| line.contains(part));
+        if messages == 0 && !has_its_fields {
             return Some(());
         }
         let (key, end) = range_in(line).filter(|_| messages == 1)?;
