@@ -41,8 +41,10 @@ impl MySql {
         let options = options.set_names(false).pipes_as_concat(false).no_engine_substitution(false);
         let options = options.timezone(None).disable_statement_logging();
         let seconds = TimeShare::SERVER.of(config.timeout()).as_secs().max(1);
+        // Under `READ UNCOMMITTED`, a table or a mark that is being made would be seen in part.
         let session = format!(
             "{SESSION}, innodb_lock_wait_timeout = {seconds}, lock_wait_timeout = {seconds}; \
+             SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
              SELECT CONNECTION_ID(), VERSION()"
         );
         Ok(Self { options, session })
