@@ -45,20 +45,30 @@ impl Pair {
         answer.map(Some).map_err(|error| self.primary.blame(error))
     }
 
-    /// The history is read after the stage, which may have come from a backup.
+    /// `None` if the witness is not paused.
     pub async fn history_if_paused(&self) -> Result<Option<History>> {
         let look = async {
-            let look = self.look().await?;
-            if !look.is_paused() {
-                return Ok(None);
+            let history = self.read_history_if_paused().await?;
+            // The primary may be a backup from a pause that has ended, which only the witness knows.
+            if matches!(history, Some(History::Changed(_))) && self.standing.end_the_rest() {
+                return self.read_history_if_paused().await;
             }
-            Ok(Some(match self.primary.history().await? {
-                History::Changed(what) => History::Changed(format!("{LOST_A_PAUSE}: {what}")),
-                _ if look.has_lost_a_pause() => History::Changed(LOST_A_PAUSE.to_owned()),
-                history => history,
-            }))
+            Ok(history)
         };
         self.standing.histories.fresh(look).await
+    }
+
+    /// The history is read after the stage, which may have come from a backup.
+    async fn read_history_if_paused(&self) -> Result<Option<History>> {
+        let look = self.look().await?;
+        if !look.is_paused() {
+            return Ok(None);
+        }
+        Ok(Some(match self.primary.history().await? {
+            History::Changed(what) => History::Changed(format!("{LOST_A_PAUSE}: {what}")),
+            _ if look.has_lost_a_pause() => History::Changed(LOST_A_PAUSE.to_owned()),
+            history => history,
+        }))
     }
 
     pub async fn witness_state(&self) -> Result<WitnessState> {

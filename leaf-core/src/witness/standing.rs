@@ -99,6 +99,11 @@ impl Standing {
         self.highest().phase() == Phase::Paused
     }
 
+    /// Makes the next look ask a witness that was being left alone, and says whether it was.
+    pub fn end_the_rest(&self) -> bool {
+        self.memory().unanswered_at.take().is_some()
+    }
+
     fn is_look_due(&self) -> bool {
         self.memory().looked_at.is_none_or(|at| at.elapsed() > CHECK_INTERVAL)
     }

@@ -24,6 +24,21 @@ struct World {
 }
 
 impl World {
+    async fn new(rng: &mut Rng) -> Rc<Self> {
+        let world = Rc::new(Self {
+            primary: LossyStore::new(rng.fork()),
+            witness: LossyStore::new(rng.fork()),
+            ledgers: Default::default(),
+            pauses: Cell::default(),
+            resumptions: Cell::default(),
+        });
+        world.primary.renew_mark().await.unwrap();
+        for key in KEYS {
+            world.pair().create(&Key::new(key).unwrap(), &NewKey::default()).await.unwrap();
+        }
+        world
+    }
+
     fn pair(&self) -> WitnessedStore {
         WitnessedStore::new(self.primary.clone(), self.witness.clone())
     }
@@ -99,18 +114,8 @@ impl World {
 /// Counts the IDs, pauses, resumptions, restores and stops.
 async fn simulate(seed: u64) -> [u64; 5] {
     let mut rng = Rng::with_seed(seed);
-    let world = Rc::new(World {
-        primary: LossyStore::new(rng.fork()),
-        witness: LossyStore::new(rng.fork()),
-        ledgers: Default::default(),
-        pauses: Cell::default(),
-        resumptions: Cell::default(),
-    });
+    let world = World::new(&mut rng).await;
     let World { primary, witness, .. } = &*world;
-    primary.renew_mark().await.unwrap();
-    for key in KEYS {
-        world.pair().create(&Key::new(key).unwrap(), &NewKey::default()).await.unwrap();
-    }
     let oldest = primary.age();
     let loses_the_primary = rng.u8(..4) > 0;
     let mut nodes: Vec<_> = (0..rng.u8(1..=3)).map(|_| world.boot(&mut rng)).collect();
@@ -181,4 +186,22 @@ fn no_id_repeats_across_pauses() {
     let count = seeds().count();
     println!("{count} seeds: {totals:?} IDs, pauses, resumptions, restores and stops");
     assert!(count < 100 || !totals.contains(&0), "the simulation exercises too little");
+}
+
+#[test]
+fn a_node_that_missed_the_end_of_a_pause_heals_the_primary() {
+    on_paused_time(0, async {
+        let world = World::new(&mut Rng::with_seed(0)).await;
+        world.pair().pause_witness().await.unwrap();
+        let node = Allocator::builder(world.pair()).policy(Policy::on_demand(10)).build().unwrap();
+        world.witness.set_away(true);
+        world.draw(&node, 0, 10).await.unwrap();
+        let backup = world.primary.age();
+        world.draw(&node, 0, 10).await.unwrap();
+
+        world.witness.set_away(false);
+        assert!(world.pair().resume_witness().await.unwrap());
+        world.primary.restore_visibly_to(backup);
+        world.draw(&node, 0, 10).await.unwrap();
+    });
 }
