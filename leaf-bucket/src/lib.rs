@@ -5,7 +5,6 @@ mod connection;
 mod errors;
 mod expiry;
 mod names;
-mod neighbours;
 mod objects;
 mod place;
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use leaf_core::{
     Error, ErrorKind, Key, Result,
-    backend::{Audit, Config, Limits, Neighbour, PageRequest, async_trait},
+    backend::{Audit, Config, Limits, PageRequest, async_trait},
 };
 use leaf_driver::{CompareAndSwap, Listing, Reconnecting, Stored, Swap, Swapped};
 use object_store::{
@@ -17,13 +17,11 @@ use object_store::{
     list::PaginatedListOptions,
     path::Path,
 };
-use tokio::sync::OnceCell;
 
 use crate::{
     connection::{Bucket, Client},
     errors::{is_a_dropped_connection, is_missing_object, wrap},
     names::{key_of, object_of},
-    neighbours::{check_place, neighbours},
     place::Place,
 };
 
@@ -38,14 +36,12 @@ const MAX_OBJECT_BYTES: u64 = 64 * 1024;
 
 pub(crate) struct Objects {
     link: Reconnecting<Bucket>,
-    /// Set once the folder is known to be the right place for new counters.
-    checked_place: OnceCell<()>,
 }
 
 impl Objects {
     pub fn new(config: Config) -> Result<Self> {
         let bucket = Bucket { place: Place::of(&config)?, honours_conditions: false.into() };
-        Ok(Self { link: Reconnecting::new(bucket, config)?, checked_place: OnceCell::new() })
+        Ok(Self { link: Reconnecting::new(bucket, config)? })
     }
 
     fn folder(&self) -> &Path {
@@ -128,12 +124,17 @@ impl CompareAndSwap for Objects {
         self.link.audit().await
     }
 
-    async fn check_before_creating(&self) -> Result<()> {
-        self.checked_place.get_or_try_init(|| check_place(&self.link)).await.copied()
-    }
-
-    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
-        neighbours(&self.link).await
+    async fn has_counters_in(&self, table: &str) -> Result<bool> {
+        let folder = self.folder().parent().unwrap_or_default().join(table);
+        let prefix = &format!("{folder}/");
+        let list = async |client: Client| {
+            // One of the two may be the audit's probe.
+            let options = PaginatedListOptions { max_keys: Some(2), ..Default::default() };
+            let page = client.list_paginated(Some(prefix), options).await;
+            page.map_err(|error| wrap(self.link.config(), error))
+        };
+        let objects = self.link.run(list).await?.result.objects;
+        Ok(objects.iter().any(|object| key_of(&folder, &object.location).is_some()))
     }
 
     fn limits(&self) -> Limits {

@@ -3,7 +3,6 @@
 mod audit;
 mod connection;
 mod errors;
-mod neighbours;
 mod values;
 
 use std::{fmt, sync::Arc};

@@ -4,14 +4,11 @@
 use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse, TxnResponse};
 use leaf_core::{
     Error, ErrorKind, Key, Result,
-    backend::{Audit, Config, Limits, Neighbour, PageRequest, async_trait},
+    backend::{Audit, Config, Limits, PageRequest, async_trait},
 };
 use leaf_driver::{CompareAndSwap, Listing, Reconnecting, Stored, Swap, Swapped};
 
-use crate::{
-    connection::{Etcd, prefix, run},
-    neighbours::{Place, neighbours},
-};
+use crate::connection::{Etcd, prefix, run};
 
 /// By default a transaction holds 128 operations, and those inside it count too.
 const MAX_KEYS: usize = 127;
@@ -22,7 +19,6 @@ const CALLS: usize = 16;
 
 pub(crate) struct Values {
     link: Reconnecting<Etcd>,
-    place: Place,
 }
 
 #[async_trait]
@@ -94,12 +90,12 @@ impl CompareAndSwap for Values {
         Ok((indexes[0], outcome(&reply)))
     }
 
-    async fn check_before_creating(&self) -> Result<()> {
-        self.place.check(&self.link).await
-    }
-
-    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
-        neighbours(&self.link).await
+    async fn has_counters_in(&self, table: &str) -> Result<bool> {
+        let first = |mut client: etcd_client::Client| async move {
+            let options = GetOptions::new().with_prefix().with_limit(1);
+            client.get(format!("{table}/"), Some(options)).await
+        };
+        Ok(!run(&self.link, first).await?.kvs().is_empty())
     }
 
     fn limits(&self) -> Limits {
@@ -109,7 +105,7 @@ impl CompareAndSwap for Values {
 
 impl Values {
     pub fn new(config: Config) -> Result<Self> {
-        Ok(Self { link: Reconnecting::new(Etcd, config)?, place: Place::default() })
+        Ok(Self { link: Reconnecting::new(Etcd, config)? })
     }
 
     /// A binary search for the key's value, among `indexes` that are sorted by their old values. It

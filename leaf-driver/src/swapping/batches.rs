@@ -53,7 +53,7 @@ impl<D: CompareAndSwap> SwapStore<D> {
 
     pub(super) async fn create_part(&self, keys: Vec<(Key, NewKey)>) -> BatchResult<bool> {
         keys.iter().try_for_each(|(_, new)| new.validate())?;
-        self.database().check_before_creating().await?;
+        self.check_place().await?;
         let swaps = keys.iter().map(|(key, new)| Swap {
             key,
             old: None,

@@ -3,13 +3,14 @@
 mod batches;
 mod json;
 mod modify;
+mod neighbours;
 mod pace;
 mod remembering;
 mod store;
 
 use leaf_core::{
     Key, Result,
-    backend::{Audit, Finding, Limits, Neighbour, PageRequest, async_trait},
+    backend::{Audit, Finding, Limits, PageRequest, async_trait},
 };
 
 pub use self::store::SwapStore;
@@ -78,14 +79,10 @@ pub trait CompareAndSwap: Send + Sync + 'static {
         Ok((0, self.swap(&swaps[0]).await?))
     }
 
-    /// Is called before keys are created, and can refuse that.
-    async fn check_before_creating(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// As [`SegmentStore::neighbours`](leaf_core::backend::SegmentStore::neighbours).
-    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
-        Ok(Vec::new())
+    /// Whether the server has counters under this `leaf_table`, which need not be the store's own.
+    /// The store then refuses to start beside a table whose name differs only in its case.
+    async fn has_counters_in(&self, _table: &str) -> Result<bool> {
+        Ok(false)
     }
 
     /// As [`SegmentStore::limits`](leaf_core::backend::SegmentStore::limits).

@@ -7,6 +7,7 @@ use leaf_core::{
         Reservation, SegmentStore, async_trait, only_result,
     },
 };
+use tokio::sync::OnceCell;
 
 use super::{
     CompareAndSwap, Swap,
@@ -64,12 +65,19 @@ pub struct SwapStore<D: CompareAndSwap> {
     pub(super) values: Remembering<D>,
     /// Of the keys whose last write won by a prediction.
     pub(super) paces: Memo<Pace>,
+    /// Set once the table is known to be the right place for new counters.
+    pub(super) checked_place: OnceCell<()>,
 }
 
 impl<D: CompareAndSwap> SwapStore<D> {
     /// A store on the `database`, which `config` leads to.
     pub fn new(database: D, config: Config) -> Self {
-        Self { config, values: Remembering::new(database), paces: Memo::default() }
+        Self {
+            config,
+            values: Remembering::new(database),
+            paces: Memo::default(),
+            checked_place: OnceCell::new(),
+        }
     }
 
     /// What the store was made with.
@@ -167,7 +175,7 @@ impl<D: CompareAndSwap> SegmentStore for SwapStore<D> {
     }
 
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
-        self.database().neighbours().await
+        self.tables_in_another_case().await
     }
 
     fn place(&self) -> Option<String> {
