@@ -7,6 +7,7 @@ pub mod blocking;
 mod buffer;
 mod connect;
 mod error;
+#[doc(hidden)]
 pub mod figures;
 mod fork;
 mod ids;

@@ -173,7 +173,7 @@ impl SeriesWidths {
     }
 
     /// Whether the key only records a series' settings, so that its counter means nothing.
-    pub fn is_fingerprint(&self, key: &Key) -> bool {
+    pub(crate) fn is_fingerprint(&self, key: &Key) -> bool {
         let name = series_name(key);
         self.0.contains_key(name) && key.as_str()[name.len()..].starts_with('#')
     }

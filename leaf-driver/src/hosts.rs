@@ -68,7 +68,7 @@ impl<H> Hosts<H> {
     }
 
     /// Has the next [`connect`](Self::connect) start one host further on.
-    pub fn move_on(&self) {
+    pub(crate) fn move_on(&self) {
         self.first.store((self.first.load(Relaxed) + 1) % self.all.len(), Relaxed);
     }
 }

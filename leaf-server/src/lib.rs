@@ -18,13 +18,15 @@ mod snowflake_options;
 mod timed;
 mod tls;
 
+// These are for the `leaf` command, and may change.
+#[doc(hidden)]
 pub use self::{
-    counter_json::CounterJson,
+    counter_json::CounterJson, policy_name::PolicyName, snowflake_options::SnowflakeOptions,
+};
+pub use self::{
     listeners::Listeners,
     number::whole_number,
-    policy_name::PolicyName,
     server::{Server, ServerBuilder},
     settings::Settings,
-    snowflake_options::SnowflakeOptions,
     tls::Tls,
 };

@@ -75,6 +75,7 @@ impl Layout {
     }
 
     /// The layout that a generator's key `NAME~snowflake` records, given that key's next ID.
+    #[doc(hidden)]
     pub fn from_record(record: i64) -> Option<Self> {
         let width =
             |place: u32| (record >> (place * BITS_OF_A_WIDTH)) as u32 % (1 << BITS_OF_A_WIDTH);

@@ -92,6 +92,7 @@ impl AllocatorBuilder {
     ///
     /// # Errors
     /// `InvalidInput` unless it is from a millisecond to a year.
+    #[doc(hidden)]
     pub fn check_idle_time(time: Duration) -> Result<()> {
         check_time_limit("the idle time", time)
     }

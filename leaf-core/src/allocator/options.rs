@@ -79,6 +79,7 @@ impl Options {
     /// [closed when idle](crate::AllocatorBuilder::close_idle_after) though it has a ceiling or a
     /// floor of its own, which closing forgets.
     #[must_use]
+    #[doc(hidden)]
     pub fn given_at_every_open(self) -> Self {
         Self { is_given_at_every_open: true, ..self }
     }

@@ -30,11 +30,16 @@ pub use self::{
 pub use crate::{
     connect::{
         Address, Backend, Columns, Config, CounterHolds, Layout, LazyStore, Location, StoreBuilder,
-        StoreUrl, refuse_leftovers,
+        StoreUrl,
     },
     fork::ProcessBound,
     queue::StoreQueue,
+    witness::{Lag, Side, WitnessRecord, WitnessState},
+};
+// These are for Leaf's other crates, and may change.
+#[doc(hidden)]
+pub use crate::{
+    connect::refuse_leftovers,
     snowflake_keys::SnowflakeKey,
     widths::{SeriesWidth, SeriesWidths},
-    witness::{Lag, Side, WitnessRecord, WitnessState},
 };

@@ -109,6 +109,7 @@ impl Policy {
     }
 
     /// What [`headroom`](Self::headroom) is set to.
+    #[doc(hidden)]
     pub fn headroom_wanted(&self) -> Duration {
         self.headroom
     }

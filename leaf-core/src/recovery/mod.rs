@@ -7,11 +7,11 @@ mod record;
 
 use std::collections::{BTreeMap, HashMap};
 
+#[doc(hidden)]
+pub use self::{by_time::first_safe_time, record::Record};
 pub use self::{
-    by_time::first_safe_time,
     margin::Margin,
     plan::{Plan, Raise},
-    record::Record,
 };
 use crate::{
     Error, ErrorKind, Key, MAX_ID, Result,

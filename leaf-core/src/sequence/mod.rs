@@ -206,6 +206,7 @@ impl Sequence {
     /// assert_eq!(yesterday.stats().headroom(), Some(Duration::ZERO));
     /// # Ok(()) }
     /// ```
+    #[doc(hidden)]
     pub fn end_headroom_in(&self, time: Option<Duration>) {
         self.shared.buffer.end_headroom_in(time);
     }

@@ -1,6 +1,6 @@
 //! An error that keeps its kind and its facts across the wire.
 
-use leaf_core::{ErrorKind, Key, backend::StoreUrl};
+use leaf_core::{ErrorKind, Key};
 use serde::{Deserialize, Serialize};
 
 use super::text::Text;
@@ -58,7 +58,8 @@ impl From<leaf_core::Error> for Error {
 
 impl Error {
     /// The error as the client reports it, for the service at `url`.
-    pub fn rebuild(self, url: &StoreUrl) -> leaf_core::Error {
+    #[cfg(feature = "client")]
+    pub(crate) fn rebuild(self, url: &leaf_core::backend::StoreUrl) -> leaf_core::Error {
         let kind = CODES
             .iter()
             .find(|(code, _)| *code == self.code)

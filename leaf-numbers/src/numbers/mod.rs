@@ -119,6 +119,7 @@ impl Numbers {
     ///
     /// # Errors
     /// `InvalidInput` if the two have different names.
+    #[doc(hidden)]
     pub fn take_over_from(&self, older: &Self) -> Result<()> {
         if self.series().name() != older.series().name() {
             return Err(Error::invalid("a series can take over only from one of the same name"));
