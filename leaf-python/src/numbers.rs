@@ -92,13 +92,18 @@ impl Numbers {
         self.draw(py, 1, tenant).map(Pending::from)
     }
 
-    fn _parse(&self, text: &str, tenant: Option<&str>) -> PyResult<(String, Option<String>, i64)> {
+    fn _parse(
+        &self,
+        text: &str,
+        tenant: Option<&str>,
+    ) -> PyResult<(String, String, Option<String>, i64)> {
         let parsed = match tenant {
             Some(tenant) => self.series.parse_for(tenant, text),
             None => self.series.parse(text),
         };
         let parsed = parsed.map_err(raise)?;
-        Ok((parsed.text().to_owned(), parsed.period().map(str::to_owned), parsed.counter()))
+        let period = parsed.period().map(str::to_owned);
+        Ok((parsed.text().to_owned(), parsed.key().to_string(), period, parsed.counter()))
     }
 }
 

@@ -118,7 +118,7 @@ impl StoreQueue {
     /// A handle to the same queue, whose calls fail with `TimedOut` and the reason after this long,
     /// or after a day at most.
     #[must_use]
-    pub fn with_deadline(&self, timeout: Duration) -> Self {
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
         self.for_caller(Caller::WithDeadline, timeout)
     }
 

@@ -263,7 +263,7 @@ impl Sequence {
         if !buffer.is_stopped() {
             return Ok(());
         }
-        let queue = link.queue().with_deadline(buffer.settings().timeout);
+        let queue = link.queue().with_timeout(buffer.settings().timeout);
         let counter =
             queue.get(&buffer.key).await?.ok_or_else(|| Error::unknown_key(&buffer.key))?;
         buffer.resume(counter.next_id())

@@ -89,7 +89,7 @@ impl SegmentStore for Store {
     }
 
     async fn renew_mark(&self) -> Result<()> {
-        self.call::<wire::Nothing>("renew", &wire::Nothing {}).await.map(drop)
+        self.call::<wire::Nothing>("renew-mark", &wire::Nothing {}).await.map(drop)
     }
 
     async fn time_since_last_write(&self) -> Result<Option<Duration>> {

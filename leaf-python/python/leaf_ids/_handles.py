@@ -21,9 +21,10 @@ async def _answer_of(call: _native.Pending) -> Any:
 
 
 class ParsedNumber(NamedTuple):
-    """What an order number says. `text` is the number as it was issued."""
+    """What an order number says. `text` is as it was issued, and `key` names its counter."""
 
     text: str
+    key: str
     period: str | None
     counter: int
 

@@ -80,8 +80,8 @@ pub(super) const ROUTES: &[Route] = &[
     .takes_json::<wire::Nothing>()
     .gives(&[Reply(200, "How long ago", &[Content::json::<wire::LastWrite>()])]),
     Route::new(
-        &[("POST", "storeRenew")],
-        "/v1/store/renew",
+        &[("POST", "storeRenewMark")],
+        "/v1/store/renew-mark",
         "Renew the mark of history, as the last step of a recovery",
         |call| Box::pin(renew(call)),
     )

@@ -101,7 +101,7 @@ impl Service {
             snowflake: None,
         };
         Self {
-            queue: allocator.queue().with_deadline(limits.timeout),
+            queue: allocator.queue().with_timeout(limits.timeout),
             allocator,
             metrics,
             limits,

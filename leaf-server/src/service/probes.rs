@@ -27,7 +27,7 @@ pub(super) struct Probe {
 
 impl Probe {
     pub fn new(side: Side, queue: &StoreQueue) -> Self {
-        Self { side, queue: queue.with_deadline(INTERVAL), is_up: true.into() }
+        Self { side, queue: queue.with_timeout(INTERVAL), is_up: true.into() }
     }
 
     async fn ask(&self) {

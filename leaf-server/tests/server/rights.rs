@@ -55,7 +55,7 @@ pub const TABLE: &[(&str, &str)] = &[
     ("POST /v1/store/history {}", ANY),
     // These take `admin` on every key, which none of the tokens for `ours.*` has.
     ("POST /v1/store/last-write {}", ""),
-    ("POST /v1/store/renew {}", ""),
+    ("POST /v1/store/renew-mark {}", ""),
     ("GET /openapi.json", ANY),
 ];
 
