@@ -2,7 +2,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{bail, ensure};
 use clap::builder::BoolishValueParser;
-use leaf_any::{AllocatorBuilder, Key, MAX_ID, Policy};
+use leaf_any::{AllocatorBuilder, Key, MAX_ID, Options, Policy};
 use leaf_server::PolicyName;
 
 use crate::values::{Ceiling, count, up_to};
@@ -60,7 +60,7 @@ pub struct Serve {
     #[arg(long, value_name = "N", env = "LEAF_MAX_SEGMENT", value_parser = count())]
     pub(super) max_segment: Option<u64>,
     /// Drop what is left of a segment once it is this old
-    #[arg(long, value_name = "TIME", env = "LEAF_MAX_AGE", value_parser = idle_time)]
+    #[arg(long, value_name = "TIME", env = "LEAF_MAX_AGE", value_parser = max_age)]
     pub(super) max_age: Option<Duration>,
     /// How long a request may wait for the store
     #[arg(long, value_name = "TIME", env = "LEAF_TIMEOUT", value_parser = duration)]
@@ -120,6 +120,12 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 
 fn duration_or_zero(text: &str) -> anyhow::Result<Duration> {
     if humantime::parse_duration(text)?.is_zero() { Ok(Duration::ZERO) } else { duration(text) }
+}
+
+fn max_age(text: &str) -> anyhow::Result<Duration> {
+    let age = humantime::parse_duration(text)?;
+    Options::default().policy(Policy::adaptive().max_age(age)).validate()?;
+    Ok(age)
 }
 
 fn idle_time(text: &str) -> anyhow::Result<Duration> {
