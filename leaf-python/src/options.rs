@@ -43,17 +43,7 @@ impl GivenOptions {
     pub fn policy(&self) -> Result<Option<Policy>> {
         let mut policy = match (self.policy.as_deref(), self.step) {
             (None, None) => None,
-            (Some("adaptive"), None) => Some(Policy::adaptive()),
-            (None | Some("adaptive"), Some(step)) => Some(Policy::adaptive().step(step)),
-            (Some("fixed"), Some(step)) => Some(Policy::fixed(step)),
-            (Some("on-demand" | "on_demand"), Some(step)) => Some(Policy::on_demand(step)),
-            (Some("ordered"), None) => Some(Policy::ordered()),
-            _ => {
-                return Err(Error::invalid(
-                    "the policy is adaptive, fixed or on-demand, of which the last two need a step, \
-                     or else ordered, which takes none",
-                ));
-            }
+            (name, step) => Some(Policy::named(name.unwrap_or("adaptive"), step)?),
         };
         if let Some(seconds) = self.headroom {
             policy = Some(policy.unwrap_or_default().headroom(time("headroom", seconds)?));

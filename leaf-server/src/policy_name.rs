@@ -1,4 +1,4 @@
-use leaf_core::{Error, Policy, Result};
+use leaf_core::{Policy, Result};
 use serde::Deserialize;
 
 /// A policy as flags and settings name it: `adaptive`, `fixed`, `on-demand` or `ordered`. With the feature
@@ -33,14 +33,12 @@ impl PolicyName {
     /// # Errors
     /// `InvalidInput` if `fixed` or `on-demand` has no step, or `ordered` has one.
     pub fn with_step(self, step: Option<u64>) -> Result<Policy> {
-        match (self, step) {
-            (Self::Adaptive, None) => Ok(Policy::adaptive()),
-            (Self::Adaptive, Some(step)) => Ok(Policy::adaptive().step(step)),
-            (Self::Fixed, Some(step)) => Ok(Policy::fixed(step)),
-            (Self::OnDemand, Some(step)) => Ok(Policy::on_demand(step)),
-            (Self::Ordered, None) => Ok(Policy::ordered()),
-            (Self::Ordered, Some(_)) => Err(Error::invalid("the ordered policy takes no step")),
-            (Self::Fixed | Self::OnDemand, None) => Err(Error::invalid("this policy needs a step")),
-        }
+        let name = match self {
+            Self::Adaptive => "adaptive",
+            Self::Fixed => "fixed",
+            Self::OnDemand => "on-demand",
+            Self::Ordered => "ordered",
+        };
+        Policy::named(name, step)
     }
 }

@@ -90,6 +90,26 @@ impl Policy {
         Self { is_ordered: true, ..Self::on_demand(1) }
     }
 
+    /// The policy that flags, settings and Python call by this name.
+    ///
+    /// # Errors
+    /// `InvalidInput` for another name, or if `fixed` or `on-demand` has no step, or `ordered` has one.
+    #[doc(hidden)]
+    pub fn named(name: &str, step: Option<u64>) -> Result<Self> {
+        match (name, step) {
+            ("adaptive", None) => Ok(Self::adaptive()),
+            ("adaptive", Some(step)) => Ok(Self::adaptive().step(step)),
+            ("fixed", Some(step)) => Ok(Self::fixed(step)),
+            ("on-demand", Some(step)) => Ok(Self::on_demand(step)),
+            ("fixed" | "on-demand", None) => Err(Error::invalid("this policy needs a step")),
+            ("ordered", None) => Ok(Self::ordered()),
+            ("ordered", Some(_)) => Err(Error::invalid("the ordered policy takes no step")),
+            _ => Err(Error::invalid(format!(
+                "the policy is adaptive, fixed, on-demand or ordered, and not {name:?}"
+            ))),
+        }
+    }
+
     /// Sets the step, from 1 to 10^9, in place of the stored one.
     #[must_use]
     pub fn step(self, step: u64) -> Self {
