@@ -107,6 +107,17 @@ impl SeriesWidth {
         self.known.is_some_and(|known| known.restarts)
     }
 
+    /// Checks that one of its counters may be set to `next_id`.
+    ///
+    /// # Errors
+    /// The [`refusal`](Self::refusal), if that is past the width.
+    pub fn check(&self, key: &Key, next_id: i64) -> Result<()> {
+        match self.ceiling() {
+            Some(ceiling) if next_id > ceiling => Err(self.refusal(key)),
+            _ => Ok(()),
+        }
+    }
+
     /// The error for a change that would take one of its counters past the width.
     pub fn refusal(&self, key: &Key) -> Error {
         let why = format!(

@@ -56,10 +56,8 @@ impl Create {
 }
 
 async fn check_against_a_series(store: &StoreQueue, key: &Key, start: i64) -> anyhow::Result<()> {
-    if let Some(series) = SeriesWidth::of_key(store, key).await?
-        && series.ceiling().is_some_and(|ceiling| start > ceiling)
-    {
-        return Err(series.refusal(key).into());
+    if let Some(series) = SeriesWidth::of_key(store, key).await? {
+        series.check(key, start)?;
     }
     let is_meant_for = |series: SeriesWidth| series.restarts() && series.ceiling() >= Some(start);
     anyhow::ensure!(

@@ -66,10 +66,8 @@ impl Raise {
         if target > ceiling {
             return Err(past_ceiling(key, ceiling));
         }
-        if let Some(series) = SeriesWidth::of_key(store, key).await?
-            && series.ceiling().is_some_and(|width| target > width)
-        {
-            return Err(series.refusal(key).into());
+        if let Some(series) = SeriesWidth::of_key(store, key).await? {
+            series.check(key, target)?;
         }
         if !self.dry_run {
             return Ok(store.update(key, &change).await?.next_id());

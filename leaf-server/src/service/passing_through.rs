@@ -121,8 +121,8 @@ impl Caller {
             return Ok(());
         }
         match self.service.series_width(key).await? {
-            Some(series) if series.ceiling() < Some(next_id) => Err(series.refusal(key)),
-            _ => Ok(()),
+            Some(series) => series.check(key, next_id),
+            None => Ok(()),
         }
     }
 
