@@ -1,6 +1,6 @@
 use leaf_any::{
     Key,
-    backend::{Counter, PageRequest, Request, Reservation, StoreQueue},
+    backend::{Counter, Page, Request, Reservation, StoreQueue},
 };
 
 use crate::progress::Progress;
@@ -29,20 +29,18 @@ impl Unreadable {
 
 /// Lists the keys that start with `prefix`.
 pub async fn all_counters(store: &StoreQueue, prefix: &str) -> leaf_any::Result<Listing> {
-    let mut request = PageRequest::default().with_limit(usize::MAX);
     let mut listing = Listing::default();
     let progress = Progress::new("Reading", None);
     let is_wanted = |key: &Key| key.as_str().starts_with(prefix);
-    loop {
-        let page = store.list(&request).await?;
+    let add = |page: &Page| {
         let counters = page.counters().iter().filter(|counter| is_wanted(counter.key()));
         listing.counters.extend(counters.cloned());
         let unreadable = page.unreadable().iter().filter(|(key, _)| is_wanted(key));
         listing.unreadable.0.extend(unreadable.map(|(_, why)| why.clone()));
         progress.add(page.counters().len());
-        let Some(cursor) = page.cursor() else { return Ok(listing) };
-        request = request.with_cursor(cursor);
-    }
+    };
+    store.for_each_page(add).await?;
+    Ok(listing)
 }
 
 /// Reserves IDs in order to issue none of them, which is safe also in a store that has stopped.

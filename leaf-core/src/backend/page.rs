@@ -1,5 +1,5 @@
 use super::Counter;
-use crate::{ErrorKind, Key, Result};
+use crate::{Error, ErrorKind, Key, Result};
 
 const DEFAULT_LIMIT: usize = 1000;
 const MAX_LIMIT: usize = 10_000;
@@ -126,6 +126,18 @@ impl Page {
     /// ```
     pub fn unreadable(&self) -> &[(Key, String)] {
         &self.unreadable
+    }
+
+    /// Each key with its counter, or with the reason that it has none.
+    #[doc(hidden)]
+    pub fn results(&self) -> impl Iterator<Item = (Key, Result<Counter>)> {
+        let counters =
+            self.counters.iter().map(|counter| (counter.key().clone(), Ok(counter.clone())));
+        let unreadable = self
+            .unreadable
+            .iter()
+            .map(|(key, why)| (key.clone(), Err(Error::new(ErrorKind::InvalidData, why))));
+        counters.chain(unreadable)
     }
 
     /// The cursor for the next page, or `None` on the last.

@@ -29,6 +29,20 @@ impl StoreQueue {
         self.on_spare_connection(|store| async move { store.list(&request).await }).await
     }
 
+    /// Reads the whole store, in pages as large as it allows.
+    ///
+    /// # Errors
+    /// As [`SegmentStore::list`].
+    pub async fn for_each_page(&self, mut visit: impl FnMut(&Page)) -> Result<()> {
+        let mut next = Some(PageRequest::default().with_limit(usize::MAX));
+        while let Some(request) = next {
+            let page = self.list(&request).await?;
+            visit(&page);
+            next = page.cursor().map(|cursor| request.with_cursor(cursor));
+        }
+        Ok(())
+    }
+
     /// Reports on the settings that durability rests on.
     ///
     /// # Errors

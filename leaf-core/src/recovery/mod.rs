@@ -15,7 +15,7 @@ pub use self::{
 };
 use crate::{
     Error, ErrorKind, Key, MAX_ID, Result,
-    backend::{Counter, History, PageRequest, SeriesWidths, SnowflakeKey, StoreQueue},
+    backend::{Counter, History, Page, SeriesWidths, SnowflakeKey, StoreQueue},
 };
 
 /// Raises every counter of a store that was set back, and then renews its mark. It is what
@@ -217,14 +217,14 @@ fn widened_to_hold(mut ceiling: i64, next_id: i64) -> i64 {
 
 async fn list(store: &StoreQueue) -> Result<Listing> {
     let mut listing = Listing::default();
-    let mut next = Some(PageRequest::default().with_limit(usize::MAX));
-    while let Some(request) = next {
-        let page = store.list(&request).await?;
-        listing.counters.extend_from_slice(page.counters());
-        for (key, why) in page.unreadable() {
-            listing.unreadable.push(Error::new(ErrorKind::InvalidData, why).with_key(key));
+    let add = |page: &Page| {
+        for (key, result) in page.results() {
+            match result {
+                Ok(counter) => listing.counters.push(counter),
+                Err(error) => listing.unreadable.push(error.with_key(&key)),
+            }
         }
-        next = page.cursor().map(|cursor| request.with_cursor(cursor));
-    }
+    };
+    store.for_each_page(add).await?;
     Ok(listing)
 }

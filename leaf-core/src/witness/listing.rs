@@ -92,11 +92,7 @@ impl Member {
             request = request.with_cursor(cursor);
         }
         let page = self.queue.list(&request).await.map_err(|error| self.blame(error))?;
-        let good =
-            page.counters().iter().map(|counter| (counter.key().clone(), Ok(counter.clone())));
-        let bad = page.unreadable().iter().map(|(key, why)| {
-            (key.clone(), Err(self.blame(Error::new(ErrorKind::InvalidData, why))))
-        });
-        Ok((good.chain(bad).collect(), page.cursor().map(str::to_owned)))
+        let blamed = |(key, result): Entry| (key, result.map_err(|error| self.blame(error)));
+        Ok((page.results().map(blamed).collect(), page.cursor().map(str::to_owned)))
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use leaf_core::{
-    Error, ErrorKind, Key, Result,
+    ErrorKind, Key, Result,
     backend::{Counter, Page, PageRequest},
 };
 
@@ -36,19 +36,13 @@ impl Caller {
             |key: &str| key > after && key.starts_with(prefix) && self.grant.covers(key);
         let mut found: BTreeMap<Key, Result<Counter>> = BTreeMap::new();
         let mut has_more = false;
-        let mut next = Some(request.clone().with_limit(usize::MAX));
-        while let Some(reading) = next {
-            let page = self.service.queue.list(&reading).await?;
-            let counters =
-                page.counters().iter().map(|counter| (counter.key().clone(), Ok(counter.clone())));
-            let unreadable = (page.unreadable().iter())
-                .map(|(key, why)| (key.clone(), Err(Error::new(ErrorKind::InvalidData, why))));
-            found.extend(counters.chain(unreadable).filter(|(key, _)| is_wanted(key.as_str())));
+        let keep_the_first = |page: &Page| {
+            found.extend(page.results().filter(|(key, _)| is_wanted(key.as_str())));
             while found.len() > request.limit() {
                 has_more = found.pop_last().is_some();
             }
-            next = page.cursor().map(|cursor| reading.with_cursor(cursor));
-        }
+        };
+        self.service.queue.for_each_page(keep_the_first).await?;
         let cursor = found.keys().next_back().filter(|_| has_more).map(Key::to_string);
         Page::from_results(found, cursor)
     }
