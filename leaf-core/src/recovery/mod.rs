@@ -14,16 +14,16 @@ pub use self::{
     plan::{Plan, Raise},
 };
 use crate::{
-    Error, ErrorKind, Key, MAX_ID, Result,
+    Error, Key, MAX_ID, Result,
     backend::{Counter, History, Page, SeriesWidths, SnowflakeKey, StoreQueue},
 };
 
 /// Raises every counter of a store that was set back, and then renews its mark. It is what
 /// `leaf recover` runs.
 ///
-/// On a store that shows no loss it changes nothing, so a failover's hook can always run it. The
-/// mark is renewed last, so a run that is cancelled or fails can be repeated. Processes that are
-/// running then go on by themselves.
+/// On a store that matches its mark it changes nothing, so a failover's hook can always run it. A
+/// store that has no mark yet is recovered like one that has stopped. The mark is renewed last, so a
+/// run that is cancelled or fails can be repeated. Processes that are running then go on by themselves.
 ///
 /// ```
 /// # use leaf_core::{Allocator, Key, MemoryStore, NewKey, Recovery};
