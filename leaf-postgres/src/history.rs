@@ -90,3 +90,14 @@ fn origin(transaction: &str) -> String {
         SIGNAL_LIMIT - 1
     )
 }
+
+#[test]
+fn a_later_timeline_is_an_heir_only_if_it_is_synchronous_too() {
+    let mark = Mark { heirs: vec![3], ..Mark::default() };
+    let synchronous = Replication { heirs: vec![9], ..Replication::default() };
+    let heirs =
+        |now: &Replication| [2, 3, 4].map(|timeline| Timelines.is_heir(&mark, timeline, now));
+    assert_eq!(heirs(&Replication::default()), [false, true, false]);
+    assert_eq!(heirs(&synchronous), [false, true, true]);
+    assert!(!Timelines.is_heir(&Mark::default(), 3, &synchronous));
+}

@@ -134,7 +134,7 @@ impl From<Failure> for Error {
 
 /// A row as text, so that any column type can be read and judged in one way.
 #[derive(Clone, Default)]
-pub struct Row(Vec<Option<String>>);
+pub struct Row(pub(crate) Vec<Option<String>>);
 
 impl Row {
     /// The first cells, for the caller to name. One that the row lacks is NULL.

@@ -134,3 +134,6 @@ impl Reading {
 fn differs(recorded: i64, now: Option<i64>) -> bool {
     recorded != 0 && now.is_some_and(|now| now != recorded)
 }
+
+#[cfg(test)]
+mod tests;
