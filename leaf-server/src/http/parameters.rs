@@ -1,9 +1,13 @@
 //! A request's parameters, wherever the client put them. None is passed over, since a client that
 //! asked for 5,000 IDs and got the default would count on into another's range.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
-use serde_json::{Map, Value};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::Value;
 
 use crate::{problem::Problem, whole_number};
 
@@ -47,11 +51,11 @@ impl Parameters {
         match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii() {
             b"null" => Self::from_pairs(in_query),
             json @ [b'{', ..] => {
-                let object: Map<String, Value> = serde_json::from_slice(json).map_err(|why| {
+                let Members(members) = serde_json::from_slice(json).map_err(|why| {
                     Problem::bad_input(format_args!("the body is not JSON: {why}"))
                 })?;
                 let in_body =
-                    object.into_iter().filter_map(|(name, value)| Some((name, as_text(value)?)));
+                    members.into_iter().filter_map(|(name, value)| Some((name, as_text(value)?)));
                 Self::from_pairs(in_query.chain(in_body))
             }
             form => Self::from_pairs(in_query.chain(form_urlencoded::parse(form).into_owned())),
@@ -111,6 +115,31 @@ impl Parameters {
             "{} must be a whole number from {least} to {most}, {given}",
             parameter.name
         )))
+    }
+}
+
+/// A JSON object as it was written. A map would keep only the last of two members with one name.
+#[derive(Default)]
+struct Members(Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(member) = object.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
     }
 }
 

@@ -33,6 +33,7 @@ fn a_parameter_in_the_body_is_honoured_or_refused() {
         " [5000]",
         r#" {"size":5.5}"#,
         "?size=1 size=2",
+        r#" {"size":5000,"size":1}"#,
         "?size=5,000",
     ] {
         assert_eq!(size_of(rest), Err(400), "{rest}");
