@@ -160,4 +160,5 @@ fn every_key_that_is_not_raised_is_named() {
     let log = text(&output.stderr);
     assert!(log.contains("\"a\"") && log.contains("\"c\"") && log.contains("2 of 3"), "{log}");
     complains(run(&url, "serve --close-idle-after 0s"), 2, "--close-idle-after");
+    complains(run(&url, "serve --max-age 0s"), 2, "the maximum age");
 }
