@@ -13,6 +13,7 @@ const DELAY: Duration = Duration::from_millis(50);
 const KEYS: usize = 3000;
 const IDS_PER_MILLISECOND: usize = 100;
 const WARM_UP: Duration = Duration::from_secs(2);
+const LONG_TIMEOUT: Duration = Duration::from_secs(30);
 const STEADY_TIME: Duration = Duration::from_secs(10);
 
 async fn pair(primary: &str, witness: &str) -> leaf_core::Result<WitnessedStore> {
@@ -63,5 +64,9 @@ async fn main() -> anyhow::Result<()> {
 
     link.set_delay(DELAY);
     draw_steadily(&Allocator::new(pair(primary.url(), link.url()).await?)).await?;
-    open_at_once(&Allocator::new(pair(primary.url(), link.url()).await?), &keys).await
+    open_at_once(&Allocator::new(pair(primary.url(), link.url()).await?), &keys).await?;
+
+    println!("with a timeout of {LONG_TIMEOUT:?}:");
+    let patient = Allocator::builder(pair(primary.url(), link.url()).await?).timeout(LONG_TIMEOUT);
+    open_at_once(&patient.build()?, &keys).await
 }
