@@ -1,4 +1,5 @@
 //! The native part of `leaf_ids`. Its Python classes, which have the docs, are built on these.
+//! The manual for Python is `leaf-python/README.md` in the repository.
 #![cfg(feature = "python")]
 
 mod call;
