@@ -6,6 +6,7 @@ mod closing;
 mod config;
 mod distant;
 mod faults;
+mod guarded;
 mod history;
 mod many_keys;
 mod mock;
