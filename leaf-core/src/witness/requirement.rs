@@ -188,3 +188,9 @@ pub(super) fn digest(place: Option<&str>) -> i64 {
     let mix = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(16_777_619);
     i64::from(place.unwrap_or_default().bytes().fold(2_166_136_261, mix) >> 2) + 1
 }
+
+/// Stores keep these numbers, so they must never change.
+#[test]
+fn a_digest_is_the_top_of_the_fnv_1a_hash() {
+    assert_eq!(digest(Some("foobar")), (0xbf9c_f968 >> 2) + 1);
+}

@@ -71,3 +71,12 @@ fn every_step_leads_up() {
     }
     assert_eq!((stage.generation(), stage.on_to(Phase::Required).generation()), (1, 1));
 }
+
+/// Stores keep these numbers, so they must never change.
+#[test]
+fn each_number_has_its_phase() {
+    use Phase::*;
+    let phases = [0, 1, 2, 3, 4, 1_048_576].map(|number| Stage(number).phase());
+    assert_eq!(phases, [NoWitness, Required, Pausing, Paused, Required, NoWitness]);
+    assert_eq!(Stage(3).past_a_loss(), Stage(303));
+}

@@ -115,3 +115,16 @@ async fn nonsense_from_a_store_is_an_error() {
         assert_eq!(sequence.try_next_id(), None);
     }
 }
+
+/// The witness and Snowflake generators call the queue with no buffer to check it again.
+#[tokio::test(start_paused = true)]
+async fn a_queue_refuses_a_range_below_the_floor_and_another_keys_counter() {
+    let (mock, _) = open(Policy::on_demand(10)).await;
+    let queue = StoreQueue::new(mock.clone());
+    mock.script().always = Some(Fault::Answer(Reservation::granted(1..11)));
+    let request = Request::new(key(), 10).with_floor(2);
+    assert_eq!(kind(queue.reserve(request).await), ErrorKind::CounterMovedBack);
+
+    mock.script().misread_as = Some(key());
+    assert_eq!(kind(queue.get(&Key::new("other").unwrap()).await), ErrorKind::InvalidData);
+}

@@ -25,6 +25,8 @@ pub struct Script {
     pub next: VecDeque<Fault>,
     pub always: Option<Fault>,
     pub fails_reads: bool,
+    /// The key that is read in place of any other.
+    pub misread_as: Option<Key>,
     pub sizes: Vec<u64>,
     pub in_flight: u32,
     pub most_in_flight: u32,
@@ -125,7 +127,8 @@ impl SegmentStore for Mock {
         if self.script().fails_reads {
             return Err(Error::new(ErrorKind::Unavailable, "the mock is down"));
         }
-        self.memory().get(key).await
+        let key = self.script().misread_as.clone().unwrap_or_else(|| key.clone());
+        self.memory().get(&key).await
     }
 
     async fn list(&self, request: &PageRequest) -> Result<Page> {

@@ -51,11 +51,15 @@ impl Clock {
 struct Shaky {
     memory: MemoryStore,
     is_away: Arc<AtomicBool>,
+    has_lost_its_keys: Arc<AtomicBool>,
 }
 
 impl Shaky {
     async fn one(&self, request: &Request) -> Result<Reservation> {
         sleep(Duration::from_millis(fastrand::u64(..20))).await;
+        if self.has_lost_its_keys.load(Relaxed) {
+            return Err(Error::unknown_key(request.key()));
+        }
         if !self.is_away.load(Relaxed) {
             return self.memory.reserve(request).await;
         }
@@ -174,6 +178,17 @@ async fn an_old_process_rides_out_five_minutes_at_any_point_of_its_lease() {
             assert!(generator.try_next_id().is_some());
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_whose_worker_is_lost_takes_no_other_before_a_recovery() {
+    let store = Shaky::default();
+    let setup = Clock::right().driving(Setup::new("a").workers(7..=7));
+    let generator = open(&store, &setup).await.unwrap();
+    assert_eq!(generator.worker(), Some(7));
+    store.has_lost_its_keys.store(true, Relaxed);
+    sleep(generator.headroom()).await;
+    assert_fails(generator.next_id().await, CounterMovedBack, "lost the counter of worker 7");
 }
 
 /// The backup lacks even the generator, so only the recovery's own record can keep the two apart.
