@@ -51,7 +51,13 @@ impl Stage {
         stage
     }
 
-    /// The same phase, above any stage that a restore can have taken from the store.
+    /// Whether it is high enough to have come from [`past_a_loss`](Self::past_a_loss).
+    pub fn may_follow_a_loss(self) -> bool {
+        self.0 % GENERATION > ROUNDS_LOST_AT_MOST * TURNS_PER_ROUND
+    }
+
+    /// The same phase, above any stage that a restore can have taken from the store, unless an
+    /// earlier recovery started from the same backup.
     pub fn past_a_loss(self) -> Self {
         let later = Self(self.0 + ROUNDS_LOST_AT_MOST * TURNS_PER_ROUND);
         let fits = self.phase() != Phase::NoWitness && later.generation() == self.generation();

@@ -198,8 +198,13 @@ impl Pair {
         if look.witness.is_some() && look.highest.phase() != Phase::NoWitness {
             self.check_it_is_the_witness(&look).await?;
         }
+        let written = if self.may_have_missed_a_pause(&look).await? {
+            self.await_a_resumption(&mut look).await
+        } else {
+            self.give_back_records(&mut look).await
+        };
         // If this user may not write them, or the store cannot just now, the next look tries again.
-        if let Err(error) = self.give_back_records(&mut look).await {
+        if let Err(error) = written {
             tracing::debug!(%error, "cannot restore the record of the witness");
         }
         self.standing.memory().looked_at = Some(Instant::now());
@@ -254,6 +259,28 @@ impl Pair {
             }
         }
         self.standing.memory().recognised = recognised;
+        Ok(())
+    }
+
+    /// A recovery that cannot reach the witness may leave the primary paused at a stage that the
+    /// witness has already passed. The witness then lacks the ranges of that pause.
+    async fn may_have_missed_a_pause(&self, look: &Look) -> Result<bool> {
+        Ok(look.is_witness_current()
+            && look.primary.phase() == Phase::Paused
+            && look.primary.may_follow_a_loss()
+            && self.primary.history().await?.check().is_ok())
+    }
+
+    /// Records what an interrupted resumption does, so that the witness vouches for nothing until
+    /// every key has been levelled.
+    async fn await_a_resumption(&self, look: &mut Look) -> Result<()> {
+        let pausing = look.highest.on_to(Phase::Pausing);
+        let required = pausing.on_to(Phase::Required);
+        look.witness = Some(pausing);
+        self.raise_copy(look, pausing).await?;
+        self.record_on_primary(required, look.primary_number).await?;
+        look.primary = required;
+        look.highest = required;
         Ok(())
     }
 

@@ -69,6 +69,29 @@ async fn a_primary_can_be_recovered_while_its_paused_witness_is_away() {
     assert!(take_ten(&stores.process()).await.unwrap() > FAR_ABOVE);
 }
 
+/// Both recoveries move the stage to the same number, which the witness has passed in between.
+#[tokio::test(start_paused = true)]
+async fn a_second_recovery_that_the_witness_missed_still_needs_a_resumption() {
+    let stores = Stores::with_orders().await;
+    stores.process().pause_witness().await.unwrap();
+    let [first, second] = [stores.primary.backup().await, stores.primary.backup().await];
+    stores.primary.load_dump(first);
+    recover(stores.process()).await;
+    stores.process().resume_witness().await.unwrap();
+
+    stores.witness.fail("", Unavailable);
+    stores.primary.load_dump(second);
+    recover(stores.process()).await;
+    let issued = take_ten(&stores.process()).await.unwrap();
+    stores.witness.stop_failing();
+    for _ in 0..2 {
+        assert_eq!(stores.process().witness_state().await.unwrap(), WitnessState::Resuming);
+    }
+    assert!(stores.process().resume_witness().await.unwrap());
+    assert_eq!(stores.witness.next_id("orders").await, issued + 10);
+    assert_eq!(stores.process().witness_state().await.unwrap(), WitnessState::Required);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_primary_that_was_set_back_cannot_be_paused() {
     let stores = Stores::with_orders().await;

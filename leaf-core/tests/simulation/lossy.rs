@@ -118,6 +118,11 @@ impl LossyStore {
         self.lock().restoring_until = Some(Instant::now() + RESTORE_TIME);
     }
 
+    pub fn is_intact(&self) -> bool {
+        let counters = self.lock().journals[0].last().unwrap().clone();
+        self.history_of(&counters) == History::Intact
+    }
+
     fn history_of(&self, counters: &Counters) -> History {
         let restores = self.lock().restores;
         match counters.get(MARK) {

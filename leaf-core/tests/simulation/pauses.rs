@@ -88,12 +88,17 @@ impl World {
         }
     }
 
-    /// A backup from before a pause that the witness never heard of shows no trace of that pause,
-    /// so the manual asks for `leaf recover` there. Every other backup is fair.
+    /// After a restore in a pause that the witness never heard of, the manual asks for `leaf recover`.
+    /// So this picks only backups that show such a pause. Otherwise every backup is fair.
     fn restore_the_primary(&self, oldest: usize, rng: &mut Rng) {
         let stages = self.primary.values_of("~leaf/witness/stage");
+        let stage = stages[stages.len() - 1];
         let copy = *self.witness.values_of("~leaf/witness-of/").last().unwrap();
-        let is_unheard = copy % 3 == 1 && stages[stages.len() - 1] > copy;
+        let is_unheard = copy % 3 == 1 && stage > copy;
+        // A recovery has renewed an old pause, which no backup can tell from the old one.
+        if copy % 3 == 1 && stage % 3 == 0 && stage < copy && self.primary.is_intact() {
+            return;
+        }
         let first_with_a_trace = stages.iter().rposition(|stage| *stage <= copy).unwrap() + 2;
         let oldest = if is_unheard { first_with_a_trace } else { oldest };
         self.primary.restore_visibly_to(rng.usize(oldest..=stages.len()));
