@@ -1,9 +1,9 @@
 use std::io::Write;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use leaf_any::{
     WitnessedStore,
-    backend::{WitnessRecord, WitnessState},
+    backend::{Side, WitnessRecord, WitnessState},
 };
 
 use crate::{complaint, connect::Urls};
@@ -49,7 +49,8 @@ async fn pause(urls: &Urls) -> anyhow::Result<String> {
     if !pair(urls).await?.pause_witness().await? {
         complaint::say(
             "the witness did not answer, so it does not know of the pause: if the primary is \
-             restored before `leaf witness resume`, run `leaf recover --force` before the witness returns",
+             restored before `leaf witness resume`, stop every process until `leaf recover --force` \
+             has run",
         );
     }
     Ok("the witness is paused, and can be taken down: end this with `leaf witness resume`"
@@ -58,19 +59,30 @@ async fn pause(urls: &Urls) -> anyhow::Result<String> {
 
 /// Only the witness knows whether a resumption has finished, so without it that shows as required.
 async fn status(urls: &Urls) -> anyhow::Result<String> {
-    let Some(record) = WitnessRecord::read(&urls.connect_primary().await?).await? else {
+    let pair = if urls.has_witness() { Some(pair(urls).await?) } else { None };
+    let primary = match &pair {
+        Some(pair) => pair.queue(Side::Primary).clone(),
+        None => urls.connect_primary().await?,
+    };
+    let Some(record) = WitnessRecord::read(&primary).await? else {
         return Ok(format!("{}: {}", WitnessState::Optional, explain(WitnessState::Optional)));
     };
-    let state = if record.is_paused() {
-        WitnessState::Paused
-    } else if urls.has_witness() {
-        pair(urls).await?.witness_state().await?
-    } else {
-        WitnessState::Required
-    };
-    let place = record.place().map(|place| format!("; the witness is at {place}"));
-    let line = format!("{state}: {}{}", explain(state), place.unwrap_or_default());
-    Ok(line.replace(char::is_control, " "))
+    let mut state = if record.is_paused() { WitnessState::Paused } else { WitnessState::Required };
+    let mut details =
+        record.place().map(|place| format!("; the witness is at {place}")).unwrap_or_default();
+    if let Some(pair) = &pair {
+        // This connects first, since a paused pair waits only briefly for its witness.
+        match pair.queue(Side::Witness).history().await {
+            // Reading the state also tells the witness of a pause that it has missed.
+            Ok(_) => state = pair.witness_state().await?,
+            Err(_) if record.is_paused() => details += "; it does not answer",
+            Err(error) => bail!(
+                "the witness is required, and does not answer: start it, or run \
+                 `leaf witness pause`: {error}"
+            ),
+        }
+    }
+    Ok(format!("{state}: {}{details}", explain(state)).replace(char::is_control, " "))
 }
 
 pub fn explain(state: WitnessState) -> &'static str {
@@ -81,7 +93,7 @@ pub fn explain(state: WitnessState) -> &'static str {
         WitnessState::Paused => {
             "processes reserve on the primary alone, until `leaf witness resume`"
         }
-        WitnessState::Resuming => "some keys may not be level yet: run `leaf witness resume` again",
+        WitnessState::Resuming => "some keys may not be level yet: run `leaf witness resume`",
         _ => "the store serves only processes that have its witness",
     }
 }

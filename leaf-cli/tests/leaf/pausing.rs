@@ -214,6 +214,7 @@ fn a_witness_that_is_already_away_can_be_paused_and_is_never_left_out_unasked() 
     let mut site = Site::start();
     assert!(site.witness.kill());
     complains(site.try_leaf("next orders"), 1, "the witness");
+    complains(site.try_leaf("witness status"), 1, "`leaf witness pause`");
     let paused = site.try_leaf("witness pause");
     assert!(
         paused.status.success() && text(&paused.stderr).contains("did not answer"),
@@ -223,6 +224,48 @@ fn a_witness_that_is_already_away_can_be_paused_and_is_never_left_out_unasked() 
     site.witness.restart().unwrap();
     site.leaf("witness resume");
     site.leaf("doctor");
+}
+
+#[test]
+fn the_status_tells_a_witness_that_is_back_of_the_pause_that_it_missed() {
+    let mut site = Site::start();
+    site.back_up();
+    assert!(site.witness.kill());
+    site.leaf("witness pause");
+    site.draw();
+    assert!(site.leaf("witness status").contains("does not answer"));
+    site.witness.restart().unwrap();
+    // A paused pair waits only briefly for its witness, which a busy machine may miss once.
+    for _ in 0..3 {
+        assert!(site.leaf("witness status").starts_with("paused"));
+    }
+    site.restore();
+    complains(site.try_leaf("next orders"), 1, "leaf recover");
+}
+
+#[test]
+fn the_runbook_for_a_restore_that_erases_a_pause_repeats_nothing() {
+    for is_witness_back in [false, true] {
+        let mut site = Site::start();
+        site.back_up();
+        assert!(site.witness.kill());
+        site.leaf("witness pause");
+        site.draw();
+        site.restore();
+        if is_witness_back {
+            site.witness.restart().unwrap();
+        }
+        site.leaf("recover --force --yes");
+        if !is_witness_back {
+            site.leaf("witness pause");
+            site.draw();
+            site.witness.restart().unwrap();
+        }
+        site.leaf("witness resume");
+        site.leaf("sync");
+        site.draw();
+        site.leaf("doctor");
+    }
 }
 
 #[test]
