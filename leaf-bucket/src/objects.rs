@@ -25,8 +25,9 @@ use crate::{
     place::Place,
 };
 
-/// A bucket has no batches, so many keys need many calls. Each takes a connection.
-const CALLS: usize = 128;
+/// A bucket has no batches, so many keys need many calls. Each takes a connection. Keys that are
+/// being opened get half of them, which at 50 ms a request is room for about 800 keys a second.
+const CALLS: usize = 256;
 /// S3 lists no more at once.
 const MAX_PAGE: usize = 1000;
 const READS_FOR_A_PAGE: usize = 64;
