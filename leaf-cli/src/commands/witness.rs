@@ -71,10 +71,9 @@ async fn status(urls: &Urls) -> anyhow::Result<String> {
     let mut details =
         record.place().map(|place| format!("; the witness is at {place}")).unwrap_or_default();
     if let Some(pair) = &pair {
-        // This connects first, since a paused pair waits only briefly for its witness.
-        match pair.queue(Side::Witness).history().await {
-            // Reading the state also tells the witness of a pause that it has missed.
-            Ok(_) => state = pair.witness_state().await?,
+        match pair.confirm_witness_state().await {
+            Ok(confirmed) => state = confirmed,
+            Err(error) if !error.is_retryable() => return Err(error.into()),
             Err(_) if record.is_paused() => details += "; it does not answer",
             Err(error) => bail!(
                 "the witness is required, and does not answer: start it, or run \

@@ -235,10 +235,7 @@ fn the_status_tells_a_witness_that_is_back_of_the_pause_that_it_missed() {
     site.draw();
     assert!(site.leaf("witness status").contains("does not answer"));
     site.witness.restart().unwrap();
-    // A paused pair waits only briefly for its witness, which a busy machine may miss once.
-    for _ in 0..3 {
-        assert!(site.leaf("witness status").starts_with("paused"));
-    }
+    assert!(site.leaf("witness status").starts_with("paused"));
     site.restore();
     complains(site.try_leaf("next orders"), 1, "leaf recover");
 }

@@ -198,7 +198,25 @@ impl WitnessedStore {
     /// # Errors
     /// `UnsafeStore` if the primary requires another witness, or a store's failure.
     pub async fn witness_state(&self) -> Result<WitnessState> {
-        self.pair.witness_state().await
+        Ok(self.pair.look().await?.state())
+    }
+
+    /// [`witness_state`](Self::witness_state), which waits for the witness even during a pause. It
+    /// thereby tells the witness of a pause that began while it was away.
+    ///
+    /// ```
+    /// # use leaf_core::{*, backend::*};
+    /// # #[tokio::main] async fn main() -> leaf_core::Result<()> {
+    /// let store = WitnessedStore::new(MemoryStore::new(), MemoryStore::new());
+    /// store.require_witness().await?;
+    /// assert_eq!(store.confirm_witness_state().await?, WitnessState::Required);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `UnsafeStore` if the primary requires another witness, or either store's failure.
+    pub async fn confirm_witness_state(&self) -> Result<WitnessState> {
+        Ok(self.pair.look_at_both().await?.state())
     }
 
     /// Records in the primary that it has this witness, and says whether that is new. Within a

@@ -17,7 +17,7 @@ use super::{
     lag::SETTLING_TIME,
     member::{Side, TARGET},
     pair::Pair,
-    requirement::{WitnessState, copy_key, raise, read_stage},
+    requirement::{copy_key, raise, read_stage},
     stage::{Phase, Stage},
     standing::Look,
 };
@@ -69,18 +69,6 @@ impl Pair {
             _ if look.has_lost_a_pause() => History::Changed(LOST_A_PAUSE.to_owned()),
             history => history,
         }))
-    }
-
-    pub async fn witness_state(&self) -> Result<WitnessState> {
-        let look = self.look().await?;
-        Ok(match look.highest.phase() {
-            Phase::NoWitness => WitnessState::Optional,
-            Phase::Paused => WitnessState::Paused,
-            // Only the primary's own record keeps other processes out.
-            _ if look.primary.phase() == Phase::NoWitness => WitnessState::Optional,
-            _ if look.is_witness_current() => WitnessState::Required,
-            _ => WitnessState::Resuming,
-        })
     }
 
     pub async fn require_witness(&self) -> Result<bool> {

@@ -18,8 +18,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::{
     pair::Pair,
     requirement::{
-        CHECK_INTERVAL, WitnessRecord, copy_key, digest, primary_key, raise, read_stage, stage_key,
-        witness_key,
+        CHECK_INTERVAL, WitnessRecord, WitnessState, copy_key, digest, primary_key, raise,
+        read_stage, stage_key, witness_key,
     },
     stage::{Phase, Stage},
 };
@@ -83,6 +83,17 @@ impl Look {
     pub fn is_witness_current(&self) -> bool {
         self.highest == Stage::NONE
             || (self.witness == Some(self.highest) && self.highest.phase() == Phase::Required)
+    }
+
+    pub fn state(&self) -> WitnessState {
+        match self.highest.phase() {
+            Phase::NoWitness => WitnessState::Optional,
+            Phase::Paused => WitnessState::Paused,
+            // Only the primary's own record keeps other processes out.
+            _ if self.primary.phase() == Phase::NoWitness => WitnessState::Optional,
+            _ if self.is_witness_current() => WitnessState::Required,
+            _ => WitnessState::Resuming,
+        }
     }
 }
 
