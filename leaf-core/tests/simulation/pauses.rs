@@ -90,18 +90,20 @@ impl World {
 
     /// After a restore in a pause that the witness never heard of, the manual asks for `leaf recover`.
     /// So this picks only backups that show such a pause. Otherwise every backup is fair.
-    fn restore_the_primary(&self, oldest: usize, rng: &mut Rng) {
+    /// Says whether there was such a backup.
+    fn restore_the_primary(&self, oldest: usize, rng: &mut Rng) -> bool {
         let stages = self.primary.values_of("~leaf/witness/stage");
         let stage = stages[stages.len() - 1];
         let copy = *self.witness.values_of("~leaf/witness-of/").last().unwrap();
         let is_unheard = copy % 3 == 1 && stage > copy;
         // A recovery has renewed an old pause, which no backup can tell from the old one.
         if copy % 3 == 1 && stage % 3 == 0 && stage < copy && self.primary.is_intact() {
-            return;
+            return false;
         }
         let first_with_a_trace = stages.iter().rposition(|stage| *stage <= copy).unwrap() + 2;
         let oldest = if is_unheard { first_with_a_trace } else { oldest };
         self.primary.restore_visibly_to(rng.usize(oldest..=stages.len()));
+        true
     }
 
     /// Says whether the store had stopped.
@@ -136,10 +138,10 @@ async fn simulate(seed: u64) -> [u64; 5] {
         witness.set_flaky(rng.u8(..6) == 0);
         witness.set_away(rng.u8(..5) == 0);
         if rng.u8(..3) == 0 {
-            restores += 1;
             if loses_the_primary {
-                world.restore_the_primary(oldest, &mut rng);
+                restores += u64::from(world.restore_the_primary(oldest, &mut rng));
             } else {
+                restores += 1;
                 witness.restore_to(rng.usize(1..=witness.age()));
             }
         } else if rng.bool() {
