@@ -56,10 +56,8 @@ impl Guarded {
         for (name, next_id) in backup {
             counters.create(&key(name), &NewKey::default().with_first_id(*next_id)).await.unwrap();
         }
-        let server = &mut *self.0.lock().unwrap();
-        server.counters = counters;
-        server.restores += 1;
-        server.age = Duration::from_secs(age_in_seconds);
+        self.load_dump(counters);
+        self.0.lock().unwrap().age = Duration::from_secs(age_in_seconds);
     }
 
     pub async fn backup(&self) -> MemoryStore {
