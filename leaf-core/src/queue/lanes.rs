@@ -117,7 +117,7 @@ impl Lanes {
         queues.into_iter().flatten().chain(retries.values()).next()
     }
 
-    fn opening_len(&self) -> usize {
+    pub fn opening_len(&self) -> usize {
         let Self { first_reservations, creations, reads, late_reads, .. } = self;
         first_reservations.len() + creations.len() + reads.len() + late_reads.len()
     }

@@ -104,6 +104,19 @@ impl Shared {
         Ok(())
     }
 
+    /// Yields for as long as each yield brings more keys to open. A batch's answers wake a crowd of
+    /// callers, and the first of them to come back would otherwise get a turn to itself.
+    async fn let_a_batch_gather(&self) {
+        let mut before: usize = 0;
+        loop {
+            match self.lock().schedule.batch_worth_filling() {
+                Some(waiting) if waiting > before => before = waiting,
+                _ => return,
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
     /// Gives `None` if the turn was cut off.
     async fn take_turn(&self, turn: &mut Turn) -> Option<Vec<Result<Answer>>> {
         let batch = Batch::of(&turn.jobs);
@@ -177,6 +190,7 @@ enum Stage {
 impl Task for Worker {
     async fn run(&mut self) {
         loop {
+            self.shared.let_a_batch_gather().await;
             self.start_next_stage();
             match &mut self.stage {
                 Stage::InTurn(turn) => {
