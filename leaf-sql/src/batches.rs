@@ -7,7 +7,7 @@ use leaf_core::{
 
 use crate::{
     Advance, Dialect, Fault, Row, SqlStore,
-    rows::{Rows, by_key},
+    rows::{Catalog, Rows, by_key},
     store::condition_of,
 };
 
@@ -29,8 +29,11 @@ pub(crate) async fn reserve<D: Dialect>(
     // Only a read can tell why a row was passed over. If it fails, the ranges are still good.
     let passed_over = requests.iter().zip(&granted).filter(|(_, granted)| granted.is_none());
     let passed_over: Vec<Key> = passed_over.map(|(request, _)| request.key().clone()).collect();
-    let found =
-        if passed_over.is_empty() { Ok(Vec::new()) } else { store.read(&passed_over, guard).await };
+    let found = if passed_over.is_empty() {
+        Ok(Vec::new())
+    } else {
+        store.read(&passed_over, Catalog::Skip, guard).await
+    };
     let mut found = found.unwrap_or_else(|error| vec![Err(error); passed_over.len()]).into_iter();
     let answer = |(request, granted): (&Request, Option<Result<Reservation>>)| {
         granted.unwrap_or_else(|| explain(request, found.next().unwrap_or(Ok(None))?))
@@ -56,8 +59,11 @@ async fn advance<D: Dialect>(
         Err(failure) if matches!(failure.fault, Fault::MissingTable | Fault::UnknownSetting) => {
             Ok(Vec::new())
         }
-        // The column was narrowed, which the read of this key will find.
-        Err(failure) if failure.fault == Fault::OutOfRange && advances.len() == 1 => Ok(Vec::new()),
+        // The column was narrowed, and the read of this key needs to know by how much.
+        Err(failure) if failure.fault == Fault::OutOfRange && advances.len() == 1 => {
+            rows.learn_again().await?;
+            Ok(Vec::new())
+        }
         // `in_parts` halves the batch until the first key is the one at fault.
         Err(failure) => Err(failure.about(first.key).error),
     }

@@ -12,7 +12,7 @@ use crate::{
     Dialect, Failure, Fault, Row, Statement,
     driver::{is, no_rows_on},
     neighbours::neighbours,
-    rows::Rows,
+    rows::{Catalog, Rows},
     table::ONLY_KEY,
 };
 
@@ -57,7 +57,7 @@ impl<D: Dialect> Rows<D> {
         if !no_rows_on(inserted, &[Fault::Duplicate])?.is_empty() {
             return Ok(true);
         }
-        if only_result(self.read(slice::from_ref(key)).await)?.is_some() {
+        if only_result(self.read(slice::from_ref(key), Catalog::Ask).await)?.is_some() {
             return Ok(false);
         }
         Err(Error::invalid(format!(

@@ -10,7 +10,7 @@ use leaf_core::{
 use crate::{
     Dialect, Fault, Row,
     driver::no_rows_on,
-    rows::{Rows, key_of},
+    rows::{Catalog, Rows, key_of},
     table::ONLY_KEY,
 };
 
@@ -18,7 +18,8 @@ impl<D: Dialect> Rows<D> {
     pub async fn list(&self, request: &PageRequest) -> Result<Page> {
         let Some(column) = &self.table.key else {
             let key = Key::new(ONLY_KEY)?;
-            let found = only_result(Ok(self.read(slice::from_ref(&key)).await?)).transpose();
+            let found =
+                only_result(Ok(self.read(slice::from_ref(&key), Catalog::Ask).await?)).transpose();
             return Page::from_results(found.map(|found| (key, found)), None);
         };
         self.look_for_table().await?;

@@ -21,6 +21,15 @@ pub(crate) struct Rows<D: Dialect> {
     was_missing: AtomicBool,
 }
 
+/// Whether a read of keys also asks the catalog what the table now allows, which costs MySQL as much
+/// as reading 400 rows. A counter that is narrower than 64 bits is always asked about, since it may
+/// have been widened.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Catalog {
+    Ask,
+    Skip,
+}
+
 impl<D: Dialect> Rows<D> {
     pub async fn connect(driver: D, config: Config) -> Result<Self> {
         let new_table = || Table::new(&config, D::QUOTE, D::UNIX_TIME);
@@ -81,8 +90,8 @@ impl<D: Dialect> Rows<D> {
     }
 
     /// Reads different keys.
-    pub async fn read(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
-        let rows = no_rows_on(self.select_keys("", keys).await, &[Fault::MissingTable])?;
+    pub async fn read(&self, keys: &[Key], catalog: Catalog) -> BatchResult<Option<Counter>> {
+        let rows = no_rows_on(self.select_keys("", keys, catalog).await, &[Fault::MissingTable])?;
         Ok(self.counters(keys, &rows))
     }
 
@@ -90,21 +99,26 @@ impl<D: Dialect> Rows<D> {
     pub async fn read_if(
         &self,
         keys: &[Key],
+        catalog: Catalog,
         condition: &str,
     ) -> Result<Option<Vec<Result<Option<Counter>>>>> {
-        let rows = self.select_keys(&format!("SELECT COUNT(*) > 0 {condition}; "), keys).await;
+        let check = format!("SELECT COUNT(*) > 0 {condition}; ");
+        let rows = self.select_keys(&check, keys, catalog).await;
         let rows = no_rows_on(rows, &[Fault::MissingTable, Fault::UnknownSetting])?;
         let holds = rows.split_first().filter(|(verdict, _)| verdict.first().is_true());
         Ok(holds.map(|(_, rows)| self.counters(keys, rows)))
     }
 
-    async fn select_keys(&self, before: &str, keys: &[Key]) -> Result<Vec<Row>, Failure> {
+    async fn select_keys(
+        &self,
+        before: &str,
+        keys: &[Key],
+        catalog: Catalog,
+    ) -> Result<Vec<Row>, Failure> {
         self.look_for_table().await?;
         let filter = format!("WHERE {}", D::rows_of_keys(&self.table, keys.iter()));
         let sql = format!("{before}{}", self.select_sql(&filter));
-        // The catalog costs MySQL as much as 400 rows do, so a batch asks it only about a column
-        // that may have been widened. A key that meets any other change ends up being read alone.
-        if keys.len() > 1 && self.table.shape().largest == Some(i64::MAX) {
+        if catalog == Catalog::Skip && self.table.shape().largest == Some(i64::MAX) {
             self.pool.query(sql).await
         } else {
             self.query_and_learn(sql).await

@@ -14,12 +14,12 @@ use crate::{
     driver::{is, no_rows_on},
     guard::Guard,
     neighbours::{neighbours, refuse_another_shape},
-    rows::Rows,
+    rows::{Catalog, Rows},
 };
 
 /// An `UPDATE` can pass over a row that then turns out to have room, if someone has just changed the
 /// row or the column. If that keeps happening, something blocks the update.
-const MAX_TRIES: u32 = 4;
+const MAX_TRIES: u32 = 5;
 const BATCH_KEYS: usize = 500;
 
 pub struct SqlStore<D: Dialect> {
@@ -31,17 +31,21 @@ pub struct SqlStore<D: Dialect> {
 impl<D: Dialect> SegmentStore for SqlStore<D> {
     async fn reserve(&self, request: &Request) -> Result<Reservation> {
         let guard = self.guard_unless(request.ignores_history());
-        for _ in 0..MAX_TRIES {
+        for tries in 1..=MAX_TRIES {
             let is_intact = condition_of(guard).await?;
             if let Some(granted) = self.advance(request, is_intact.as_deref()).await? {
                 return Ok(granted);
             }
             let key = request.key();
-            let counter = only_result(self.read(slice::from_ref(key), guard).await)?;
+            let counter = only_result(self.read(slice::from_ref(key), Catalog::Skip, guard).await)?;
             let counter = counter.ok_or_else(|| Error::unknown_key(key))?;
             let answer = request.try_against(&counter)?;
             if answer.range().is_none() {
                 return Ok(answer);
+            }
+            // The row has room. Once that can be a race, but twice suggests a changed table.
+            if tries > 1 {
+                self.rows.learn_again().await?;
             }
         }
         let message = format!(
@@ -121,7 +125,13 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     }
 
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
-        in_parts(keys, BATCH_KEYS, |part| async move { self.rows.read(&part).await }).await
+        in_parts(keys, BATCH_KEYS, |part| async move {
+            // Leaf's own records are read too often for the catalog, and batches must be quick.
+            let is_one_of_a_user = matches!(&part[..], [key] if !key.is_internal());
+            let catalog = if is_one_of_a_user { Catalog::Ask } else { Catalog::Skip };
+            self.rows.read(&part, catalog).await
+        })
+        .await
     }
 
     async fn neighbours(&self) -> Result<Vec<Neighbour>> {
@@ -199,11 +209,12 @@ impl<D: Dialect> SqlStore<D> {
     pub(crate) async fn read(
         &self,
         keys: &[Key],
+        catalog: Catalog,
         guard: Option<&Arc<Guard<D>>>,
     ) -> BatchResult<Option<Counter>> {
         match guard {
-            Some(guard) => guard.read_keys(keys).await,
-            None => self.rows.read(keys).await,
+            Some(guard) => guard.read_keys(keys, catalog).await,
+            None => self.rows.read(keys, catalog).await,
         }
     }
 
@@ -212,7 +223,8 @@ impl<D: Dialect> SqlStore<D> {
     async fn create_part(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         let guard = self.guard_unless(keys.iter().all(|(_, new)| new.ignores_history()));
         let names: Vec<Key> = keys.iter().map(|(key, _)| key.clone()).collect();
-        let created = self.rows.create(keys, self.read(&names, guard).await?).await?;
+        let catalog = if keys.len() == 1 { Catalog::Ask } else { Catalog::Skip };
+        let created = self.rows.create(keys, self.read(&names, catalog, guard).await?).await?;
         // If the table was made just now, this makes its mark. A failure is left to the next write.
         let _ = condition_of(guard).await;
         Ok(created)

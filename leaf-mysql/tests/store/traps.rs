@@ -341,3 +341,28 @@ async fn eight_allocators_draw_ten_million_ids() {
     }
     assert_eq!(assert_no_repeats(tasks.join_all().await.concat()), 10_000_000);
 }
+
+/// A range that waits for its turn at a witness makes these calls again and again.
+#[tokio::test]
+async fn refusals_and_reads_of_our_own_records_leave_the_catalog_alone() {
+    let recipe = Recipe::new(Database::MariaDb);
+    let server = recipe.args("--general-log --general-log-file={dir}/queries").start().unwrap();
+    let store = MySqlStore::connect(server.url()).await.unwrap();
+    let key = new_counter(&store, 10, 1).await;
+    take(&store, &key, 1).await;
+    let descriptions = || {
+        let log = std::fs::read(server.folder().join("queries")).unwrap();
+        String::from_utf8_lossy(&log).matches("information_schema.triggers").count()
+    };
+    let before = descriptions();
+
+    let too_early = Request::new(key.clone(), 1).with_floor(50);
+    assert_eq!(store.reserve(&too_early).await.unwrap_err().ids_at_risk(), Some(11..50));
+    let too_late = Request::new(key.clone(), 1).with_ceiling(5);
+    assert_eq!(store.reserve(&too_late).await.unwrap().range(), None);
+    assert_eq!(store.get(&"~leaf/witness/stage".parse().unwrap()).await.unwrap(), None);
+    assert_eq!(descriptions(), before);
+
+    store.get(&key).await.unwrap();
+    assert_eq!(descriptions(), before + 1);
+}

@@ -30,7 +30,10 @@ use self::{
     mark::Reading,
     reading::{Access, Found, Signals},
 };
-use crate::{Answer, Dialect, rows::Rows};
+use crate::{
+    Answer, Dialect,
+    rows::{Catalog, Rows},
+};
 
 /// The condition while the table is missing. One that appears may have come from a dump.
 const NEVER: &str = "FROM (SELECT 1) AS one WHERE 1 = 0";
@@ -81,15 +84,21 @@ impl<D: Dialect> Guard<D> {
     }
 
     /// Reads the keys, unless the store has stopped. What a counter says then is beside the point.
-    pub async fn read_keys(self: &Arc<Self>, keys: &[Key]) -> BatchResult<Option<Counter>> {
-        let Some(condition) = self.condition().await? else { return self.rows.read(keys).await };
+    pub async fn read_keys(
+        self: &Arc<Self>,
+        keys: &[Key],
+        catalog: Catalog,
+    ) -> BatchResult<Option<Counter>> {
+        let Some(condition) = self.condition().await? else {
+            return self.rows.read(keys, catalog).await;
+        };
         if &*condition != NEVER {
-            if let Some(found) = self.rows.read_if(keys, &condition).await? {
+            if let Some(found) = self.rows.read_if(keys, catalog, &condition).await? {
                 return Ok(found);
             }
             Box::pin(self.look()).await?;
         }
-        self.rows.read(keys).await
+        self.rows.read(keys, catalog).await
     }
 
     pub async fn history(&self) -> Result<History> {
