@@ -95,6 +95,27 @@ assert Order.objects.create().pk > 90000 and Order.objects.count() == 6
     site.manage("memory://", "shell", "-c", script)
 
 
+def test_an_upsert_claims_no_id_that_the_database_does_not_confirm(site):
+    script = """
+from shop.models import Line, Order, Refund
+
+# As in a project that has a MySQL database.
+for model in (Order, Refund):
+    model._meta.pk.db_returning = False
+first = Refund.objects.create(code="a")
+orders = Order.objects.bulk_create([Order(), Order()])
+assert [row.pk for row in (first, *orders)] == [1, 2, 3] and type(first.pk) is int
+assert Line.objects.create(order=orders[1]).order_id == 3
+
+upsert = {"update_conflicts": True, "unique_fields": ["code"], "update_fields": ["note"]}
+for options in (upsert, {"ignore_conflicts": True}):
+    given = [Refund(code="a"), Refund(code="b"), Refund(code="c", id=500)]
+    assert [row.pk for row in Refund.objects.bulk_create(given, **options)] == [None, None, 500]
+assert list(Refund.objects.order_by("code").values_list("pk", flat=True)) == [1, 5, 500]
+"""
+    site.manage("memory://", "shell", "-c", script)
+
+
 def test_the_error_page_shows_no_password(site):
     script = """
 from django.test import RequestFactory

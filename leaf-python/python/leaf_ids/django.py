@@ -1,5 +1,6 @@
 """A primary key for Django, on the allocator in the setting `LEAF_IDS`."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,24 @@ else:
 _sequences: dict[str, Sequence] = {}
 # It stands for a new row's ID until the statement is compiled, when its database is known.
 _TO_BE_DRAWN = object()
+
+
+class _UnsavedId(int):
+    """A new object's ID, on a database that does not say which ID a row got."""
+
+
+@dataclass
+class _InsertedId:
+    """An `_UnsavedId` in its `INSERT`, which alone knows whether it is an upsert."""
+
+    instance: models.Model
+    attribute: str
+    drawn: int
+
+    def as_sql(self, compiler: Any, _: BaseDatabaseWrapper) -> tuple[str, list[int]]:
+        # After a conflict the row has its old ID, so the object must not claim the new one.
+        setattr(self.instance, self.attribute, None if compiler.query.on_conflict else self.drawn)
+        return "%s", [self.drawn]
 
 
 def _allocator() -> Allocator:
@@ -86,11 +105,16 @@ class IdField(_BigIntegerField):
     def get_pk_value_on_save(self, instance: models.Model) -> int | None:
         if self.db_returning:
             return None
-        return self._sequence(router.db_for_write(self.model, instance=instance)).next_id()
+        database = router.db_for_write(self.model, instance=instance)
+        return _UnsavedId(self._sequence(database).next_id())
 
     def pre_save(self, model_instance: models.Model, add: bool) -> Any:
         value = getattr(model_instance, self.attname)
-        return _TO_BE_DRAWN if add and value is None else value
+        if add and value is None:
+            return _TO_BE_DRAWN
+        if add and isinstance(value, _UnsavedId):
+            return _InsertedId(model_instance, self.attname, int(value))
+        return value
 
     def get_db_prep_save(self, value: Any, connection: BaseDatabaseWrapper) -> Any:
         if value is _TO_BE_DRAWN:
