@@ -3,7 +3,7 @@
 //! # Why no ID repeats
 //!
 //! During a pause a range is granted by the primary alone, under its guard, and the stage is read
-//! *after* that. If it is still paused, the range came before any resumption, whose levelling will
+//! *after* that. If it is still the same pause, the range came before any resumption, whose levelling will
 //! thus give it to the witness. Otherwise the range is given up.
 //!
 //! The witness is told of a pause before the primary is, and of its end only after every key is
@@ -30,18 +30,22 @@ use crate::{
 pub(super) const LOST_A_PAUSE: &str = "the primary was set back while its witness was paused";
 
 impl Pair {
-    /// Gives `None` if the pause has ended.
+    /// Gives `None` if the pause has ended, even if another has begun since.
     pub async fn reserve_alone(
         &self,
         request: &Request,
         if_locked: IfLocked,
     ) -> Result<Option<Reservation>> {
+        let stage_before = self.standing.highest();
         let answer = self.primary.queue.reserve_as(request.clone(), if_locked).await;
         if request.ignores_history() || answer.as_ref().is_err_and(Error::is_retryable) {
             return answer.map(Some).map_err(|error| self.primary.blame(error));
         }
         let Some(history) = self.history_if_paused().await? else { return Ok(None) };
         history.check()?;
+        if self.standing.highest() != stage_before {
+            return Ok(None);
+        }
         answer.map(Some).map_err(|error| self.primary.blame(error))
     }
 

@@ -223,3 +223,27 @@ async fn a_listing_fails_rather_than_leave_out_a_key_of_the_witness() {
     stores.primary.fail("get lost", Unavailable);
     assert_fails(stores.process().list(&PageRequest::default()).await, Unavailable, "get lost");
 }
+
+/// The process still goes by a pause that has ended. Its range is lost and issued again, and the
+/// next pause begins, all before it reads the stage.
+#[tokio::test(start_paused = true)]
+async fn a_range_from_between_two_pauses_is_given_up() {
+    let stores = Stores::with_orders().await;
+    let running = stores.process();
+    running.pause_witness().await.unwrap();
+    take_ten(&running).await.unwrap();
+    stores.process().resume_witness().await.unwrap();
+    let backup = stores.primary.backup().await;
+    let (tell, issued_by_another) = oneshot::channel();
+    let others = stores.clone();
+    stores.primary.before("reserve orders", async move {
+        others.primary.clone().before(READ_OF_THE_STAGE, async move {
+            others.primary.load_dump(backup);
+            others.process().level_after_a_loss().await.unwrap();
+            tell.send(take_ten(&others.process()).await.unwrap()).unwrap();
+            others.process().pause_witness().await.unwrap();
+        });
+    });
+    let first = take_ten(&running).await.unwrap();
+    assert_eq!((issued_by_another.await.unwrap(), first), (11, 21));
+}
