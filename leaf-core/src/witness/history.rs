@@ -16,6 +16,7 @@ use futures_util::future::{join, join_all};
 use tokio::{sync::OnceCell, time::sleep};
 
 use super::{
+    lag::Lag,
     listing::Entry,
     member::{Member, Side, TARGET},
     pair::Pair,
@@ -120,7 +121,7 @@ impl Pair {
         };
         let member = self.member(side);
         member.set_ignores_history(true);
-        self.level_every_key(side).await?;
+        self.level_keys(side).await?;
         // No listing has the records of the stage, which a look gives back.
         self.look_at_both().await?;
 
@@ -146,27 +147,34 @@ impl Pair {
         Ok(Some(side))
     }
 
-    pub async fn level_every_key(&self, side: Side) -> Result<()> {
+    /// Raises one store to the other on every key that [may be copied](Lag::check_copyable), and
+    /// gives the keys on which it is still behind.
+    pub async fn level_keys(&self, side: Side) -> Result<Vec<Lag>> {
         let level = async |(key, listed): Entry| {
             listed?;
-            match self.lag(&key).await? {
-                Some(lag) if lag.side == side && lag.check_copyable().is_ok() => {
-                    self.level(&lag, IfLocked::Wait).await
+            match self.lag(&key).await?.filter(|lag| lag.side == side) {
+                Some(lag) if lag.check_copyable().is_ok() => {
+                    self.level(&lag, IfLocked::Wait).await.map(|()| None)
                 }
-                _ => Ok(()),
+                left_behind => Ok(left_behind),
             }
         };
         let request = PageRequest::default().with_limit(usize::MAX);
-        let mut outcome: Result<()> = Ok(());
+        let mut left_behind: Vec<Lag> = Vec::new();
+        let mut first_error: Option<Error> = None;
         let mut next = Some(String::new());
         while let Some(cursor) = next {
             let (entries, rest) = self.member(side.other()).list(&request, &cursor).await?;
-            // One key's failure must not keep the others from being levelled.
-            outcome =
-                outcome.and(join_all(entries.into_iter().map(level)).await.into_iter().collect());
+            for outcome in join_all(entries.into_iter().map(level)).await {
+                match outcome {
+                    Ok(lag) => left_behind.extend(lag),
+                    // One key's failure must not keep the others from being levelled.
+                    Err(error) => first_error = first_error.or(Some(error)),
+                }
+            }
             next = rest;
         }
-        outcome
+        first_error.map_or(Ok(left_behind), Err)
     }
 
     /// Fails if the pair has stopped. Calls that wait here together share one look at the stores.

@@ -257,7 +257,8 @@ impl WitnessedStore {
     /// end. After a cancelled call the state is [`Resuming`](WitnessState::Resuming), until a repeat.
     ///
     /// # Errors
-    /// `CounterMovedBack` if the primary was set back during the pause, or a store's failure.
+    /// `CounterMovedBack` if the primary was set back during the pause, `Exhausted` if a key is used up
+    /// on the primary and so [cannot be copied](Lag::check_copyable), or a store's failure.
     pub async fn resume_witness(&self) -> Result<bool> {
         self.pair.resume().await
     }
@@ -389,7 +390,7 @@ impl SegmentStore for WitnessedStore {
         let look = self.pair.look().await?;
         // A recovery goes by the higher of two counters, and a pause would go by the primary's.
         if !look.is_paused() {
-            self.ignoring_history.level_every_key(Side::Primary).await?;
+            self.ignoring_history.level_keys(Side::Primary).await?;
         }
         // The backup can be from before stages that only the witness or a process knows.
         if look.highest.phase() != Phase::NoWitness {

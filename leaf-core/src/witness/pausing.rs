@@ -14,7 +14,7 @@ use std::sync::Arc;
 use tokio::time::sleep;
 
 use super::{
-    lag::SETTLING_TIME,
+    lag::{Lag, SETTLING_TIME},
     member::{Side, TARGET},
     pair::Pair,
     requirement::{copy_key, raise, read_stage},
@@ -22,7 +22,7 @@ use super::{
     standing::Look,
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     backend::{History, Request, Reservation},
     queue::IfLocked,
 };
@@ -130,7 +130,7 @@ impl Pair {
         self.check_that_the_primary_is_whole().await?;
         // An idle key can still be low after a loss that the guard did not see.
         if look.is_some_and(|look| !look.is_paused()) {
-            self.level_every_key(Side::Primary).await?;
+            self.level_keys(Side::Primary).await?;
         }
         let paused = self.standing.highest().on_to(Phase::Paused);
         let tell_witness = async |stage: Stage| match look.filter(|look| look.witness.is_some()) {
@@ -161,9 +161,8 @@ impl Pair {
         self.record_on_primary(required, look.primary_number).await?;
         if let History::Changed(_) = self.witness.history().await? {
             self.level_after_a_loss().await?;
-        } else {
-            self.level_every_key(Side::Witness).await?;
         }
+        check_none_is_left_behind(self.level_keys(Side::Witness).await?)?;
 
         // The levelling may have read counters that had been set back.
         if self.poll_primary().await? < required {
@@ -190,4 +189,19 @@ impl Pair {
     async fn check_that_the_primary_is_whole(&self) -> Result<()> {
         self.primary.history().await?.check().map_err(|error| self.primary.blame(error))
     }
+}
+
+/// The witness lacks the IDs that such a key gave during the pause, and would grant them again after
+/// a restore of the primary. It cannot if the key is used up there too.
+fn check_none_is_left_behind(mut lags: Vec<Lag>) -> Result<()> {
+    lags.retain(|lag| lag.behind().is_none_or(|counter| counter.room() > 0));
+    let Some(first) = lags.first() else { return Ok(()) };
+    let message = format!(
+        "the witness cannot be raised on {} key(s), such as {:?}, which are retired or at a \
+         column's limit: widen that column, or `leaf retire` them with the witness as the only \
+         store (create any that it lacks), and then resume again",
+        lags.len(),
+        first.key()
+    );
+    Err(Error::new(ErrorKind::Exhausted, message))
 }

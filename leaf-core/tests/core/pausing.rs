@@ -247,3 +247,24 @@ async fn a_range_from_between_two_pauses_is_given_up() {
     let first = take_ten(&running).await.unwrap();
     assert_eq!((issued_by_another.await.unwrap(), first), (11, 21));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_was_retired_in_a_pause_keeps_the_witness_from_vouching() {
+    let retirement = Change::default().with_next_id(MAX_ID + 1);
+    for is_retired_on_the_witness in [false, true] {
+        let stores = Stores::with_orders().await;
+        let backup = stores.primary.backup().await;
+        stores.process().pause_witness().await.unwrap();
+        take_ten(&stores.process()).await.unwrap();
+        stores.primary.update(&key("orders"), &retirement).await.unwrap();
+        assert_fails(stores.process().resume_witness().await, Exhausted, "\"orders\"");
+        assert_eq!(stores.process().witness_state().await.unwrap(), WitnessState::Resuming);
+        if is_retired_on_the_witness {
+            stores.witness.update(&key("orders"), &retirement).await.unwrap();
+            assert!(stores.process().resume_witness().await.unwrap());
+        }
+        stores.primary.load_dump(backup);
+        let kind = if is_retired_on_the_witness { Exhausted } else { CounterMovedBack };
+        assert_fails(Allocator::new(stores.process()).reserve("orders", 10).await, kind, "");
+    }
+}
