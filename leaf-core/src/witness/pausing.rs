@@ -117,7 +117,7 @@ impl Pair {
     pub async fn pause(&self) -> Result<bool> {
         let look = match self.look().await {
             Ok(look) => Some(look),
-            Err(error) if error.is_retryable() => None,
+            Err(error) if error.is_retryable() || error.kind() == ErrorKind::Denied => None,
             Err(error) => return Err(error),
         };
         let stage = self.poll_primary().await?;

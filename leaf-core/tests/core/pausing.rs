@@ -268,3 +268,13 @@ async fn a_key_that_was_retired_in_a_pause_keeps_the_witness_from_vouching() {
         assert_fails(Allocator::new(stores.process()).reserve("orders", 10).await, kind, "");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_witness_that_denies_its_user_can_be_paused() {
+    let stores = Stores::with_orders().await;
+    let running = stores.process();
+    take_ten(&running).await.unwrap();
+    stores.witness.fail("", Denied);
+    assert!(!stores.process().pause_witness().await.unwrap());
+    assert_eq!(take_ten(&running).await.unwrap(), 21);
+}
