@@ -2,7 +2,7 @@ use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
 use leaf_any::{
-    WitnessedStore,
+    ErrorKind, WitnessedStore,
     backend::{Side, WitnessRecord, WitnessState},
 };
 
@@ -73,10 +73,12 @@ async fn status(urls: &Urls) -> anyhow::Result<String> {
     if let Some(pair) = &pair {
         match pair.confirm_witness_state().await {
             Ok(confirmed) => state = confirmed,
-            Err(error) if !error.is_retryable() => return Err(error.into()),
-            Err(_) if record.is_paused() => details += "; it does not answer",
+            Err(error) if error.kind() == ErrorKind::UnsafeStore => return Err(error.into()),
+            Err(error) if record.is_paused() => {
+                details += &format!("; it may not know of the pause: {error}");
+            }
             Err(error) => bail!(
-                "the witness is required, and does not answer: start it, or run \
+                "the witness is required, and could not be checked: bring it back, or run \
                  `leaf witness pause`: {error}"
             ),
         }

@@ -233,9 +233,10 @@ fn the_status_tells_a_witness_that_is_back_of_the_pause_that_it_missed() {
     assert!(site.witness.kill());
     site.leaf("witness pause");
     site.draw();
-    assert!(site.leaf("witness status").contains("does not answer"));
+    assert!(site.leaf("witness status").contains("may not know of the pause"));
     site.witness.restart().unwrap();
-    assert!(site.leaf("witness status").starts_with("paused"));
+    let status = site.leaf("witness status");
+    assert!(status.starts_with("paused") && !status.contains("may not know"), "{status}");
     site.restore();
     complains(site.try_leaf("next orders"), 1, "leaf recover");
 }

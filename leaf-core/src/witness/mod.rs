@@ -216,7 +216,7 @@ impl WitnessedStore {
     /// # Errors
     /// `UnsafeStore` if the primary requires another witness, or either store's failure.
     pub async fn confirm_witness_state(&self) -> Result<WitnessState> {
-        Ok(self.pair.look_at_both().await?.state())
+        self.pair.confirm_state().await
     }
 
     /// Records in the primary that it has this witness, and says whether that is new. Within a

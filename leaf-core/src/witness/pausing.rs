@@ -17,7 +17,7 @@ use super::{
     lag::{Lag, SETTLING_TIME},
     member::{Side, TARGET},
     pair::Pair,
-    requirement::{copy_key, raise, read_stage},
+    requirement::{WitnessState, copy_key, raise, read_stage},
     stage::{Phase, Stage},
     standing::Look,
 };
@@ -73,6 +73,15 @@ impl Pair {
             _ if look.has_lost_a_pause() => History::Changed(LOST_A_PAUSE.to_owned()),
             history => history,
         }))
+    }
+
+    pub async fn confirm_state(&self) -> Result<WitnessState> {
+        let look = self.look_at_both().await?;
+        // A look tells the witness too, but does not fail if it cannot.
+        if look.is_paused() && look.witness != Some(look.highest) {
+            self.raise_copy(&look, look.highest).await?;
+        }
+        Ok(look.state())
     }
 
     pub async fn require_witness(&self) -> Result<bool> {

@@ -278,3 +278,14 @@ async fn a_witness_that_denies_its_user_can_be_paused() {
     assert!(!stores.process().pause_witness().await.unwrap());
     assert_eq!(take_ten(&running).await.unwrap(), 21);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_is_confirmed_only_once_the_witness_has_recorded_it() {
+    let stores = Stores::with_orders().await;
+    stores.witness.fail("", Unavailable);
+    stores.process().pause_witness().await.unwrap();
+    stores.witness.fail("create", Denied);
+    assert_fails(stores.process().confirm_witness_state().await, Denied, "in the witness");
+    stores.witness.stop_failing();
+    assert_eq!(stores.process().confirm_witness_state().await.unwrap(), WitnessState::Paused);
+}
