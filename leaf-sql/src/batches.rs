@@ -32,7 +32,7 @@ pub(crate) async fn reserve<D: Dialect>(
     let found = if passed_over.is_empty() {
         Ok(Vec::new())
     } else {
-        store.read(&passed_over, Catalog::Skip, guard).await
+        store.read(&passed_over, Catalog::AskIfNarrow, guard).await
     };
     let mut found = found.unwrap_or_else(|error| vec![Err(error); passed_over.len()]).into_iter();
     let answer = |(request, granted): (&Request, Option<Result<Reservation>>)| {

@@ -22,12 +22,12 @@ pub(crate) struct Rows<D: Dialect> {
 }
 
 /// Whether a read of keys also asks the catalog what the table now allows, which costs MySQL as much
-/// as reading 400 rows. A counter that is narrower than 64 bits is always asked about, since it may
-/// have been widened.
+/// as reading 400 rows.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) enum Catalog {
     Ask,
-    Skip,
+    /// Only if the counter's column has fewer than 64 bits, since it may have been widened.
+    AskIfNarrow,
 }
 
 impl<D: Dialect> Rows<D> {
@@ -118,7 +118,7 @@ impl<D: Dialect> Rows<D> {
         self.look_for_table().await?;
         let filter = format!("WHERE {}", D::rows_of_keys(&self.table, keys.iter()));
         let sql = format!("{before}{}", self.select_sql(&filter));
-        if catalog == Catalog::Skip && self.table.shape().largest == Some(i64::MAX) {
+        if catalog == Catalog::AskIfNarrow && self.table.shape().largest == Some(i64::MAX) {
             self.pool.query(sql).await
         } else {
             self.query_and_learn(sql).await

@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// An `UPDATE` can pass over a row that then turns out to have room, if someone has just changed the
-/// row or the column. If that keeps happening, something blocks the update.
+/// row or the column. It takes two tries to learn of a changed table. If the rest fail too, something
+/// blocks the update.
 const MAX_TRIES: u32 = 5;
 const BATCH_KEYS: usize = 500;
 
@@ -37,7 +38,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
                 return Ok(granted);
             }
             let key = request.key();
-            let counter = only_result(self.read(slice::from_ref(key), Catalog::Skip, guard).await)?;
+            let counter =
+                only_result(self.read(slice::from_ref(key), Catalog::AskIfNarrow, guard).await)?;
             let counter = counter.ok_or_else(|| Error::unknown_key(key))?;
             let answer = request.try_against(&counter)?;
             if answer.range().is_none() {
@@ -127,8 +129,8 @@ impl<D: Dialect> SegmentStore for SqlStore<D> {
     async fn get_many(&self, keys: &[Key]) -> BatchResult<Option<Counter>> {
         in_parts(keys, BATCH_KEYS, |part| async move {
             // Leaf's own records are read too often for the catalog, and batches must be quick.
-            let is_one_of_a_user = matches!(&part[..], [key] if !key.is_internal());
-            let catalog = if is_one_of_a_user { Catalog::Ask } else { Catalog::Skip };
+            let is_one_user_key = matches!(&part[..], [key] if !key.is_internal());
+            let catalog = if is_one_user_key { Catalog::Ask } else { Catalog::AskIfNarrow };
             self.rows.read(&part, catalog).await
         })
         .await
@@ -223,7 +225,7 @@ impl<D: Dialect> SqlStore<D> {
     async fn create_part(&self, keys: &[(Key, NewKey)]) -> BatchResult<bool> {
         let guard = self.guard_unless(keys.iter().all(|(_, new)| new.ignores_history()));
         let names: Vec<Key> = keys.iter().map(|(key, _)| key.clone()).collect();
-        let catalog = if keys.len() == 1 { Catalog::Ask } else { Catalog::Skip };
+        let catalog = if keys.len() == 1 { Catalog::Ask } else { Catalog::AskIfNarrow };
         let created = self.rows.create(keys, self.read(&names, catalog, guard).await?).await?;
         // If the table was made just now, this makes its mark. A failure is left to the next write.
         let _ = condition_of(guard).await;

@@ -41,7 +41,7 @@ pub(super) enum Answer {
 pub(super) struct Job {
     pub key: Key,
     pub call: Call,
-    /// Whether it passes the store's guard, which is checked once for a whole batch.
+    /// Whether it bypasses the store's guard, which is checked once for a whole batch.
     pub ignores_history: bool,
     pub reply: oneshot::Sender<Result<Answer>>,
     /// Where a worker can be started for it.

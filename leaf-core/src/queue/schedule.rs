@@ -100,14 +100,16 @@ impl Schedule {
         Lane::ALL.into_iter().any(|lane| self.ready_at(lane, now).is_some())
     }
 
-    /// How many keys wait to be opened, if they fill no batch and nothing else waits. It is `None`
-    /// unless others are being opened, whose worker will take these if this one is held up.
-    pub fn batch_worth_filling(&self) -> Option<usize> {
+    /// How many keys wait to be opened, or `None` if their batch should start at once.
+    ///
+    /// It should if it is full, or if other lanes have work. It also should if no other opening is
+    /// under way, since a worker that yields can be held up, and then no other would come.
+    pub fn keys_in_a_growing_batch(&self) -> Option<usize> {
         let waiting = self.lanes.opening_len();
-        let is_worth_it = self.turns[Lane::Opening as usize] > 0
+        let may_grow = self.turns[Lane::Opening as usize] > 0
             && waiting == self.lanes.len()
             && waiting < self.limits.max_batch_keys();
-        is_worth_it.then_some(waiting)
+        may_grow.then_some(waiting)
     }
 
     /// Ends a turn that has a result for each of its jobs.

@@ -109,7 +109,7 @@ impl Shared {
     async fn let_a_batch_gather(&self) {
         let mut before: usize = 0;
         loop {
-            match self.lock().schedule.batch_worth_filling() {
+            match self.lock().schedule.keys_in_a_growing_batch() {
                 Some(waiting) if waiting > before => before = waiting,
                 _ => return,
             }

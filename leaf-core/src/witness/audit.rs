@@ -39,7 +39,7 @@ fn covered(finding: &Finding, side: Side, other: Safety) -> Finding {
 
 pub(super) fn in_a_pause(primary: Audit) -> Audit {
     primary.with(Finding::at_risk(
-        "the witness is paused, so a primary that is set back stops the store",
+        "the witness is paused, so only the primary's own guard can notice that it was set back",
         "run `leaf witness resume` once the witness is back",
     ))
 }

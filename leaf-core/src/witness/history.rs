@@ -1,7 +1,7 @@
 //! What a pair does when a store's guard finds that its history has changed.
 //!
 //! One such store stops nothing, since the other still refuses every ID that was granted before.
-//! Calls pass its guard, every key on it is levelled in the background, and then its mark is
+//! Calls bypass its guard, every key on it is levelled in the background, and then its mark is
 //! renewed. The other store's guard stays on throughout, so a second loss stops the pair.
 
 use std::{
@@ -78,16 +78,16 @@ impl Pair {
         })
     }
 
-    /// Makes a reservation. One that passed the primary's guard counts only if no pause has begun
+    /// Makes a reservation. One that bypassed the primary's guard counts only if no pause has begun
     /// since the witness was found to vouch for it.
     pub async fn while_vouched_for<T>(
         &self,
         reserve: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let stage_before = self.standing.highest();
-        let passed_before = self.primary.times_passed();
+        let bypassed_before = self.primary.times_bypassed();
         let answer = reserve.await?;
-        if self.primary.times_passed() == passed_before {
+        if self.primary.times_bypassed() == bypassed_before {
             return Ok(answer);
         }
         let look = self.look().await?;

@@ -54,9 +54,9 @@ pub(super) struct Member {
     pub queue: StoreQueue,
     side: Side,
     pub healed: Arc<AtomicU64>,
-    /// Whether calls pass the store's guard, because the other store vouches for them.
+    /// Whether calls bypass the store's guard, because the other store vouches for them.
     ignores_history: AtomicBool,
-    times_passed: AtomicU64,
+    times_bypassed: AtomicU64,
 }
 
 impl Member {
@@ -67,11 +67,11 @@ impl Member {
             side,
             healed: Arc::default(),
             ignores_history: false.into(),
-            times_passed: 0.into(),
+            times_bypassed: 0.into(),
         }
     }
 
-    /// The same store, for calls that pass its guard.
+    /// The same store, for calls that bypass its guard.
     pub fn ignoring_history(&self) -> Self {
         let healed = Arc::clone(&self.healed);
         Self {
@@ -79,7 +79,7 @@ impl Member {
             side: self.side,
             healed,
             ignores_history: true.into(),
-            times_passed: 0.into(),
+            times_bypassed: 0.into(),
         }
     }
 
@@ -91,14 +91,14 @@ impl Member {
         self.ignores_history.store(ignores, Relaxed);
     }
 
-    /// How many reservations have passed the guard.
-    pub fn times_passed(&self) -> u64 {
-        self.times_passed.load(Relaxed)
+    /// How many reservations have bypassed the guard.
+    pub fn times_bypassed(&self) -> u64 {
+        self.times_bypassed.load(Relaxed)
     }
 
     pub async fn reserve(&self, mut request: Request, if_locked: IfLocked) -> Result<Reservation> {
         if self.ignores_history() {
-            self.times_passed.fetch_add(1, Relaxed);
+            self.times_bypassed.fetch_add(1, Relaxed);
             request = request.ignoring_history();
         }
         self.queue.reserve_as(request, if_locked).await.map_err(|error| self.blame(error))

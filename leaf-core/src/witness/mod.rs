@@ -2,6 +2,10 @@
 //!
 //! All of it is written for one key, since each store has a queue in front of it that makes the
 //! batches. `reserve.rs` has the argument, and the loop. `pausing.rs` has the one exception.
+//!
+//! A store's *guard* stops it when the *mark* that it keeps shows a restore or a failover. To *level*
+//! a key is to raise its lower counter to the higher. A store *vouches* for the other if it has
+//! granted every range that was issued, and so would refuse any that came again.
 
 mod audit;
 mod history;
@@ -230,7 +234,8 @@ impl WitnessedStore {
     }
 
     /// Lets every process that has the witness reserve on the primary alone, so that the witness can
-    /// be taken down. A primary that is set back meanwhile stops. Cancelling is safe, and so is a repeat.
+    /// be taken down. If the primary's guard sees a loss meanwhile, the pair stops.
+    /// Cancelling is safe, and so is a repeat.
     ///
     /// It says whether the witness could be told. If not, then after a loss of the primary, only
     /// the processes that saw the pause know that the witness is behind.

@@ -8,6 +8,9 @@
 //!
 //! The witness is told of a pause before the primary is, and of its end only after every key is
 //! level. In between it vouches for nothing, so a primary that is set back stops the pair.
+//!
+//! Two losses go unnoticed: one within the pause that the primary's guard cannot see, and one that
+//! erases a pause of which the witness could not be told.
 
 use std::sync::Arc;
 
@@ -142,11 +145,12 @@ impl Pair {
             self.level_keys(Side::Primary).await?;
         }
         let paused = self.standing.highest().on_to(Phase::Paused);
+        let pausing = Stage(paused.0 - 1);
         let tell_witness = async |stage: Stage| match look.filter(|look| look.witness.is_some()) {
             Some(look) => self.raise_copy(&look, stage).await.is_ok(),
             None => false,
         };
-        if tell_witness(Stage(paused.0 - 1)).await {
+        if tell_witness(pausing).await {
             // A process that has just levelled the primary may be about to renew its mark.
             sleep(SETTLING_TIME).await;
             self.check_that_the_primary_is_whole().await?;

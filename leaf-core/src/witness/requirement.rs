@@ -175,7 +175,7 @@ fn stage_of(counter: Option<Counter>) -> Stage {
     counter.map_or(Stage::NONE, |counter| Stage(counter.next_id()))
 }
 
-/// It passes the guard, since it grants no ID.
+/// It bypasses the guard, since it grants no ID.
 pub(super) async fn raise(store: &StoreQueue, key: &Key, to: Stage) -> Result<()> {
     if !store.create(key, &NewKey::default().with_first_id(to.0).ignoring_history()).await? {
         store.update(key, &Change::default().with_next_id(to.0)).await?;

@@ -5,9 +5,11 @@
 //! A store that has lost no writes grants each ID once at most. [`Attempt::reserve`] returns a range
 //! only if the primary granted it to this very call, and the witness then granted all of it to this
 //! very call too. Two calls can thus return the same ID only if both stores granted it twice, and
-//! that takes a loss on both. Nothing else here bears on uniqueness: counters are only ever raised,
+//! that takes a loss on both. Nothing else in this file bears on uniqueness: counters are only ever raised,
 //! and a range that is given up is a gap. The queues check that each store's answer is the range
 //! that was asked for. The one exception is 0, which some layouts start at, and which is no ID.
+//! A witness that has missed a pause has lost writes in this sense, so [`Pair::while_vouched_for`]
+//! does not rely on one.
 //!
 //! # Why service returns by itself
 //!

@@ -29,7 +29,7 @@ class _UnsavedId(int):
 
 
 @dataclass
-class _InsertedId:
+class _IdToInsert:
     """An `_UnsavedId` in its `INSERT`, which alone knows whether it is an upsert."""
 
     instance: models.Model
@@ -113,7 +113,7 @@ class IdField(_BigIntegerField):
         if add and value is None:
             return _TO_BE_DRAWN
         if add and isinstance(value, _UnsavedId):
-            return _InsertedId(model_instance, self.attname, int(value))
+            return _IdToInsert(model_instance, self.attname, int(value))
         return value
 
     def get_db_prep_save(self, value: Any, connection: BaseDatabaseWrapper) -> Any:
