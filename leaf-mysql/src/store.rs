@@ -69,11 +69,12 @@ impl Dialect for MySql {
 
     fn describe(table: &Table) -> String {
         format!(
-            "SELECT {}, {}, {}, {}",
+            "SELECT {}, {}, {}, {}, {}",
             catalog::columns(table),
             catalog::has_unique_key(table),
             batch::is_possible(table),
-            catalog::has_trigger(table)
+            catalog::has_trigger(table),
+            catalog::key_index(table)
         )
     }
 

@@ -106,7 +106,7 @@ pub trait Dialect: Driver {
 
     /// A query for one row: a line for each of the columns to describe, or NULL if the table is
     /// missing; whether the key is unique; whether nothing else rules out batches; and whether an
-    /// update runs a trigger, as far as this user can see.
+    /// update runs a trigger, as far as this user can see. The name of the key's index may follow.
     fn describe(table: &Table) -> String;
 
     /// A query for the database's tables that have one of the `columns`, a list of strings in
