@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use leaf_any::{
-    WitnessedStore,
-    backend::{SegmentStore, StoreQueue},
+    ErrorKind, WitnessedStore,
+    backend::{SegmentStore, StoreQueue, WitnessRecord},
 };
 use tokio::time::timeout;
 
@@ -29,6 +29,14 @@ pub const SAME_SERVER: &str = "the primary and the witness are on one server, so
 pub struct Urls {
     primary: String,
     witness: Option<String>,
+}
+
+/// What a command connects for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Purpose {
+    Use,
+    /// To pause the witness, which need not work for that.
+    Pause,
 }
 
 pub struct Stores {
@@ -100,6 +108,10 @@ impl Urls {
     }
 
     pub async fn connect(&self) -> anyhow::Result<Stores> {
+        self.connect_for(Purpose::Use).await
+    }
+
+    pub async fn connect_for(&self, purpose: Purpose) -> anyhow::Result<Stores> {
         let Some(witness) = &self.witness else {
             let store = leaf_any::connect(&self.primary).await?;
             return Ok(Stores { store, pair: None, share_a_server: false });
@@ -118,17 +130,31 @@ impl Urls {
             tracing::warn!(target: "leaf_core::audit", "at risk: {SAME_SERVER}");
         }
         let primary = leaf_any::connect(&self.primary);
-        let pair = WitnessedStore::connect(primary, connect_witness(witness)).await?;
+        let pair = WitnessedStore::connect(primary, self.connect_witness(witness, purpose)).await?;
         Ok(Stores { store: Arc::new(pair.clone()), pair: Some(pair), share_a_server })
     }
-}
 
-/// A witness that is away may be paused, so only a refusal keeps the process from starting.
-async fn connect_witness(url: &str) -> leaf_any::Result<Arc<dyn SegmentStore>> {
-    let witness = leaf_any::connect_lazily(url)?;
-    match timeout(WITNESS_PATIENCE, witness.history()).await {
-        Ok(Err(refusal)) if !refusal.is_retryable() => Err(refusal),
-        _ => Ok(witness),
+    /// A witness that is away may be paused, so only a refusal keeps the process from starting. Even a
+    /// denied login does not if the witness is paused, or is about to be.
+    async fn connect_witness(
+        &self,
+        url: &str,
+        purpose: Purpose,
+    ) -> leaf_any::Result<Arc<dyn SegmentStore>> {
+        let witness = leaf_any::connect_lazily(url)?;
+        match timeout(WITNESS_PATIENCE, witness.history()).await {
+            Ok(Err(refusal)) if !refusal.is_retryable() => {
+                let is_harmless = refusal.kind() == ErrorKind::Denied
+                    && (purpose == Purpose::Pause || self.is_witness_paused().await);
+                if is_harmless { Ok(witness) } else { Err(refusal) }
+            }
+            _ => Ok(witness),
+        }
+    }
+
+    async fn is_witness_paused(&self) -> bool {
+        let record = async { WitnessRecord::read(&self.connect_primary().await?).await };
+        matches!(record.await, Ok(Some(record)) if record.is_paused())
     }
 }
 

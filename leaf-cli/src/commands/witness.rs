@@ -6,7 +6,10 @@ use leaf_any::{
     backend::{Side, WitnessRecord, WitnessState},
 };
 
-use crate::{complaint, connect::Urls};
+use crate::{
+    complaint,
+    connect::{Purpose, Urls},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Witness {
@@ -25,7 +28,7 @@ impl Witness {
         let line = match self {
             Self::Status => status(urls).await?,
             Self::Pause => pause(urls).await?,
-            Self::Resume if pair(urls).await?.resume_witness().await? => {
+            Self::Resume if pair(urls, Purpose::Use).await?.resume_witness().await? => {
                 "the witness is in use again, and level on every key".to_owned()
             }
             Self::Resume => "the witness was not paused".to_owned(),
@@ -38,17 +41,17 @@ impl Witness {
     }
 }
 
-async fn pair(urls: &Urls) -> anyhow::Result<WitnessedStore> {
+async fn pair(urls: &Urls, purpose: Purpose) -> anyhow::Result<WitnessedStore> {
     const NEEDED: &str =
         "this needs the witness's URL, even if it is away: give --witness or LEAF_WITNESS";
     ensure!(urls.has_witness(), NEEDED);
-    urls.connect().await?.pair.context(NEEDED)
+    urls.connect_for(purpose).await?.pair.context(NEEDED)
 }
 
 async fn pause(urls: &Urls) -> anyhow::Result<String> {
-    if !pair(urls).await?.pause_witness().await? {
+    if !pair(urls, Purpose::Pause).await?.pause_witness().await? {
         complaint::say(
-            "the witness did not answer, so it does not know of the pause: if the primary is \
+            "the witness could not be told of the pause: if the primary is \
              restored before `leaf witness resume`, stop every process until `leaf recover --force` \
              has run",
         );
@@ -59,7 +62,7 @@ async fn pause(urls: &Urls) -> anyhow::Result<String> {
 
 /// Only the witness knows whether a resumption has finished, so without it that shows as required.
 async fn status(urls: &Urls) -> anyhow::Result<String> {
-    let pair = if urls.has_witness() { Some(pair(urls).await?) } else { None };
+    let pair = if urls.has_witness() { Some(pair(urls, Purpose::Use).await?) } else { None };
     let primary = match &pair {
         Some(pair) => pair.queue(Side::Primary).clone(),
         None => urls.connect_primary().await?,

@@ -15,7 +15,7 @@ use leaf_any::{Policy, WitnessedStore, blocking::Allocator, connect};
 use leaf_numbers::{Restart, Series, blocking::Numbers};
 use leaf_testkit::{
     Ledger, fresh_name,
-    servers::{Database, Process, Recipe},
+    servers::{Database, PASSWORD, Process, Recipe},
 };
 
 use crate::{
@@ -217,7 +217,7 @@ fn a_witness_that_is_already_away_can_be_paused_and_is_never_left_out_unasked() 
     complains(site.try_leaf("witness status"), 1, "`leaf witness pause`");
     let paused = site.try_leaf("witness pause");
     assert!(
-        paused.status.success() && text(&paused.stderr).contains("did not answer"),
+        paused.status.success() && text(&paused.stderr).contains("could not be told"),
         "{paused:?}"
     );
     site.draw();
@@ -303,4 +303,20 @@ fn a_user_who_cannot_record_the_witness_is_told_so_every_time() {
     assert!(report.contains("witness  optional"), "{report}");
     succeeds(&owner, &sync);
     complains(run(&limited, "next orders"), 1, "requires its witness");
+}
+
+#[test]
+fn a_witness_that_denies_its_user_can_be_paused_and_then_keeps_nobody_from_starting() {
+    let (primary, witness) = (fresh_store(Database::Sqlite), fresh_store(Database::Postgres));
+    succeeds(&primary, &format!("next orders --create --witness {witness}"));
+    let denying = witness.replace(PASSWORD, "outdated");
+    let denied = |words: &str| run(&primary, &format!("{words} --witness {denying}"));
+    complains(denied("next orders"), 1, "password");
+    for words in ["witness pause", "next orders"] {
+        assert!(denied(words).status.success(), "{words}");
+    }
+    let status = text(&denied("witness status").stdout);
+    assert!(status.starts_with("paused") && status.contains("password"), "{status}");
+    succeeds(&primary, &format!("witness resume --witness {witness}"));
+    complains(denied("next orders"), 1, "password");
 }
