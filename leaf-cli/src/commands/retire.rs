@@ -106,8 +106,8 @@ async fn check_witness_is_level(pair: &WitnessedStore, counters: &[Counter]) -> 
     let Some(first) = lags.first() else { return Ok(()) };
     bail!(
         "nothing was retired, because the witness is behind on {} key(s), such as {:?} ({}): \
-         check that --store is the old store and --witness the new one, that no process uses the \
-         old one alone, and only then run `leaf sync`",
+         if it is paused, resume it; in a move, check that --store is the old store and --witness \
+         the new one, that no process uses the old one alone, and only then run `leaf sync`",
         lags.len(),
         first.ahead().key(),
         describe(first)

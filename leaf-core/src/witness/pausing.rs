@@ -211,8 +211,8 @@ fn check_none_is_left_behind(mut lags: Vec<Lag>) -> Result<()> {
     let Some(first) = lags.first() else { return Ok(()) };
     let message = format!(
         "the witness cannot be raised on {} key(s), such as {:?}, which are retired or at a \
-         column's limit: widen that column, or `leaf retire` them with the witness as the only \
-         store (create any that it lacks), and then resume again",
+         column's limit: widen that column, or run `env -u LEAF_WITNESS leaf --store WITNESS_URL \
+         retire KEY --yes` (create a key that it lacks first), and then resume again",
         lags.len(),
         first.key()
     );
