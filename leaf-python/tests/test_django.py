@@ -97,6 +97,8 @@ assert Order.objects.create().pk > 90000 and Order.objects.count() == 6
 
 def test_an_upsert_claims_no_id_that_the_database_does_not_confirm(site):
     script = """
+import pytest
+from django.db import IntegrityError
 from shop.models import Line, Order, Refund
 
 # As in a project that has a MySQL database.
@@ -112,6 +114,12 @@ for options in (upsert, {"ignore_conflicts": True}):
     given = [Refund(code="a"), Refund(code="b"), Refund(code="c", id=500)]
     assert [row.pk for row in Refund.objects.bulk_create(given, **options)] == [None, None, 500]
 assert list(Refund.objects.order_by("code").values_list("pk", flat=True)) == [1, 5, 500]
+
+retried = [Refund(code="a")]
+with pytest.raises(IntegrityError):
+    Refund.objects.bulk_create(retried)
+assert Refund.objects.bulk_create(retried, **upsert)[0].pk is None
+assert Refund.objects.bulk_create([first], **upsert)[0].pk == 1
 """
     site.manage("memory://", "shell", "-c", script)
 

@@ -22,23 +22,22 @@ else:
 _sequences: dict[str, Sequence] = {}
 # It stands for a new row's ID until the statement is compiled, when its database is known.
 _TO_BE_DRAWN = object()
-
-
-class _UnsavedId(int):
-    """A new object's ID, on a database that does not say which ID a row got."""
+# In an object's state: the ID that was drawn for it, as opposed to one that the program gave.
+_DRAWN_ID = "leaf_drawn_id"
 
 
 @dataclass
 class _IdToInsert:
-    """An `_UnsavedId` in its `INSERT`, which alone knows whether it is an upsert."""
+    """A new object's ID in its `INSERT`, which alone knows whether it is an upsert."""
 
     instance: models.Model
     attribute: str
     drawn: int
 
     def as_sql(self, compiler: Any, _: BaseDatabaseWrapper) -> tuple[str, list[int]]:
-        # After a conflict the row has its old ID, so the object must not claim the new one.
-        setattr(self.instance, self.attribute, None if compiler.query.on_conflict else self.drawn)
+        if compiler.query.on_conflict:
+            # After a conflict the row has its old ID, so the object must not claim the new one.
+            setattr(self.instance, self.attribute, None)
         return "%s", [self.drawn]
 
 
@@ -106,14 +105,18 @@ class IdField(_BigIntegerField):
         if self.db_returning:
             return None
         database = router.db_for_write(self.model, instance=instance)
-        return _UnsavedId(self._sequence(database).next_id())
+        drawn = self._sequence(database).next_id()
+        instance._state.adding = True
+        vars(instance._state)[_DRAWN_ID] = drawn
+        return drawn
 
     def pre_save(self, model_instance: models.Model, add: bool) -> Any:
         value = getattr(model_instance, self.attname)
         if add and value is None:
             return _TO_BE_DRAWN
-        if add and isinstance(value, _UnsavedId):
-            return _IdToInsert(model_instance, self.attname, int(value))
+        state = model_instance._state
+        if add and state.adding and value == vars(state).get(_DRAWN_ID):
+            return _IdToInsert(model_instance, self.attname, value)
         return value
 
     def get_db_prep_save(self, value: Any, connection: BaseDatabaseWrapper) -> Any:
