@@ -86,7 +86,7 @@ async fn put_back(pool: &Pool<MySql>, table: &Table, key: &str, to: i64) -> Resu
     pool.run(&Statement::new(sql).text(key).int(to)).await.map(drop)
 }
 
-/// Gives the free rows as they are after the update, and last a row with `@leaf_held`. That has
+/// Gives the rows as they are after the update, and last a row with `@leaf_held`. That has
 /// `,KEY:counter` for each row that was noted, with the key in hex.
 fn transaction(table: &Table, all: &[Advance<'_>], is_intact: Option<&str>) -> String {
     let counter = &table.counter;
@@ -95,14 +95,15 @@ fn transaction(table: &Table, all: &[Advance<'_>], is_intact: Option<&str>) -> S
     let keys = MySql::key_list(all.iter().map(|by| by.key));
     let count = all.len();
     let by_index = by_its_key_index(table);
+    let rows = format!("FROM {by_index} WHERE {key} IN ({keys})");
     // The limit keeps the planner from merging this into the `UPDATE`, which would wait for locks.
-    let free_rows =
-        format!("FROM {by_index} WHERE {key} IN ({keys}) LIMIT {count} FOR UPDATE SKIP LOCKED");
+    // A batch that has noted no row must lock none, or two could keep each other from the same keys.
+    let free_rows = format!("{rows} AND @leaf_count > 0 LIMIT {count} FOR UPDATE SKIP LOCKED");
 
     // The second condition leaves out a row that only the column's collation matched.
     let note = format!(
         "SELECT COUNT(*), CAST(CONCAT(',', GROUP_CONCAT(HEX({key_text}), ':', {counter})) AS BINARY) \
-         INTO @leaf_count, @leaf_held FROM {by_index} WHERE {key} IN ({keys}) AND {key_text} IN ({keys}) \
+         INTO @leaf_count, @leaf_held {rows} AND {key_text} IN ({keys}) \
          FOR UPDATE SKIP LOCKED"
     );
     // Searching the notes is slow, and needless when every row is held.
@@ -129,7 +130,8 @@ fn transaction(table: &Table, all: &[Advance<'_>], is_intact: Option<&str>) -> S
         touch(table)
     );
 
-    let read = format!("SELECT {counter}, {}, {key_text} {free_rows}", table.step_or_null());
+    // This needs no lock, since the transaction's snapshot is later than its locks on the noted rows.
+    let read = format!("SELECT {counter}, {}, {key_text} {rows}", table.step_or_null());
     let check = note_if(is_intact.unwrap_or("FROM DUAL"));
     format!("START TRANSACTION; {note}; {check}; {update}; {read}; COMMIT; SELECT @leaf_held")
 }

@@ -113,8 +113,6 @@ impl Table {
     /// Takes the row that [`Dialect::describe`](crate::Dialect::describe) gave.
     pub(crate) fn learn(&self, description: &Row) -> Result<()> {
         let [columns, has_unique_key, can_batch, has_trigger, key_index] = description.cells();
-        *self.key_index.lock().unwrap_or_else(PoisonError::into_inner) =
-            key_index.text().map(str::to_owned);
         let columns = columns.text().unwrap_or_default();
         let has_unique_key = has_unique_key.is_true();
         let has_trigger = has_trigger.is_true();
@@ -148,6 +146,8 @@ impl Table {
                 && !self.has_a_use_for("version"),
             has_trigger,
         };
+        *self.key_index.lock().unwrap_or_else(PoisonError::into_inner) =
+            key_index.text().map(str::to_owned);
         Ok(())
     }
 
