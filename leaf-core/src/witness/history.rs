@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join, join_all};
+use futures_util::{StreamExt, future::join, stream};
 use tokio::{sync::OnceCell, time::sleep};
 
 use super::{
@@ -32,6 +32,8 @@ use crate::{
 
 /// A call can meet a change in each store, and one verdict that was already out of date.
 const MAX_RETRIES: usize = 3;
+/// A few batches. With more, callers would wait for seconds behind keys that nobody has asked for.
+const KEYS_LEVELLED_AT_ONCE: usize = 2000;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -165,7 +167,9 @@ impl Pair {
         let mut next = Some(String::new());
         while let Some(cursor) = next {
             let (entries, rest) = self.member(side.other()).list(&request, &cursor).await?;
-            for outcome in join_all(entries.into_iter().map(level)).await {
+            let calls: Vec<_> = entries.into_iter().map(level).collect();
+            let mut outcomes = stream::iter(calls).buffer_unordered(KEYS_LEVELLED_AT_ONCE);
+            while let Some(outcome) = outcomes.next().await {
                 match outcome {
                     Ok(lag) => left_behind.extend(lag),
                     // One key's failure must not keep the others from being levelled.
