@@ -41,7 +41,7 @@ pub(crate) async fn advance(
     is_intact: Option<&str>,
 ) -> Result<Vec<Row>, Failure> {
     let mut rows = match pool.query(transaction(table, all, is_intact)).await {
-        Err(failure) if cannot_run(&failure) => {
+        Err(failure) if is_unknown_syntax(&failure) => {
             table.stop_batches();
             return Ok(Vec::new());
         }
@@ -70,12 +70,11 @@ pub(crate) async fn advance(
     Ok(advanced)
 }
 
-fn cannot_run(failure: &Failure) -> bool {
-    // The syntax is unknown or not supported, or the index is gone.
-    const REFUSALS: [u16; 3] = [1064, 1235, 1176];
+fn is_unknown_syntax(failure: &Failure) -> bool {
+    const SYNTAX_OR_NOT_SUPPORTED: [u16; 2] = [1064, 1235];
     let cause = failure.error.source().and_then(|cause| cause.downcast_ref::<sqlx::Error>());
     let refusal = cause.and_then(|cause| cause.as_database_error()?.try_downcast_ref());
-    refusal.map(MySqlDatabaseError::number).is_some_and(|n| REFUSALS.contains(&n))
+    refusal.map(MySqlDatabaseError::number).is_some_and(|n| SYNTAX_OR_NOT_SUPPORTED.contains(&n))
 }
 
 /// Raises a counter to where it was, if a trigger has left it lower.
@@ -89,20 +88,20 @@ async fn put_back(pool: &Pool<MySql>, table: &Table, key: &str, to: i64) -> Resu
 /// Gives the rows as they are after the update, and last a row with `@leaf_held`. That has
 /// `,KEY:counter` for each row that was noted, with the key in hex.
 fn transaction(table: &Table, all: &[Advance<'_>], is_intact: Option<&str>) -> String {
-    let counter = &table.counter;
+    let Table { name, counter, .. } = table;
     let key = table.key_or_constant();
     let key_text = MySql::key_text(&key);
     let keys = MySql::key_list(all.iter().map(|by| by.key));
     let count = all.len();
-    let by_index = by_its_key_index(table);
-    let rows = format!("FROM {by_index} WHERE {key} IN ({keys})");
+    let select = MySql::SELECT_BY_KEY;
+    let rows = format!("FROM {name} AS leaf_row WHERE {key} IN ({keys})");
     // The limit keeps the planner from merging this into the `UPDATE`, which would wait for locks.
     // A batch that has noted no row must lock none, or two could keep each other from the same keys.
     let free_rows = format!("{rows} AND @leaf_count > 0 LIMIT {count} FOR UPDATE SKIP LOCKED");
 
     // The second condition leaves out a row that only the column's collation matched.
     let note = format!(
-        "SELECT COUNT(*), CAST(CONCAT(',', GROUP_CONCAT(HEX({key_text}), ':', {counter})) AS BINARY) \
+        "{select} COUNT(*), CAST(CONCAT(',', GROUP_CONCAT(HEX({key_text}), ':', {counter})) AS BINARY) \
          INTO @leaf_count, @leaf_held {rows} AND {key_text} IN ({keys}) \
          FOR UPDATE SKIP LOCKED"
     );
@@ -123,24 +122,17 @@ fn transaction(table: &Table, all: &[Advance<'_>], is_intact: Option<&str>) -> S
     };
     let size = of_row(|by| by.size);
     let has_room = table.counter_within(&of_row(|by| by.lowest), &of_row(|by| by.highest));
+    // Without `leaf_unused` the index would hold all that is selected, and so might still be scanned.
     let update = format!(
-        "{UPDATE_BY_INDEX} (SELECT {key} AS leaf_key, {position} AS leaf_position {free_rows}) AS free \
-         STRAIGHT_JOIN {by_index} ON {key} = leaf_key \
+        "{UPDATE_BY_INDEX} ({select} {key} AS leaf_key, {position} AS leaf_position, \
+         {counter} AS leaf_unused {free_rows}) AS free \
+         STRAIGHT_JOIN {name} ON {key} = leaf_key \
          SET {counter} = {counter} + {size}{} WHERE @leaf_intact AND {is_held} AND {has_room}",
         touch(table)
     );
 
     // This needs no lock, since the transaction's snapshot is later than its locks on the noted rows.
-    let read = format!("SELECT {counter}, {}, {key_text} {rows}", table.step_or_null());
+    let read = format!("{select} {counter}, {}, {key_text} {rows}", table.step_or_null());
     let check = note_if(is_intact.unwrap_or("FROM DUAL"));
     format!("START TRANSACTION; {note}; {check}; {update}; {read}; COMMIT; SELECT @leaf_held")
-}
-
-/// The table's name, with a hint. For some seconds after a restore, the planner takes the table for
-/// nearly empty and would scan it, which locks the row of every key.
-fn by_its_key_index(table: &Table) -> String {
-    match table.key_index() {
-        Some(index) => format!("{} FORCE INDEX (`{}`)", table.name, index.replace('`', "``")),
-        None => table.name.clone(),
-    }
 }

@@ -17,18 +17,9 @@ pub(crate) fn engine(table: &Table) -> String {
 }
 
 pub(crate) fn has_unique_key(table: &Table) -> String {
-    format!("EXISTS ({})", key_indexes(table))
-}
-
-/// The name of a unique index on the key alone, or NULL.
-pub(crate) fn key_index(table: &Table) -> String {
-    format!("({} ORDER BY index_name <> 'PRIMARY' LIMIT 1)", key_indexes(table))
-}
-
-fn key_indexes(table: &Table) -> String {
     format!(
-        "SELECT index_name FROM information_schema.statistics WHERE {} AND non_unique = 0
-            GROUP BY index_name HAVING GROUP_CONCAT(column_name) = {}",
+        "EXISTS (SELECT 1 FROM information_schema.statistics WHERE {} AND non_unique = 0
+            GROUP BY index_name HAVING GROUP_CONCAT(column_name) = {})",
         in_catalog(table),
         Table::literal(table.key.as_deref().unwrap_or_default())
     )

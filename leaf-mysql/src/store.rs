@@ -14,6 +14,9 @@ impl Dialect for MySql {
     const QUOTE: char = '`';
     const SCHEMA: &str = include_str!("leaf_alloc.sql");
     const UNIX_TIME: &str = "UNIX_TIMESTAMP()";
+    /// For some seconds after a restore, MySQL takes the table for nearly empty and would scan it.
+    /// In a batch that would also lock the row of every key.
+    const SELECT_BY_KEY: &str = "SELECT /*+ INDEX(leaf_row) */";
     const MARKS: Option<&'static dyn MarkDialect> = Some(&Seals);
 
     fn milliseconds_since(timestamp: &str) -> String {
@@ -69,12 +72,11 @@ impl Dialect for MySql {
 
     fn describe(table: &Table) -> String {
         format!(
-            "SELECT {}, {}, {}, {}, {}",
+            "SELECT {}, {}, {}, {}",
             catalog::columns(table),
             catalog::has_unique_key(table),
             batch::is_possible(table),
-            catalog::has_trigger(table),
-            catalog::key_index(table)
+            catalog::has_trigger(table)
         )
     }
 

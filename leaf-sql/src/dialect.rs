@@ -16,6 +16,8 @@ pub trait Dialect: Driver {
     const QUOTE: char;
     /// An expression for the seconds since 1970.
     const UNIX_TIME: &str;
+    /// How a query for some keys of the table `leaf_row` begins.
+    const SELECT_BY_KEY: &str = "SELECT";
     /// The history guard's SQL, if the database shows its history.
     const MARKS: Option<&'static dyn MarkDialect> = None;
 
@@ -106,7 +108,7 @@ pub trait Dialect: Driver {
 
     /// A query for one row: a line for each of the columns to describe, or NULL if the table is
     /// missing; whether the key is unique; whether nothing else rules out batches; and whether an
-    /// update runs a trigger, as far as this user can see. The name of the key's index may follow.
+    /// update runs a trigger, as far as this user can see.
     fn describe(table: &Table) -> String;
 
     /// A query for the database's tables that have one of the `columns`, a list of strings in

@@ -60,11 +60,11 @@ impl<D: Dialect> Rows<D> {
     }
 
     /// Selects the counter, the step, the description, the key and the delta.
-    fn select_sql(&self, clauses: &str) -> String {
+    fn select_sql(&self, select: &str, clauses: &str) -> String {
         let table = &self.table;
         let has_description = table.is_leaf_alloc && table.shape().description.is_some();
         format!(
-            "SELECT {counter}, {step}, {description}, {key}, {delta} FROM {name} {clauses}",
+            "{select} {counter}, {step}, {description}, {key}, {delta} FROM {name} AS leaf_row {clauses}",
             counter = D::read(&table.counter),
             step = table.step_or_null(),
             description = if has_description { "description" } else { "NULL" },
@@ -76,7 +76,7 @@ impl<D: Dialect> Rows<D> {
 
     /// Selects rows, and in the same round trip learns what the table now allows.
     pub async fn select(&self, clauses: &str) -> Result<Vec<Row>, Failure> {
-        self.query_and_learn(self.select_sql(clauses)).await
+        self.query_and_learn(self.select_sql("SELECT", clauses)).await
     }
 
     pub async fn learn_again(&self) -> Result<(), Failure> {
@@ -117,7 +117,7 @@ impl<D: Dialect> Rows<D> {
     ) -> Result<Vec<Row>, Failure> {
         self.look_for_table().await?;
         let filter = format!("WHERE {}", D::rows_of_keys(&self.table, keys.iter()));
-        let sql = format!("{before}{}", self.select_sql(&filter));
+        let sql = format!("{before}{}", self.select_sql(D::SELECT_BY_KEY, &filter));
         if catalog == Catalog::AskIfNarrow && self.table.shape().largest == Some(i64::MAX) {
             self.pool.query(sql).await
         } else {

@@ -37,7 +37,6 @@ pub struct Table {
     /// See [`LayoutColumns::delta`].
     pub(crate) delta: Option<&'static str>,
     shape: Mutex<Shape>,
-    key_index: Mutex<Option<String>>,
     has_failed_a_batch: AtomicBool,
 }
 
@@ -58,7 +57,6 @@ impl Table {
             version: config.version_column().or(version).map(quote),
             delta,
             shape: Mutex::new(Shape::UNSEEN),
-            key_index: Mutex::default(),
             has_failed_a_batch: false.into(),
         }
     }
@@ -105,14 +103,9 @@ impl Table {
         *self.shape.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The name of the key's unique index, unquoted, if the description gave one.
-    pub fn key_index(&self) -> Option<String> {
-        self.key_index.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
     /// Takes the row that [`Dialect::describe`](crate::Dialect::describe) gave.
     pub(crate) fn learn(&self, description: &Row) -> Result<()> {
-        let [columns, has_unique_key, can_batch, has_trigger, key_index] = description.cells();
+        let [columns, has_unique_key, can_batch, has_trigger] = description.cells();
         let columns = columns.text().unwrap_or_default();
         let has_unique_key = has_unique_key.is_true();
         let has_trigger = has_trigger.is_true();
@@ -146,8 +139,6 @@ impl Table {
                 && !self.has_a_use_for("version"),
             has_trigger,
         };
-        *self.key_index.lock().unwrap_or_else(PoisonError::into_inner) =
-            key_index.text().map(str::to_owned);
         Ok(())
     }
 

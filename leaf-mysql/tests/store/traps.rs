@@ -368,36 +368,36 @@ async fn refusals_and_reads_of_our_own_records_leave_the_catalog_alone() {
     assert_eq!(descriptions(), before + 1);
 }
 
-/// As they are for ten seconds after a restore. A scan would lock every row that it passes.
+/// As they are for ten seconds after a restore. A scan is slow, and locks every row that it passes.
 async fn a_batch_touches_no_other_rows_while_statistics_are_stale(database: Database) {
     const ROWS: u64 = 5000;
     let server = Recipe::new(database).start().unwrap();
-    let url = server.url();
     let rows: Vec<String> = (0..ROWS).map(|number| format!("('k{number}', 1, 1)")).collect();
-    let setup = format!(
-        "CREATE TABLE leaf_alloc (biz_tag varchar(99), max_id bigint, step int, \
-         UNIQUE KEY `by ``tag``` (biz_tag)) STATS_AUTO_RECALC = 0; \
-         INSERT INTO leaf_alloc VALUES {}; FLUSH TABLES",
-        rows.join(",")
-    );
-    run(&url, setup).await;
-    let store = MySqlStore::connect(&url).await.unwrap();
-    let request = |number| Request::new(format!("k{number}").parse().unwrap(), 10);
-    let requests: Vec<Request> = (4800..4900).map(request).collect();
-    store.reserve(&request(0)).await.unwrap();
-    let rows_scanned = async || -> u64 {
-        let counts = run(&url, "SHOW GLOBAL STATUS LIKE 'Handler_read%next'").await;
-        counts.iter().map(|row| row.get_unchecked::<String, _>(1).parse::<u64>().unwrap()).sum()
-    };
+    let keys: Vec<Key> = (4800..4900).map(|number| format!("k{number}").parse().unwrap()).collect();
+    let requests: Vec<Request> = keys.iter().map(|key| Request::new(key.clone(), 10)).collect();
+    for index in ["PRIMARY KEY", "UNIQUE"] {
+        let url = fresh_database(&server.url()).await;
+        let setup = format!(
+            "CREATE TABLE leaf_alloc (biz_tag varchar(99) {index}, max_id bigint, step int) \
+             STATS_AUTO_RECALC = 0; INSERT INTO leaf_alloc VALUES {}; FLUSH TABLES",
+            rows.join(",")
+        );
+        run(&url, setup).await;
+        let store = MySqlStore::connect(&url).await.unwrap();
+        take(&store, &"k0".parse().unwrap(), 1).await;
+        let rows_scanned = async || -> u64 {
+            let counts = run(&url, "SHOW GLOBAL STATUS LIKE 'Handler_read%next'").await;
+            counts.iter().map(|row| row.get_unchecked::<String, _>(1).parse::<u64>().unwrap()).sum()
+        };
 
-    let before = rows_scanned().await;
-    for answer in store.reserve_many(&requests).await.unwrap() {
-        assert_eq!(answer.unwrap().range(), Some(1..11));
+        let before = rows_scanned().await;
+        for answer in store.reserve_many(&requests).await.unwrap() {
+            assert_eq!(answer.unwrap().range(), Some(1..11));
+        }
+        for counter in store.get_many(&keys).await.unwrap() {
+            assert_eq!(counter.unwrap().unwrap().next_id(), 11);
+        }
+        let scanned = rows_scanned().await - before;
+        assert!(scanned < ROWS / 2, "{scanned} rows were scanned beside a {index}");
     }
-    let scanned = rows_scanned().await - before;
-    assert!(scanned < ROWS, "{scanned} rows were scanned");
-
-    run(&url, "ALTER TABLE leaf_alloc RENAME INDEX `by ``tag``` TO renamed").await;
-    let answer = StoreQueue::new(store).reserve_unless_locked(request(4800)).await;
-    assert_eq!(answer.unwrap().range(), Some(11..21));
 }
